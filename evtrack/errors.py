@@ -1,0 +1,25 @@
+"""The errors that a user can cause and mend. Each message is one line: the cause, then the remedy."""
+
+
+class EvtrackError(Exception):
+    """Base of every error that is shown to the user without a traceback."""
+
+
+class RecordingError(EvtrackError):
+    """A recording is missing, foreign or unreadable."""
+
+
+class SettingsError(EvtrackError):
+    """A box, time or option makes no sense, by itself or for this recording."""
+
+
+class WeightsError(EvtrackError):
+    """A weights file is missing, unsafe or made for another network."""
+
+
+class OutputError(EvtrackError):
+    """A result cannot be written where it was asked for."""
+
+
+class EvtrackWarning(UserWarning):
+    """The work goes on, but the user should know this before trusting its result."""

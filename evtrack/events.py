@@ -1,0 +1,47 @@
+"""What a sensor delivers, in the one form that everything after ingest relies on."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+# AEDAT4's own 16-byte record, so that its packets are read and written without conversion.
+EVENT_DTYPE = np.dtype([("t_us", "<i8"), ("x", "<i2"), ("y", "<i2"), ("on", "?")], align=True)
+TRIGGER_DTYPE = np.dtype([("t_us", "<i8"), ("kind", "i1")])
+
+Events: TypeAlias = NDArray[Any]
+"""(n,) of EVENT_DTYPE. From a recording: in time order, origin top left, inside the sensor."""
+
+Triggers: TypeAlias = NDArray[Any]
+"""(n,) of TRIGGER_DTYPE; `kind` is AEDAT4's trigger type (1 rising edge, 2 falling edge, ...)."""
+
+Image: TypeAlias = NDArray[np.uint8]
+"""(height, width, channels)."""
+
+
+@dataclass(frozen=True)
+class CameraFrame:
+    """A conventional picture: (height, width) grey or (height, width, 3) RGB, uint8 or uint16."""
+
+    t_us: int
+    pixels: NDArray[Any]
+
+
+def make_events(t_us: ArrayLike, x: ArrayLike, y: ArrayLike, on: ArrayLike) -> Events:
+    """Pack four columns of equal length into an event array."""
+    events = np.zeros(np.shape(t_us), EVENT_DTYPE)
+    events["t_us"], events["x"], events["y"], events["on"] = t_us, x, y, on
+    return events
+
+
+def join_events(pieces: "list[Events] | tuple[Events, ...]") -> Events:
+    """One array from several. (Plain `np.concatenate` is slow on records, and may drop their padding.)"""
+    if not pieces:
+        return np.zeros(0, EVENT_DTYPE)
+    return np.concatenate([np.ascontiguousarray(piece).view(np.uint8) for piece in pieces]).view(EVENT_DTYPE)
+
+
+def count_before(events: Events, t_us: int) -> int:
+    """How many of the time-ordered `events` are earlier than `t_us`."""
+    return int(events["t_us"].searchsorted(t_us))

@@ -1,0 +1,86 @@
+"""Read and write weights files without ever running code from them."""
+
+import pickle
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from evtrack.errors import WeightsError
+from evtrack.files import replace_atomically
+
+METADATA_KEY = "evtrack"
+# The authors' trainer pickles its settings and statistics beside the tensors. Empty classes stand in for them.
+AUTHORS_CLASSES = ("settings.Settings", "local.EnvironmentSettings", "stats.AverageMeter", "stats.StatValue")
+PROFILER_KEYS = ("total_ops", "total_params")
+
+
+class Checkpoint(NamedTuple):
+    tensors: dict[str, Tensor]
+    description: str | None
+    """The JSON that evtrack stores in its own files; None in the authors'."""
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    """A safetensors file or a `torch.save` file, told apart by content."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(9)
+    except OSError as error:
+        raise WeightsError(f"Cannot open the weights file {path}: {error.strerror}; check the path.") from error
+    return _read_safetensors(path) if head[8:] == b"{" else _read_torch_file(path)
+
+
+def write_checkpoint(path: Path, network: nn.Module, description: str) -> None:
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
+    with replace_atomically(path) as file:
+        file.write(safetensors.torch.save(tensors, {METADATA_KEY: description}))
+
+
+def load_strictly(network: nn.Module, tensors: Mapping[str, Tensor], path: Path, expected: str) -> None:
+    """Give `network`, which may be on the meta device, exactly these tensors. `expected` names it in errors."""
+    wanted = network.state_dict()
+    faults = {
+        "missing": [name for name in wanted if name not in tensors],
+        "unknown": [name for name in tensors if name not in wanted],
+        "of another shape": [name for name in wanted if name in tensors and tensors[name].shape != wanted[name].shape],
+    }
+    if summary := [f"{len(names)} {fault}, such as {names[0]!r}" for fault, names in faults.items() if names]:
+        raise WeightsError(f"{path} does not hold {expected} (tensors: {'; '.join(summary)}); choose another file.")
+    for name, tensor in tensors.items():
+        if not tensor.isfinite().all():
+            raise WeightsError(f"{path} is damaged: {name!r} holds NaN or infinity; choose another file.")
+    network.load_state_dict({name: tensor.to(wanted[name].dtype) for name, tensor in tensors.items()}, assign=True)
+
+
+def _read_safetensors(path: Path) -> Checkpoint:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            # Copied, because the tensors map the file, which a training run may replace.
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+            return Checkpoint(tensors, (file.metadata() or {}).get(METADATA_KEY))
+    except safetensors.SafetensorError as error:
+        raise WeightsError(f"{path} is a damaged safetensors file ({error}); fetch it again.") from error
+
+
+def _read_torch_file(path: Path) -> Checkpoint:
+    stand_ins = [(type("StandIn", (), {}), f"lib.train.admin.{name}") for name in AUTHORS_CLASSES]
+    try:
+        with torch.serialization.safe_globals(list(stand_ins)), warnings.catch_warnings(action="ignore"):
+            content = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise WeightsError(
+            f"{path} is not a weights file, or holds objects that could run code; "
+            "choose a safetensors file or the authors' checkpoint."
+        ) from error
+    except Exception as error:  # Torch's reader fails in as many ways as a file can be cut.
+        raise WeightsError(f"{path} is not a weights file, or is cut short; fetch it again.") from error
+    tensors = content.get("net", content) if isinstance(content, dict) else None
+    if not isinstance(tensors, dict) or not all(isinstance(k, str) and isinstance(v, Tensor) for k, v in tensors.items()):
+        raise WeightsError(f"{path} holds no tracker's tensors; choose the checkpoint that has a 'net' entry.")
+    return Checkpoint({name: tensor for name, tensor in tensors.items() if not name.endswith(PROFILER_KEYS)}, None)

@@ -1,0 +1,18 @@
+"""Where a network runs."""
+
+import torch
+
+from evtrack.errors import SettingsError
+
+
+def choose_device(name: str) -> torch.device:
+    """`auto` is CUDA when there is one, else the CPU."""
+    if name not in ("auto", "cpu", "cuda"):
+        raise SettingsError(f"There is no device {name!r}; choose auto, cpu or cuda.")
+    if name == "cpu":
+        return torch.device("cpu")
+    if torch.cuda.is_available():
+        return torch.device("cuda")
+    if name == "cuda":
+        raise SettingsError("PyTorch finds no CUDA device; use --device cpu, or install a CUDA build of PyTorch.")
+    return torch.device("cpu")

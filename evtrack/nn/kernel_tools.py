@@ -1,0 +1,50 @@
+"""What the Numba kernels share. Numba's cache does not notice edits here: delete `__pycache__` after one."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+from torch import Tensor
+
+Floats: TypeAlias = NDArray[np.float32]
+
+LOG2_E = np.float32(np.log2(np.e))
+# Decays below 2^-60 are as good as zero, and smaller ones would breed denormals, which are slow.
+SMALLEST_EXPONENT = np.float32(-60)
+# Everything but the no-NaN and no-infinity promises, so that a diverged run still shows as NaN.
+FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
+kernel = njit(nogil=True, cache=True, fastmath=FAST_MATH, error_model="numpy")
+
+
+@intrinsic
+def _float_from_bits(typing_context: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(builder.trunc(arguments[0], ir.IntType(32)), ir.FloatType())
+
+    return types.float32(types.int64), generate
+
+
+@njit(inline="always")
+def exp2(x: np.float32) -> np.float32:
+    """2^x for x ≤ 0, within 2e-7 relative. libm's version would stop the loop from vectorising."""
+    x = x if x > SMALLEST_EXPONENT else SMALLEST_EXPONENT
+    whole = np.rint(x)
+    f = x - whole
+    # A degree-5 fit on [−½, ½] that is exact at 0, where errors would pile up over a long sequence.
+    p = np.float32(1.32647272e-3) * f + np.float32(9.67151265e-3)
+    p = p * f + np.float32(5.55073374e-2)
+    p = p * f + np.float32(2.40222421e-1)
+    p = p * f + np.float32(6.93146978e-1)
+    return (p * f + np.float32(1)) * _float_from_bits((np.int32(whole) + 127) << 23)
+
+
+def as_arrays(*tensors: Tensor) -> list[Floats]:
+    return [tensor.detach().contiguous().numpy() for tensor in tensors]
+
+
+def kernels_accept(tensor: Tensor) -> bool:
+    return tensor.is_cpu and tensor.dtype == torch.float32

@@ -1,0 +1,82 @@
+"""Bidirectional Vision Mamba blocks. Parameter names are those of the released MambaEVT checkpoint."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from evtrack.nn.scan import selective_scan
+from evtrack.nn.token_conv import conv_silu
+
+CONV_TAPS = 4
+RMS_EPSILON = 1e-5
+
+
+def initial_a_log(channels: int, states: int) -> nn.Parameter:
+    """State n of every channel decays at rate n + 1."""
+    return nn.Parameter(torch.arange(1.0, states + 1).log().repeat(channels, 1))
+
+
+def step_projection(rank: int, channels: int) -> nn.Linear:
+    """The map to Δ, biased so that Δ starts log-uniform in [0.001, 0.1]."""
+    projection = nn.Linear(rank, channels)
+    delta = torch.empty(channels).uniform_(math.log(1e-3), math.log(1e-1)).exp()
+    projection.bias = nn.Parameter(delta.expm1().log())
+    return projection
+
+
+class BidirectionalMixer(nn.Module):
+    """Two selective scans over the same tokens, one from each end, averaged and gated."""
+
+    def __init__(self, width: int, channels: int, states: int) -> None:
+        super().__init__()
+        rank = math.ceil(width / 16)
+        self.split_sizes = [rank, states, states]
+        self.in_proj = nn.Linear(width, 2 * channels, bias=False)
+        self.conv1d, self.conv1d_b = (nn.Conv1d(channels, channels, CONV_TAPS, groups=channels) for _ in range(2))
+        self.x_proj, self.x_proj_b = (nn.Linear(channels, rank + 2 * states, bias=False) for _ in range(2))
+        self.dt_proj, self.dt_proj_b = (step_projection(rank, channels) for _ in range(2))
+        self.A_log, self.A_b_log = (initial_a_log(channels, states) for _ in range(2))
+        self.D, self.D_b = (nn.Parameter(torch.ones(channels)) for _ in range(2))
+        self.out_proj = nn.Linear(channels, width, bias=False)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """(batch, length, width) to the same."""
+        a, gate = (F.linear(tokens, half) for half in self.in_proj.weight.chunk(2))
+        # Mirrored taps and a reversed scan equal reversing the tokens, without the two copies.
+        u = conv_silu(a, self.conv1d.weight, self.conv1d.bias, lookback=CONV_TAPS - 1)
+        u_b = conv_silu(a, self.conv1d_b.weight.flip(-1), self.conv1d_b.bias, lookback=0)
+        y = self._scan(u, self.x_proj, self.dt_proj, self.A_log, self.D, reverse=False)
+        y_b = self._scan(u_b, self.x_proj_b, self.dt_proj_b, self.A_b_log, self.D_b, reverse=True)
+        return self.out_proj((y + y_b) * F.silu(gate)) / 2
+
+    def _scan(
+        self, u: Tensor, x_proj: nn.Linear, dt_proj: nn.Linear, a_log: Tensor, D: Tensor, reverse: bool
+    ) -> Tensor:
+        low_rank, B, C = x_proj(u).split(self.split_sizes, dim=-1)
+        return selective_scan(u, F.softplus(dt_proj(low_rank)), -a_log.exp(), B, C, D, reverse)
+
+
+class VimBlock(nn.Module):
+    def __init__(self, width: int, channels: int, states: int) -> None:
+        super().__init__()
+        self.mixer = BidirectionalMixer(width, channels, states)
+        self.norm = nn.RMSNorm(width, eps=RMS_EPSILON)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """(batch, length, width) to the same."""
+        return tokens + self.mixer(self.norm(tokens))
+
+
+class VimStack(nn.Module):
+    def __init__(self, width: int, channels: int, states: int, depth: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(VimBlock(width, channels, states) for _ in range(depth))
+        self.norm_f = nn.RMSNorm(width, eps=RMS_EPSILON)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """(batch, length, width) to the same."""
+        for layer in self.layers:
+            tokens = layer(tokens)
+        return self.norm_f(tokens)

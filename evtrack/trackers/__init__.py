@@ -1,0 +1,1 @@
+"""Trackers: crops, template memory and the loop round each network."""

@@ -1,0 +1,1 @@
+"""The event simulator, the losses and the trainer."""

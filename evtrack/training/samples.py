@@ -1,0 +1,117 @@
+"""Training samples: templates and search regions cut from a clip, with a tracker's kinds of error."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from evtrack.boxes import Box
+from evtrack.events import Image
+from evtrack.trackers.crops import SEARCH_FACTOR, TEMPLATE_FACTOR, cut
+from evtrack.trackers.specs import MambaEVTSpec
+from evtrack.training.clips import Shot
+
+Clip = list[list[Shot]]
+
+# How often the search region is placed as the papers do, anywhere round the target. Only then is the template the
+# sole clue; otherwise it sits on the previous box, as in tracking.
+SCATTERED_SHARE = 0.4
+ELSEWHERE_SHARE = 0.03
+MISTAKEN_TEMPLATE_SHARE = 0.06
+
+
+class Sample(NamedTuple):
+    """Stacked along a new first axis, samples form a batch."""
+
+    templates: Image
+    """(1 + dynamic templates, side, side, channels); the operator's comes first."""
+    searches: Image
+    """(searches, side, side, channels)."""
+    boxes: NDArray[np.float32]
+    """(searches, 4): centre and size as fractions of the search crop."""
+    present: NDArray[np.bool_]
+    """(searches,)."""
+
+
+def followable(clip: Clip) -> NDArray[np.intp]:
+    """The objects that an operator could have boxed at some point, and that show up again."""
+    return np.flatnonzero(np.sum([shot.active for run in clip for shot in run], axis=0) >= 3)
+
+
+def jitter(rng: Generator, box: Box, shift: float, scale: float) -> Box:
+    """Normal errors: `shift` in extents, `scale` in log size."""
+    x, y = box.centre + rng.normal(0, shift * box.extent_px, 2)
+    w, h = np.array([box.w, box.h]) * np.exp(rng.normal(0, scale) + rng.normal(0, 0.7 * scale, 2))
+    return Box.around(x, y, w, h)
+
+
+def scatter(rng: Generator, box: Box) -> Box:
+    """The papers' search jitter."""
+    w, h = np.array([box.w, box.h]) * np.exp(rng.normal(0, 0.25, 2))
+    x, y = box.centre + 3 * np.sqrt(w * h) * rng.uniform(-0.5, 0.5, 2)
+    return Box.around(x, y, w, h)
+
+
+def draw_sample(
+    rng: Generator,
+    clip: Clip,
+    target: int,
+    spec: MambaEVTSpec,
+    dynamic_templates: int,
+    searches: int,
+    scattered_share: float = SCATTERED_SHARE,
+) -> Sample:
+    """`target` is one of `followable(clip)`."""
+    pairs = [(run[index - 1], shot) for run in clip for index, shot in enumerate(run) if index]
+    pairs = [pair for pair in pairs if pair[0].present[target] or pair[1].present[target]]
+    chosen = [pairs[index] for index in rng.choice(len(pairs), searches, replace=len(pairs) < searches)]
+    # A template cut from the very window that is searched could be matched by its noise.
+    shots = [shot for run in clip for shot in run if shot.active[target]]
+    shots = [shot for shot in shots if all(shot is not searched for _, searched in chosen)] or shots
+    first = shots[rng.integers(len(shots))]
+    templates = [_template(first, jitter(rng, first.boxes[target], 0.02, 0.03), spec)]
+    for index in np.sort(rng.integers(len(shots), size=dynamic_templates)):
+        box = shots[index].boxes[target]
+        box = scatter(rng, box) if rng.random() < MISTAKEN_TEMPLATE_SHARE else jitter(rng, box, 0.06, 0.07)
+        templates.append(templates[0] if rng.random() < 0.15 else _template(shots[index], box, spec))
+    crops, boxes, present = [], [], []
+    for before, shot in chosen:
+        prior = _prior(rng, before, shot, target, scattered_share)
+        crop = cut(shot.frame, prior, SEARCH_FACTOR, spec.network.search_px, spec.crop)
+        box = crop.to_fractions(shot.boxes[target] if shot.present[target] else prior)
+        crops.append(crop.pixels)
+        boxes.append(box)
+        present.append(shot.present[target] and min(box[:2]) > 0 and max(box[:2]) < 1)
+    return Sample(np.stack(templates), np.stack(crops), np.array(boxes, np.float32), np.array(present))
+
+
+def _template(shot: Shot, box: Box, spec: MambaEVTSpec) -> Image:
+    return cut(shot.frame, box, TEMPLATE_FACTOR, spec.network.template_px, spec.crop).pixels
+
+
+def _prior(rng: Generator, before: Shot, shot: Shot, target: int, scattered_share: float) -> Box:
+    """Where the tracker believes the target to be."""
+    box = (before if before.present[target] else shot).boxes[target]
+    chance = rng.random()
+    if shot.active[target] and chance < scattered_share:
+        return scatter(rng, shot.boxes[target])
+    if chance > 1 - ELSEWHERE_SHARE:
+        return jitter(rng, box, 2.5, 0.2)
+    roughness = rng.uniform(0.3, 1.7)
+    return jitter(rng, box, 0.13 * roughness, 0.11 * roughness)
+
+
+def turned(rng: Generator, sample: Sample) -> Sample:
+    """The sample under one of the square's eight symmetries."""
+    templates, searches, boxes = sample.templates, sample.searches, sample.boxes.copy()
+    # Moving whole pixels is several times faster than moving their bytes.
+    pixel = np.dtype(f"V{templates.shape[-1]}")
+    templates, searches = templates.view(pixel), searches.view(pixel)
+    for axis, column in ((2, 0), (1, 1)):
+        if rng.random() < 0.5:
+            templates, searches = np.flip(templates, axis), np.flip(searches, axis)
+            boxes[:, column] = 1 - boxes[:, column]
+    if rng.random() < 0.5:
+        templates, searches, boxes = templates.swapaxes(1, 2), searches.swapaxes(1, 2), boxes[:, [1, 0, 3, 2]]
+    return Sample(templates.copy().view(np.uint8), searches.copy().view(np.uint8), boxes, sample.present)

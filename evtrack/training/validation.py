@@ -1,0 +1,46 @@
+"""Scores on simulated scenes that training never sees."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from evtrack.nn.head import Maps
+from evtrack.trackers.specs import MambaEVTSpec
+from evtrack.training.batches import VALIDATION, followable_clip, stack
+from evtrack.training.clips import training_clip
+from evtrack.training.losses import corners, iou_and_giou
+from evtrack.training.samples import Sample, draw_sample, followable
+
+FEWEST_DISTRACTORS = 2
+
+
+def validation_samples(spec: MambaEVTSpec, count: int) -> list[Sample]:
+    """One sample per scene with distractors; the search regions are placed with the papers' jitter."""
+    simulate = partial(training_clip, representation=spec.representation, fewest_distractors=FEWEST_DISTRACTORS)
+    samples = []
+    for index in range(count):
+        rng = np.random.default_rng([VALIDATION, index])
+        clip = followable_clip(rng, simulate)
+        samples.append(draw_sample(rng, clip, int(rng.choice(followable(clip))), spec, 3, 2, scattered_share=1))
+    return samples
+
+
+@torch.no_grad()
+def template_ious(
+    predict: Callable[[Tensor, Tensor], Maps], samples: list[Sample], device: torch.device
+) -> tuple[float, float]:
+    """Mean IoU at the unwindowed peak: with each sample's own templates, and with those of another scene."""
+    templates, searches, boxes, present = stack(samples, device)
+
+    def mean_iou(templates: Tensor) -> float:
+        parts = [predict(*part) for part in zip(templates.split(16), searches.split(16), strict=True)]
+        maps = Maps(*map(torch.cat, zip(*parts, strict=True)))
+        peaks = maps.score.flatten(1).argmax(1)
+        found = maps.boxes().flatten(2)[torch.arange(len(peaks)), :, peaks]
+        iou, _ = iou_and_giou(corners(found), corners(boxes.flatten(0, 1)))
+        return float(iou[present.flatten()].mean())
+
+    return mean_iou(templates), mean_iou(templates.roll(1, dims=0))

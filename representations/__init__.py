@@ -1,0 +1,1 @@
+"""Events to windows, and windows to 3-channel frames."""

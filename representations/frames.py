@@ -1,0 +1,70 @@
+"""The 3-channel frames. Each is a small settings object, which is also how a weights file names its input."""
+
+from typing import Annotated, TypeAlias
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from evtrack.events import Image
+from evtrack.representations import kernels
+from evtrack.representations.windows import Window
+
+WindowLengths: TypeAlias = Annotated[float, Meta(gt=0, le=64)]
+
+
+class Picture(Struct, frozen=True, tag="picture", tag_field="kind", forbid_unknown_fields=True):
+    """The RGB picture of the EventVOT and VisEvent datasets: red ON and blue OFF events on white."""
+
+    @property
+    def reach(self) -> float:
+        """How many window lengths back from the window's end the frame looks."""
+        return 1
+
+    def render(self, window: Window, width: int, height: int) -> Image:
+        """(height, width, 3)."""
+        frame = np.full((height, width, 3), 255, np.uint8)
+        for piece in window.pieces:
+            kernels.paint_picture(frame, piece)
+        return frame
+
+
+class MultiScale(Struct, frozen=True, tag="multi-scale", tag_field="kind", forbid_unknown_fields=True):
+    """Channel c is 255 where any event fell in the last spans[c] window lengths, else 0.
+
+    Polarity and counts are left out because they differ most between sensors and bias settings.
+    """
+
+    spans: tuple[WindowLengths, WindowLengths, WindowLengths] = (1, 2, 4)
+
+    @property
+    def reach(self) -> float:
+        return max(self.spans)
+
+    def render(self, window: Window, width: int, height: int) -> Image:
+        """(height, width, 3)."""
+        frame = np.zeros((height, width, 3), np.uint8)
+        since_us = np.array([window.t_end_us - round(span * window.duration_us) for span in self.spans], np.int64)
+        for piece in window.history + window.pieces:
+            kernels.paint_spans(frame, piece, since_us)
+        return frame
+
+
+class TimeSurface(Struct, frozen=True, tag="time-surface", tag_field="kind", forbid_unknown_fields=True):
+    """Channels ON, OFF and either: the latest event's brightness, falling by e every `decay` window lengths."""
+
+    decay: WindowLengths = 0.5
+
+    @property
+    def reach(self) -> float:
+        # Older events round to zero: 255·exp(−6.25) < 0.5.
+        return max(1, 6.25 * self.decay)
+
+    def render(self, window: Window, width: int, height: int) -> Image:
+        """(height, width, 3)."""
+        frame = np.zeros((height, width, 3), np.uint8)
+        for piece in window.history + window.pieces:
+            kernels.paint_recency(frame, piece, window.t_end_us, self.decay * window.duration_us)
+        return frame
+
+
+Representation: TypeAlias = Picture | MultiScale | TimeSurface

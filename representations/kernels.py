@@ -1,0 +1,39 @@
+"""Numba loops that paint events onto a frame. Ingest has checked every coordinate; nothing here does."""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from evtrack.events import Events, Image
+
+
+@njit(nogil=True, cache=True)
+def paint_picture(frame: Image, events: Events) -> None:
+    """ON is (220, 30, 30) and OFF is (30, 30, 200), on a white frame. OFF wins whatever the order."""
+    width = np.uint64(frame.shape[1])
+    flat = frame.reshape(-1)
+    for event in events:
+        at = (np.uint64(event["y"]) * width + np.uint64(event["x"])) * np.uint64(3)
+        # Red only ever falls (255, 220, 30), which gives the precedence without an unpredictable branch.
+        red = min(np.int64(flat[at]), 30 + 190 * np.int64(event["on"]))
+        flat[at] = red
+        flat[at + np.uint64(1)] = 30
+        flat[at + np.uint64(2)] = 30 + 170 * np.int64(red == 30)
+
+
+@njit(nogil=True, cache=True)
+def paint_spans(frame: Image, events: Events, since_us: NDArray[np.int64]) -> None:
+    """Channel c becomes 255 at each event that is no earlier than since_us[c]."""
+    for event in events:
+        for channel in range(3):
+            if event["t_us"] >= since_us[channel]:
+                frame[event["y"], event["x"], channel] = 255
+
+
+@njit(nogil=True, cache=True)
+def paint_recency(frame: Image, events: Events, now_us: int, decay_us: float) -> None:
+    """Channels ON, OFF and either hold 255·exp(−age / decay) of the pixel's latest such event."""
+    for event in events:
+        level = np.uint8(255.0 * np.exp((event["t_us"] - now_us) / decay_us) + 0.5)
+        frame[event["y"], event["x"], 0 if event["on"] else 1] = level
+        frame[event["y"], event["x"], 2] = level

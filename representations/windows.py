@@ -1,0 +1,136 @@
+"""Cut a stream of event chunks into windows. Where the chunks happen to end never changes a window."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import count
+
+from evtrack.events import Events, count_before, join_events
+
+
+@dataclass(frozen=True)
+class Window:
+    """The events of [t_start_us, t_end_us), and the earlier ones that a representation asked for.
+
+    Both are views into the source's chunks, oldest first: joining them would cost more than drawing them.
+    """
+
+    t_start_us: int
+    t_end_us: int
+    pieces: tuple[Events, ...]
+    history: tuple[Events, ...] = ()
+
+    @property
+    def duration_us(self) -> int:
+        return self.t_end_us - self.t_start_us
+
+    @property
+    def event_count(self) -> int:
+        return sum(len(piece) for piece in self.pieces)
+
+    @property
+    def events(self) -> Events:
+        return join_events(self.pieces)
+
+
+class _Backlog:
+    """The stretch of a stream that windows still need, read on demand."""
+
+    def __init__(self, chunks: Iterable[Events]) -> None:
+        self._unread = (chunk for chunk in chunks if len(chunk))
+        self._chunks: deque[Events] = deque()
+        self._forgotten = 0
+        self.events_read = 0
+        self.t_latest_us: int | None = None
+
+    def read_chunk(self) -> bool:
+        chunk = next(self._unread, None)
+        if chunk is None:
+            return False
+        self._chunks.append(chunk)
+        self.events_read += len(chunk)
+        self.t_latest_us = int(chunk["t_us"][-1])
+        return True
+
+    def read_until(self, t_us: int, keep_from_us: int) -> None:
+        """Read every event before `t_us`, forgetting on the way the chunks that end before `keep_from_us`."""
+        self.forget_before(keep_from_us)
+        while (self.t_latest_us is None or self.t_latest_us < t_us) and self.read_chunk():
+            self.forget_before(keep_from_us)
+
+    def forget_before(self, t_us: int) -> None:
+        while self._chunks and self._chunks[0]["t_us"][-1] < t_us:
+            self._forgotten += len(self._chunks.popleft())
+
+    def position(self, t_us: int) -> int:
+        """Index in the whole stream of the first kept event at or after `t_us`."""
+        position = self._forgotten
+        for chunk in self._chunks:
+            earlier = count_before(chunk, t_us)
+            position += earlier
+            if earlier < len(chunk):
+                break
+        return position
+
+    def pieces(self, first: int, stop: int) -> tuple[Events, ...]:
+        """Views of the events with stream indices in [first, stop)."""
+        pieces, offset = [], self._forgotten
+        for chunk in self._chunks:
+            if offset >= stop:
+                break
+            if max(first, offset) < min(stop, offset + len(chunk)):
+                pieces.append(chunk[max(first - offset, 0) : stop - offset])
+            offset += len(chunk)
+        return tuple(pieces)
+
+
+def history_us(duration_us: int, reach: float) -> int:
+    """How far before its start a window looks, if it is to reach back `reach` durations from its end."""
+    return max(0, round(duration_us * (reach - 1)))
+
+
+def windows_over(chunks: Iterable[Events], spans_us: Iterable[tuple[int, int]], reach: float = 1) -> Iterator[Window]:
+    """One window for each (start, end) of `spans_us`, whose starts and ends must not fall.
+
+    Empty windows are yielded too. The last is the last that starts at or before the stream's final event.
+    """
+    backlog = _Backlog(chunks)
+    for start_us, end_us in spans_us:
+        past_us = start_us - history_us(end_us - start_us, reach)
+        backlog.read_until(end_us, keep_from_us=past_us)
+        if backlog.t_latest_us is None or backlog.t_latest_us < start_us:
+            return
+        first = backlog.position(start_us)
+        history = backlog.pieces(backlog.position(past_us), first) if past_us < start_us else ()
+        yield Window(start_us, end_us, backlog.pieces(first, backlog.position(end_us)), history)
+
+
+def windows_by_duration(
+    chunks: Iterable[Events], start_us: int, duration_us: int, stride_us: int | None = None, reach: float = 1
+) -> Iterator[Window]:
+    """Windows of `duration_us` that begin every `stride_us` (by default, back to back) from `start_us`."""
+    starts_us = count(start_us, stride_us or duration_us)
+    return windows_over(chunks, ((t_us, t_us + duration_us) for t_us in starts_us), reach)
+
+
+def windows_by_count(chunks: Iterable[Events], start_us: int, event_count: int, reach: float = 1) -> Iterator[Window]:
+    """Back-to-back windows of `event_count` events from `start_us`; the last may hold fewer.
+
+    A window ends 1 µs after its last event, so neighbours that split a timestamp overlap by that microsecond.
+    History goes back `reach - 1` times `event_count` events, and no further than `start_us`.
+    """
+    backlog = _Backlog(chunks)
+    backlog.read_until(start_us, keep_from_us=start_us)
+    origin = backlog.position(start_us)
+    history_count = max(0, round(event_count * (reach - 1)))
+    for first in count(origin, event_count):
+        while backlog.events_read < first + event_count and backlog.read_chunk():
+            pass
+        pieces = backlog.pieces(first, first + event_count)
+        if not pieces:
+            return
+        history = backlog.pieces(max(origin, first - history_count), first)
+        start_us, end_us = min(start_us, int(pieces[0]["t_us"][0])), int(pieces[-1]["t_us"][-1]) + 1
+        yield Window(start_us, end_us, pieces, history)
+        backlog.forget_before(int((history or pieces)[0]["t_us"][0]))
+        start_us = end_us
