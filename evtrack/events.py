@@ -45,3 +45,12 @@ def join_events(pieces: "list[Events] | tuple[Events, ...]") -> Events:
 def count_before(events: Events, t_us: int) -> int:
     """How many of the time-ordered `events` are earlier than `t_us`."""
     return int(events["t_us"].searchsorted(t_us))
+
+
+def to_rgb8(pixels: NDArray[Any]) -> Image:
+    """Grey or RGB, 8 or 16 bits, as (height, width, 3) uint8."""
+    if pixels.dtype == np.uint16:
+        # Sensors with 10 or 12 bits leave the top ones empty, and would come out black.
+        depth_bits = next(bits for bits in (10, 12, 14, 16) if int(pixels.max()) >> bits == 0)
+        pixels = (pixels >> (depth_bits - 8)).astype(np.uint8)
+    return np.repeat(pixels[..., None], 3, axis=2) if pixels.ndim == 2 else pixels

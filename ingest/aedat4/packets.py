@@ -1,0 +1,82 @@
+"""Find an AEDAT4 file's packets: from its index or, in a cut or unfinished file, by walking through it."""
+
+import re
+import struct
+from collections.abc import Callable, Iterator
+from typing import BinaryIO
+
+from evtrack.ingest.aedat4 import payloads
+from evtrack.ingest.aedat4.header import NO_INDEX, Header
+from evtrack.ingest.aedat4.payloads import DAMAGE, LARGEST_PAYLOAD_BYTES, Packet
+
+PACKET_HEADER = struct.Struct("<ii")
+SEARCH_BYTES = 2**20
+# How a payload begins, for finding the next one after damage: a compressor's magic, or a FlatBuffer's identifier.
+PAYLOAD_START = re.compile(rb"(?=.{8}(?:\x04\x22\x4d\x18|\x28\xb5\x2f\xfd|.{8}(?:EVTS|FRME|TRIG|IMUS)))", re.DOTALL)
+
+
+class PacketFile:
+    def __init__(self, file: BinaryIO, header: Header, report_loss: Callable[[str], None]) -> None:
+        """`file` stands at the first packet."""
+        self._file, self._header, self._report_loss = file, header, report_loss
+        self._kinds = {stream.id: stream.kind for stream in header.streams}
+        self._data_start, self._size = file.tell(), file.seek(0, 2)
+
+    def content(self, offset: int, size: int) -> bytes:
+        """A decompressed payload. Raises one of DAMAGE."""
+        if not (0 < size <= LARGEST_PAYLOAD_BYTES and 0 <= offset <= self._size - size):
+            raise ValueError("payload lies outside the file")
+        self._file.seek(offset)
+        return payloads.decompress(self._file.read(size), self._header.compression)
+
+    def packets(self) -> list[Packet]:
+        index_offset = self._header.index_offset
+        try:
+            indexed = payloads.decode_index(self.content(index_offset, self._size - index_offset))
+            return [packet if packet.elements else self._inspect(*packet[:3]) for packet in indexed]
+        except DAMAGE:
+            if index_offset == NO_INDEX:
+                self._report_loss("The recording was not closed properly, so its last moments may be missing.")
+            elif index_offset > self._size:
+                self._report_loss(f"The file is cut short: {index_offset - self._size:,} bytes of data are missing.")
+            return list(self._walk(index_offset if self._data_start <= index_offset <= self._size else self._size))
+
+    def _walk(self, end: int) -> Iterator[Packet]:
+        position = self._data_start
+        while position < end:
+            packet = self._packet_at(position)
+            if packet is None:
+                packet = self._next_intact_packet(position + 1, end)
+                resumed = packet.offset - PACKET_HEADER.size if packet else end
+                self._report_loss(f"Bytes {position:,} to {resumed:,} are damaged or incomplete, and were skipped.")
+                if packet is None:
+                    return
+            yield packet
+            position = packet.offset + packet.size
+
+    def _next_intact_packet(self, start: int, end: int) -> Packet | None:
+        for base in range(start, end, SEARCH_BYTES):
+            self._file.seek(base)
+            for match in PAYLOAD_START.finditer(self._file.read(SEARCH_BYTES + 20)):
+                if packet := self._packet_at(base + match.start()):
+                    return packet
+        return None
+
+    def _packet_at(self, position: int) -> Packet | None:
+        self._file.seek(position)
+        try:
+            stream, size = PACKET_HEADER.unpack(self._file.read(PACKET_HEADER.size))
+            return self._inspect(position + PACKET_HEADER.size, stream, size)
+        except DAMAGE:
+            return None
+
+    def _inspect(self, offset: int, stream: int, size: int) -> Packet:
+        if stream not in self._kinds:
+            raise ValueError("unknown stream")
+        content = self.content(offset, size)
+        if self._kinds[stream] == payloads.EVENTS and len(times_us := payloads.decode_events(content)["t_us"]):
+            return Packet(offset, stream, size, len(times_us), int(times_us[0]), int(times_us[-1]))
+        if self._kinds[stream] == payloads.FRAME:
+            t_us = payloads.decode_frame_time(content)
+            return Packet(offset, stream, size, 1, t_us, t_us)
+        return Packet(offset, stream, size, 0, 0, 0)

@@ -1,0 +1,132 @@
+"""What AEDAT4's packets hold: events, a frame, triggers, or the index of all packets."""
+
+import struct
+from typing import NamedTuple
+
+import flatbuffers
+import lz4.frame
+import numpy as np
+import zstandard
+
+from evtrack.events import EVENT_DTYPE, TRIGGER_DTYPE, CameraFrame, Events, Triggers
+from evtrack.ingest.aedat4.tables import Table, add_struct_vector, add_table, add_table_vector, finish
+
+EVENTS, FRAME, TRIGGERS, INDEX = b"EVTS", b"FRME", b"TRIG", b"FTAB"
+UNCOMPRESSED, LZ4, LZ4_HIGH, ZSTD, ZSTD_HIGH = range(5)
+LARGEST_PAYLOAD_BYTES = 2**28
+DAMAGE = (ValueError, RuntimeError, struct.error, zstandard.ZstdError)
+"""What decoding a damaged payload raises."""
+
+OFFSET = "UOffsetTRelative"
+# A frame's format is an OpenCV type: the depth in the low three bits, and the channel count less one above them.
+PIXEL_TYPES = {0: np.dtype("u1"), 2: np.dtype("<u2")}
+FRAME_TIME, FRAME_FORMAT, FRAME_WIDTH, FRAME_HEIGHT, FRAME_LEFT, FRAME_TOP, FRAME_PIXELS = 0, 5, 6, 7, 8, 9, 10
+
+
+class Packet(NamedTuple):
+    """An entry of the index. `offset` and `size` are the payload's, after the 8-byte packet header."""
+
+    offset: int
+    stream: int
+    size: int
+    elements: int
+    t_first_us: int
+    t_last_us: int
+
+
+def decompress(payload: bytes, compression: int) -> bytes:
+    if compression in (LZ4, LZ4_HIGH):
+        # Asking for exactly the stated size avoids allocating the limit for every packet.
+        decompressor = lz4.frame.LZ4FrameDecompressor()
+        prefix = decompressor.decompress(payload, 4)
+        content = prefix + decompressor.decompress(b"", _stated_size(prefix))
+    elif compression in (ZSTD, ZSTD_HIGH):
+        reader = zstandard.ZstdDecompressor().stream_reader(payload)
+        prefix = reader.read(4)
+        content = prefix + reader.read(_stated_size(prefix))
+    else:
+        content = payload
+    if len(content) != 4 + _stated_size(content):
+        raise ValueError("payload is cut short")
+    return content
+
+
+def _stated_size(content: bytes) -> int:
+    (size,) = struct.unpack_from("<I", content)
+    if not 0 < size <= LARGEST_PAYLOAD_BYTES:
+        raise ValueError("payload has an impossible size")
+    return size
+
+
+def decode_events(content: bytes) -> Events:
+    events = Table.root(content, EVENTS).array(0, EVENT_DTYPE)
+    if events["on"].view(np.uint8).max(initial=0) > 1:
+        raise ValueError("polarity is not 0 or 1")
+    return events if events.flags.aligned else events.copy()
+
+
+def encode_events(events: Events) -> bytes:
+    builder = flatbuffers.Builder(events.nbytes + 64)
+    return finish(builder, add_table(builder, {0: (OFFSET, add_struct_vector(builder, events))}), EVENTS)
+
+
+def decode_frame_time(content: bytes) -> int:
+    return Table.root(content, FRAME).scalar(FRAME_TIME, "q")
+
+
+def decode_frame(content: bytes, width: int, height: int) -> CameraFrame:
+    """A frame that covers only a region of interest is placed on a black one of `width` × `height`."""
+    table = Table.root(content, FRAME)
+    extra_channels, depth = divmod(table.scalar(FRAME_FORMAT, "B"), 8)
+    if depth not in PIXEL_TYPES or extra_channels not in (0, 2, 3):
+        raise ValueError("unknown pixel format")
+    w, h, left, top = (table.scalar(slot, "H") for slot in (FRAME_WIDTH, FRAME_HEIGHT, FRAME_LEFT, FRAME_TOP))
+    stored = table.array(FRAME_PIXELS, np.uint8).view(PIXEL_TYPES[depth]).reshape(h, w, extra_channels + 1)
+    stored = stored[..., 2::-1] if extra_channels else stored[..., 0]
+    pixels = np.zeros((height, width, *stored.shape[2:]), stored.dtype)
+    pixels[top : top + h, left : left + w] = stored
+    return CameraFrame(table.scalar(FRAME_TIME, "q"), pixels)
+
+
+def encode_frame(frame: CameraFrame) -> bytes:
+    pixels = frame.pixels[..., ::-1] if frame.pixels.ndim == 3 else frame.pixels[..., None]
+    height, width, channels = pixels.shape
+    depth = next(depth for depth, dtype in PIXEL_TYPES.items() if dtype == pixels.dtype)
+    builder = flatbuffers.Builder(pixels.nbytes + 128)
+    fields = {
+        FRAME_PIXELS: (OFFSET, builder.CreateByteVector(pixels.tobytes())),
+        FRAME_TIME: ("Int64", frame.t_us),
+        FRAME_FORMAT: ("Int8", 8 * (channels - 1) + depth),
+        FRAME_WIDTH: ("Int16", width),
+        FRAME_HEIGHT: ("Int16", height),
+    }
+    return finish(builder, add_table(builder, fields), FRAME)
+
+
+def decode_triggers(content: bytes) -> Triggers:
+    rows = Table.root(content, TRIGGERS).tables(0)
+    return np.array([(row.scalar(0, "q"), row.scalar(1, "b")) for row in rows], TRIGGER_DTYPE)
+
+
+def encode_triggers(triggers: Triggers) -> bytes:
+    builder = flatbuffers.Builder()
+    rows = [add_table(builder, {0: ("Int64", t_us), 1: ("Int8", kind)}) for t_us, kind in triggers.tolist()]
+    return finish(builder, add_table(builder, {0: (OFFSET, add_table_vector(builder, rows))}), TRIGGERS)
+
+
+def decode_index(content: bytes) -> list[Packet]:
+    """Early writers left the element count and the times at zero."""
+    return [
+        Packet(row.scalar(0, "q"), row.scalar(1, "i"), row.scalar(1, "i", skip=4), *(row.scalar(s, "q") for s in (2, 3, 4)))
+        for row in Table.root(content, INDEX).tables(0)
+    ]
+
+
+def encode_index(packets: list[Packet]) -> bytes:
+    builder = flatbuffers.Builder()
+    rows = []
+    for offset, stream, size, *counts in packets:
+        # Slot 1 is a struct of two 32-bit integers, which has the same bytes as this one of 64 bits.
+        values = (offset, size << 32 | stream, *counts)
+        rows.append(add_table(builder, {slot: ("Int64", value) for slot, value in enumerate(values)}))
+    return finish(builder, add_table(builder, {0: (OFFSET, add_table_vector(builder, rows))}), INDEX)

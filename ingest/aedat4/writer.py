@@ -1,0 +1,69 @@
+"""Write AEDAT4 that dv-processing opens."""
+
+from types import TracebackType
+from typing import BinaryIO, Self
+
+import lz4.frame
+
+from evtrack.events import CameraFrame, Events, Triggers
+from evtrack.ingest.aedat4 import payloads
+from evtrack.ingest.aedat4.header import NO_INDEX, Stream, encode_header
+from evtrack.ingest.aedat4.packets import PACKET_HEADER
+from evtrack.ingest.aedat4.payloads import Packet
+
+EVENTS_PER_PACKET = 2**16
+
+
+class Aedat4Writer:
+    """Each packet is flushed as it is written, so the file is readable at any moment; `finish` adds the index.
+
+    Each stream must be written in time order. A failed write raises OSError. The caller owns `file`.
+    """
+
+    def __init__(
+        self, file: BinaryIO, width: int, height: int, camera: str, frames: bool = False, triggers: bool = False
+    ) -> None:
+        kinds = [payloads.EVENTS] + [payloads.FRAME] * frames + [payloads.TRIGGERS] * triggers
+        self._streams = {kind: Stream(index, kind, camera, width, height) for index, kind in enumerate(kinds)}
+        self._file = file
+        self._packets: list[Packet] = []
+        self._write_header(NO_INDEX)
+
+    def write_events(self, events: Events) -> None:
+        for first in range(0, len(events), EVENTS_PER_PACKET):
+            part = events[first : first + EVENTS_PER_PACKET]
+            self._write(payloads.EVENTS, payloads.encode_events(part), len(part), part["t_us"][0], part["t_us"][-1])
+
+    def write_frame(self, frame: CameraFrame) -> None:
+        self._write(payloads.FRAME, payloads.encode_frame(frame), 1, frame.t_us, frame.t_us)
+
+    def write_triggers(self, triggers: Triggers) -> None:
+        if len(triggers):
+            content = payloads.encode_triggers(triggers)
+            self._write(payloads.TRIGGERS, content, len(triggers), triggers["t_us"][0], triggers["t_us"][-1])
+
+    def finish(self) -> None:
+        index_offset = self._file.tell()
+        self._file.write(lz4.frame.compress(payloads.encode_index(self._packets)))
+        self._file.flush()
+        self._write_header(index_offset)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        # After a failed write the file's end is unknown; without an index, readers walk it and keep what is whole.
+        if not isinstance(error, OSError):
+            self.finish()
+
+    def _write_header(self, index_offset: int) -> None:
+        self._file.seek(0)
+        self._file.write(encode_header(list(self._streams.values()), index_offset))
+        self._file.flush()
+
+    def _write(self, kind: bytes, content: bytes, elements: int, t_first_us: int, t_last_us: int) -> None:
+        stream, payload = self._streams[kind].id, lz4.frame.compress(content)
+        offset = self._file.tell() + PACKET_HEADER.size
+        self._file.write(PACKET_HEADER.pack(stream, len(payload)) + payload)
+        self._file.flush()
+        self._packets.append(Packet(offset, stream, len(payload), elements, int(t_first_us), int(t_last_us)))
