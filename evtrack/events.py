@@ -20,7 +20,7 @@ Image: TypeAlias = NDArray[np.uint8]
 """(height, width, channels)."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CameraFrame:
     """A conventional picture: (height, width) grey or (height, width, 3) RGB, uint8 or uint16."""
 

@@ -61,4 +61,5 @@ class CentreHead(nn.Module):
     def _branch(self, name: str, features: Tensor) -> Tensor:
         for number in range(1, self.depth + 1):
             features = self.get_submodule(f"conv{number}_{name}")(features)
-        return features
+        # Under mixed precision a probability near one would round to it, and the focal loss takes log(1 − p).
+        return features.float()

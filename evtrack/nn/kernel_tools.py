@@ -43,8 +43,9 @@ def exp2(x: np.float32) -> np.float32:
 
 
 def as_arrays(*tensors: Tensor) -> list[Floats]:
-    return [tensor.detach().contiguous().numpy() for tensor in tensors]
+    return [tensor.detach().float().contiguous().numpy() for tensor in tensors]
 
 
 def kernels_accept(tensor: Tensor) -> bool:
-    return tensor.is_cpu and tensor.dtype == torch.float32
+    """The kernels compute in float32, which would silently cost float64 its precision."""
+    return tensor.is_cpu and tensor.dtype != torch.float64

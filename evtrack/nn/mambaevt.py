@@ -1,18 +1,14 @@
 """MambaEVT (Wang et al., 2024): a Vision Mamba over [first template, memory, search region], and a centre head."""
 
-from typing import Annotated, TypeAlias
-
 import torch
-from msgspec import Meta, Struct
+from msgspec import Struct
 from torch import Tensor, nn
 
 from evtrack.nn.embedding import PATCH_PX, ConvStem, Embedded, PatchEmbedding
 from evtrack.nn.head import CentreHead, Maps, tokens_to_map
+from evtrack.nn.limits import CropSide, Depth, HeadWidths, Width
 from evtrack.nn.matching import DetailNeck, TemplateMatching
 from evtrack.nn.vim import VimStack
-
-Width: TypeAlias = Annotated[int, Meta(ge=2, le=4096)]
-CropSide: TypeAlias = Annotated[int, Meta(ge=32, le=1024, multiple_of=PATCH_PX)]
 
 
 class MambaEVTConfig(Struct, frozen=True, forbid_unknown_fields=True):
@@ -23,8 +19,8 @@ class MambaEVTConfig(Struct, frozen=True, forbid_unknown_fields=True):
     width: Width = 384
     scan_channels: Width = 768
     states: Width = 16
-    depth: Annotated[int, Meta(ge=1, le=64)] = 24
-    head_widths: Annotated[tuple[Width, ...], Meta(min_length=1, max_length=8)] = (256, 128, 64, 32)
+    depth: Depth = 24
+    head_widths: HeadWidths = (256, 128, 64, 32)
     separate_memory: bool = False
     """MambaEVT-P: Memory Mamba has its own weights."""
     detail_width: Width | None = None

@@ -77,6 +77,8 @@ class VimStack(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         """(batch, length, width) to the same."""
+        # The residual stream keeps the weights' precision under mixed precision.
+        tokens = tokens.to(self.norm_f.weight.dtype)
         for layer in self.layers:
             tokens = layer(tokens)
         return self.norm_f(tokens)

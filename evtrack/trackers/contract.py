@@ -1,9 +1,9 @@
 """What every tracker does and returns. Nothing here needs torch."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.boxes import Box
@@ -14,7 +14,7 @@ from evtrack.events import Image
 class Overlay:
     """A grid of values, and the square of the sensor over which its cells lie evenly."""
 
-    values: NDArray[np.float32] | NDArray[np.bool_]
+    values: NDArray[Any] = field(repr=False)
     """(..., rows, columns)."""
     region: Box
 
@@ -30,6 +30,7 @@ class Shelf:
 
     name: str
     templates: tuple[Image, ...]
+    """Each (side, side, 3): the event stream's crop."""
     in_use: bool
 
 
@@ -41,12 +42,30 @@ class Estimate:
     search_region: Box
     response: Overlay
     """The network's score for the target's centre lying in each cell, before that prior."""
+    masks: Overlay | None = None
+    """STTrack's BSI masks: (layers, 2, rows, columns) bool, true where suppressed; the first stream comes first."""
     shelves: tuple[Shelf, ...] = field(default=(), repr=False)
 
 
-class Tracker(Protocol):
+class Tracker(ABC):
+    """Frames are (height, width, channels), as the model's spec draws them."""
+
+    _box: Box
+
+    @abstractmethod
     def start(self, frame: Image, box: Box) -> None:
-        """Forget any earlier target and take up the one in `box`. frame: (height, width, channels)."""
+        """Forget any earlier target and take up the one in `box`."""
 
     def update(self, frame: Image) -> Estimate:
-        """Find the target in the next frame."""
+        """Find the target in the next frame, and believe the result."""
+        estimate = self.look(frame, self._box)
+        self.learn(frame, estimate)
+        return estimate
+
+    @abstractmethod
+    def look(self, frame: Image, near: Box) -> Estimate:
+        """Search round `near`. Templates and memory stay as they are."""
+
+    @abstractmethod
+    def learn(self, frame: Image, estimate: Estimate) -> None:
+        """Take the latest `look` as right: move there, and update templates and memory."""

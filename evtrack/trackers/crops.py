@@ -16,7 +16,8 @@ SEARCH_FACTOR = 4
 SMALLEST_EXTENT_PX = 10
 
 CropRule: TypeAlias = Literal["released", "area"]
-"""`released` is the papers' code, quirks included. `area` keeps thin edges, and adds the box as a last channel."""
+"""`released` is the papers' code, quirks included. `area` keeps thin edges, and follows each stream's three
+channels with a fourth that marks the box."""
 
 
 @dataclass(frozen=True)
@@ -45,12 +46,19 @@ def cut(frame: Image, box: Box, factor: int, size_px: int, rule: CropRule) -> Cr
         square, _ = _padded_square(frame[:-1, :-1], box, side)
         return Crop(_resize(square, size_px, cv2.INTER_LINEAR), Box.around(*box.centre, side, side))
     side = math.ceil(factor * max(box.extent_px, SMALLEST_EXTENT_PX))
-    square, region = _padded_square(frame, box, side)
-    pixels = _resize(square, size_px, cv2.INTER_AREA if side > size_px else cv2.INTER_LINEAR)
-    if side > size_px:
-        # Averaging fades a one-pixel edge by the shrink factor; this gives it back.
-        pixels = np.asarray(cv2.convertScaleAbs(pixels, alpha=side / size_px), np.uint8)
-    return Crop(np.asarray(cv2.merge([pixels, _box_mask(box, region, size_px)]), np.uint8), region)
+    planes = []
+    for first_channel in range(0, frame.shape[2], 3):
+        square, region = _padded_square(frame[..., first_channel : first_channel + 3], box, side)
+        planes += [_resize_keeping_edges(square, size_px), _box_mask(box, region, size_px)]
+    return Crop(np.asarray(cv2.merge(planes), np.uint8), region)
+
+
+def _resize_keeping_edges(square: Image, size_px: int) -> Image:
+    shrink = len(square) / size_px
+    if shrink <= 1:
+        return _resize(square, size_px, cv2.INTER_LINEAR)
+    # Averaging fades a one-pixel edge by the shrink factor; this gives it back.
+    return np.asarray(cv2.convertScaleAbs(_resize(square, size_px, cv2.INTER_AREA), alpha=shrink), np.uint8)
 
 
 def _resize(square: Image, size_px: int, interpolation: int) -> Image:

@@ -10,14 +10,14 @@ from evtrack.boxes import Box
 from evtrack.events import Image
 from evtrack.nn.embedding import Embedded
 from evtrack.nn.mambaevt import MambaEVT
-from evtrack.trackers.contract import Estimate, Shelf
+from evtrack.trackers.contract import Estimate, Shelf, Tracker
 from evtrack.trackers.crops import SEARCH_FACTOR, TEMPLATE_FACTOR, cut
 from evtrack.trackers.decoding import decode
 from evtrack.trackers.memory import Template, make_memory
 from evtrack.trackers.specs import MambaEVTSpec
 
 
-class MambaEVTTracker:
+class MambaEVTTracker(Tracker):
     def __init__(self, network: MambaEVT, spec: MambaEVTSpec) -> None:
         self._network, self._spec = network, spec
         self._device = next(network.parameters()).device
@@ -26,33 +26,36 @@ class MambaEVTTracker:
     def start(self, frame: Image, box: Box) -> None:
         self._box = box
         self._first, self._first_embedded = self._template(frame, box)
-        self._candidate = self._first
         self._memory = make_memory(self._first, self._spec.memory)
+        self._chosen = self._memory.step(self._first)
         self._fused: dict[tuple[Template, ...], Tensor] = {}
 
     @torch.inference_mode()
-    def update(self, frame: Image) -> Estimate:
-        spec = self._spec
-        chosen = self._memory.step(self._candidate)
-        libraries = self._memory.libraries
+    def look(self, frame: Image, near: Box) -> Estimate:
+        spec, libraries = self._spec, self._memory.libraries
+        library = libraries[self._chosen]
         # A library that has not changed needs no new memory pass.
         self._fused = {held: self._fused[held] for held in libraries.values() if held in self._fused}
-        if libraries[chosen] not in self._fused:
-            self._fused[libraries[chosen]] = self._remember(libraries[chosen])
-        search = cut(frame, self._box, SEARCH_FACTOR, spec.network.search_px, spec.crop)
-        maps = self._network(self._first_embedded, self._fused[libraries[chosen]][None], self._embed(search.pixels))
-        estimate = decode(maps, search, self._box, spec.decoding, frame.shape[1], frame.shape[0])
-        self._box = estimate.box
-        self._candidate, _ = self._template(frame, self._box)
+        if library not in self._fused:
+            self._fused[library] = self._remember(library)
+        search = cut(frame, near, SEARCH_FACTOR, spec.network.search_px, spec.crop)
+        maps = self._network(self._first_embedded, self._fused[library][None], self._embed(search.pixels))
+        estimate = decode(maps, search, near, spec.decoding, frame.shape[1], frame.shape[0])
         shelves = [
-            Shelf(name, tuple(template.pixels for template in held), name == chosen) for name, held in libraries.items()
+            Shelf(name, tuple(template.pixels for template in held), name == self._chosen)
+            for name, held in libraries.items()
         ]
         return replace(estimate, shelves=(Shelf("first", (self._first.pixels,), True), *shelves))
+
+    @torch.inference_mode()
+    def learn(self, frame: Image, estimate: Estimate) -> None:
+        self._box = estimate.box
+        self._chosen = self._memory.step(self._template(frame, estimate.box)[0])
 
     def _template(self, frame: Image, box: Box) -> tuple[Template, Embedded]:
         pixels = cut(frame, box, TEMPLATE_FACTOR, self._spec.network.template_px, self._spec.crop).pixels
         embedded = self._embed(pixels)
-        return Template(pixels, embedded.tokens[0], self._remember), embedded
+        return Template(pixels[..., :3], embedded.tokens[0], self._remember), embedded
 
     def _embed(self, pixels: Image) -> Embedded:
         return self._network.embed(torch.from_numpy(pixels)[None].to(self._device))

@@ -6,50 +6,74 @@ from pathlib import Path
 
 import msgspec
 import torch
+from torch import nn
 
 from evtrack.errors import EvtrackWarning, WeightsError
 from evtrack.nn.checkpoints import load_strictly, read_checkpoint, write_checkpoint
 from evtrack.nn.devices import choose_device
 from evtrack.nn.mambaevt import MambaEVT
+from evtrack.nn.sttrack import STTrack
+from evtrack.settings import MODEL_TITLES, ModelChoice
 from evtrack.trackers.contract import Tracker
 from evtrack.trackers.mambaevt import MambaEVTTracker
-from evtrack.trackers.specs import Description, MambaEVTSpec, TrainingRecord
-from evtrack.weights import bundled_weights
+from evtrack.trackers.specs import Description, MambaEVTSpec, Spec, STTrackSpec, TrainingRecord
+from evtrack.trackers.sttrack import STTrackTracker
+from evtrack.trackers.tuning import tuned
 
 FORMAT_VERSION = 1
-# A network that only finds the loudest blob scores about 0.25 on the validation scenes.
-TRAINED_IOU = 0.35
+# Well above what the bundled models score on the validation scenes when given a wrong template.
+TRAINED_IOU = 0.4
 
 
 @dataclass(frozen=True)
 class Model:
-    network: MambaEVT
-    spec: MambaEVTSpec
+    network: nn.Module
+    spec: Spec
     training: TrainingRecord | None
     """None for the authors' checkpoints."""
 
     def tracker(self) -> Tracker:
         """A new tracker. Trackers share the network and may run one after another or side by side."""
-        return MambaEVTTracker(self.network, self.spec)
+        network, spec = self.network, self.spec
+        if isinstance(spec, MambaEVTSpec):
+            assert isinstance(network, MambaEVT)
+            return MambaEVTTracker(network, spec)
+        assert isinstance(network, STTrack)
+        return STTrackTracker(network, spec)
 
 
-def load_model(weights: Path | None = None, device: str = "auto") -> Model:
-    """The bundled model, one of our files, or the authors' checkpoint, which selects the released behaviour."""
-    target = choose_device(device)
-    path = weights or bundled_weights("mambaevt")
+def build_network(spec: Spec) -> nn.Module:
+    return MambaEVT(spec.network) if isinstance(spec, MambaEVTSpec) else STTrack(spec.network)
+
+
+def load_model(choice: ModelChoice, device: str = "auto", modality: str = "events") -> Model:
+    """A bundled model, one of our files, or the authors' checkpoint, which selects the released behaviour.
+
+    `modality` is what the second stream shows: `events`, `thermal` or `depth`.
+    """
+    target, path = choose_device(device), choice.path
     tensors, text = read_checkpoint(path)
-    description = _parse_description(text, path) if text else None
-    spec, training = (description.spec, description.training) if description else (MambaEVTSpec(), None)
+    if text:
+        description = _parse_description(text, path)
+        spec, training = description.spec, description.training
+    else:
+        is_sttrack = any(name.startswith("MambaFusion.") for name in tensors)
+        spec, training = STTrackSpec.released(modality) if is_sttrack else MambaEVTSpec(), None
+    spec = tuned(spec, choice)
     with torch.device("meta"):
-        network = MambaEVT(spec.network)
-    load_strictly(network, tensors, path, "a MambaEVT network")
+        network = build_network(spec)
+    load_strictly(network, tensors, path, f"the {MODEL_TITLES[choice.name or spec.name]} network")
+    if choice.name not in (None, spec.name):
+        raise WeightsError(
+            f"{path} holds {MODEL_TITLES[spec.name]}, not {MODEL_TITLES[choice.name]}; pass --model {spec.name}."
+        )
     if training and not training.iou >= TRAINED_IOU:
         message = f"{path} is barely trained (validation IoU {training.iou:.2f}); do not trust its boxes."
         warnings.warn(message, EvtrackWarning, stacklevel=2)
     return Model(network.to(target).eval().requires_grad_(False), spec, training)
 
 
-def save_model(path: Path, network: MambaEVT, spec: MambaEVTSpec, training: TrainingRecord) -> None:
+def save_model(path: Path, network: nn.Module, spec: Spec, training: TrainingRecord) -> None:
     write_checkpoint(path, network, msgspec.json.encode(Description(FORMAT_VERSION, spec, training)).decode())
 
 

@@ -1,16 +1,20 @@
 """What a weights file declares besides its tensors: the network, its input, and how it is run."""
 
-from typing import Annotated, TypeAlias
+from typing import Annotated, ClassVar, Literal, TypeAlias
 
+import cv2
+import numpy as np
 from msgspec import Meta, Struct
 
+from evtrack.errors import SettingsError
+from evtrack.events import Image, to_rgb8
 from evtrack.nn.mambaevt import MambaEVTConfig
+from evtrack.nn.sttrack import STTrackConfig
+from evtrack.representations.edges import edge_frame
 from evtrack.representations.frames import Picture, Representation
+from evtrack.representations.observation import Observation
+from evtrack.settings import Capacity, Interval, Share
 from evtrack.trackers.crops import CropRule
-
-Capacity: TypeAlias = Annotated[int, Meta(ge=1, le=64)]
-Interval: TypeAlias = Annotated[int, Meta(ge=1)]
-Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Queue(Struct, frozen=True, tag="queue", tag_field="kind", forbid_unknown_fields=True):
@@ -41,11 +45,69 @@ class Decoding(Struct, frozen=True, forbid_unknown_fields=True):
 class MambaEVTSpec(Struct, frozen=True, tag="mambaevt", tag_field="model", forbid_unknown_fields=True):
     """The defaults are the released tracker."""
 
+    name: ClassVar[str] = "mambaevt"
     network: MambaEVTConfig = MambaEVTConfig()
     representation: Representation = Picture()
     crop: CropRule = "released"
     memory: Queue | Libraries = Queue()
     decoding: Decoding = Decoding()
+
+    @property
+    def reach(self) -> float:
+        return self.representation.reach
+
+    def draw(self, observation: Observation) -> Image:
+        """(height, width, 3)."""
+        return observation.draw(self.representation)
+
+
+class TemplateUpdate(Struct, frozen=True, forbid_unknown_fields=True):
+    """STTrack replaces its second template on every `interval`th window whose score exceeds `threshold`."""
+
+    interval: Interval = 10
+    threshold: Share = 0.75
+
+
+RELEASED_UPDATES = {"events": TemplateUpdate(), "thermal": TemplateUpdate(5, 0.65), "depth": TemplateUpdate(50, 0.75)}
+
+
+class STTrackSpec(Struct, frozen=True, tag="sttrack", tag_field="model", forbid_unknown_fields=True):
+    """The defaults are the released tracker."""
+
+    name: ClassVar[str] = "sttrack"
+    network: STTrackConfig = STTrackConfig()
+    representation: Representation = Picture()
+    camera: Literal["rgb", "edges"] = "rgb"
+    """How the first stream shows a camera frame."""
+    without_camera: Representation | None = None
+    """What the first stream shows when there is no camera frame; None if the network needs one."""
+    crop: CropRule = "released"
+    update: TemplateUpdate = TemplateUpdate()
+    decoding: Decoding = Decoding()
+
+    @classmethod
+    def released(cls, modality: str) -> "STTrackSpec":
+        return cls(update=RELEASED_UPDATES[modality])
+
+    @property
+    def reach(self) -> float:
+        return max(self.representation.reach, (self.without_camera or self.representation).reach)
+
+    def draw(self, observation: Observation) -> Image:
+        """(height, width, 6): the first stream, then the events."""
+        if observation.camera is not None:
+            first = edge_frame(observation.camera) if self.camera == "edges" else to_rgb8(observation.camera.pixels)
+        elif self.without_camera is not None:
+            first = observation.draw(self.without_camera)
+        else:
+            raise SettingsError(
+                "These STTrack weights need a camera frame, and the source has none by the first window's end; "
+                "start after its first frame, or use the bundled STTrack, which works on events alone."
+            )
+        return np.asarray(cv2.merge([first, observation.draw(self.representation)]), np.uint8)
+
+
+Spec: TypeAlias = MambaEVTSpec | STTrackSpec
 
 
 class TrainingRecord(Struct, frozen=True):
@@ -60,5 +122,5 @@ class Description(Struct, frozen=True):
     """The JSON in our weights files."""
 
     format_version: int
-    spec: MambaEVTSpec
+    spec: Spec
     training: TrainingRecord

@@ -7,7 +7,8 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from evtrack.training.samples import Clip, Sample, followable
+from evtrack.training.clips import Clip
+from evtrack.training.samples import Sample, followable
 
 TRAINING, VALIDATION, BATCHES = range(3)
 """The first word of every seed, which keeps training scenes, validation scenes and batches apart."""

@@ -1,6 +1,6 @@
 """Muon (Jordan et al., 2024): momentum whose every singular value is set to one.
 
-Torch's own Muon takes no convolution kernels, and iterates in bfloat16, which most processors only emulate.
+Torch's own Muon takes no convolution kernels, and iterates in bfloat16 even where the processor only emulates it.
 """
 
 from collections.abc import Iterable
@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+
+from evtrack.nn.devices import has_fast_bfloat16
 
 NEWTON_SCHULZ_COEFFICIENTS = (3.4445, -4.7750, 2.0315)
 NEWTON_SCHULZ_STEPS = 5
@@ -20,6 +22,8 @@ def orthogonalise(matrix: Tensor) -> Tensor:
         return orthogonalise(matrix.T).T
     a, b, c = NEWTON_SCHULZ_COEFFICIENTS
     matrix = matrix / (matrix.norm() + 1e-12)
+    if has_fast_bfloat16(matrix.device):
+        matrix = matrix.bfloat16()
     for _ in range(NEWTON_SCHULZ_STEPS):
         gram = matrix @ matrix.T
         matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)

@@ -1,5 +1,7 @@
 """Training samples: templates and search regions cut from a clip, with a tracker's kinds of error."""
 
+from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +11,8 @@ from numpy.typing import NDArray
 from evtrack.boxes import Box
 from evtrack.events import Image
 from evtrack.trackers.crops import SEARCH_FACTOR, TEMPLATE_FACTOR, cut
-from evtrack.trackers.specs import MambaEVTSpec
-from evtrack.training.clips import Shot
-
-Clip = list[list[Shot]]
+from evtrack.trackers.specs import Spec
+from evtrack.training.clips import Clip, Shot
 
 # How often the search region is placed as the papers do, anywhere round the target. Only then is the template the
 # sole clue; otherwise it sits on the previous box, as in tracking.
@@ -53,19 +53,37 @@ def scatter(rng: Generator, box: Box) -> Box:
     return Box.around(x, y, w, h)
 
 
+def with_margin(rng: Generator, clip: Clip, target: int) -> Clip:
+    """The clip as one operator would box it: a little loosely, and by the same share throughout."""
+    across, down = np.exp(rng.normal(0.05, 0.06) + rng.normal(0, 0.04, 2))
+
+    def loosened(shot: Shot) -> Shot:
+        box, boxes = shot.boxes[target], list(shot.boxes)
+        boxes[target] = Box.around(*box.centre, box.w * across, box.h * down)
+        return replace(shot, boxes=boxes)
+
+    return [[loosened(shot) for shot in run] for run in clip]
+
+
 def draw_sample(
     rng: Generator,
     clip: Clip,
     target: int,
-    spec: MambaEVTSpec,
+    spec: Spec,
     dynamic_templates: int,
     searches: int,
+    ordered: bool,
     scattered_share: float = SCATTERED_SHARE,
 ) -> Sample:
-    """`target` is one of `followable(clip)`."""
-    pairs = [(run[index - 1], shot) for run in clip for index, shot in enumerate(run) if index]
-    pairs = [pair for pair in pairs if pair[0].present[target] or pair[1].present[target]]
-    chosen = [pairs[index] for index in rng.choice(len(pairs), searches, replace=len(pairs) < searches)]
+    """`target` is one of `followable(clip)`. If `ordered`, the searches are consecutive windows."""
+    clip = with_margin(rng, clip, target)
+    if ordered:
+        run = clip[rng.integers(len(clip))]
+        last = len(run) - int(rng.integers(len(run) - searches) * rng.integers(2))
+        chosen = list(pairwise(run[last - searches - 1 : last]))
+    else:
+        pairs = [pair for run in clip for pair in pairwise(run) if pair[0].present[target] or pair[1].present[target]]
+        chosen = [pairs[index] for index in rng.choice(len(pairs), searches, replace=len(pairs) < searches)]
     # A template cut from the very window that is searched could be matched by its noise.
     shots = [shot for run in clip for shot in run if shot.active[target]]
     shots = [shot for shot in shots if all(shot is not searched for _, searched in chosen)] or shots
@@ -86,7 +104,7 @@ def draw_sample(
     return Sample(np.stack(templates), np.stack(crops), np.array(boxes, np.float32), np.array(present))
 
 
-def _template(shot: Shot, box: Box, spec: MambaEVTSpec) -> Image:
+def _template(shot: Shot, box: Box, spec: Spec) -> Image:
     return cut(shot.frame, box, TEMPLATE_FACTOR, spec.network.template_px, spec.crop).pixels
 
 
@@ -100,6 +118,16 @@ def _prior(rng: Generator, before: Shot, shot: Shot, target: int, scattered_shar
         return jitter(rng, box, 2.5, 0.2)
     roughness = rng.uniform(0.3, 1.7)
     return jitter(rng, box, 0.13 * roughness, 0.11 * roughness)
+
+
+def with_stranger(sample: Sample, other: Sample) -> Sample:
+    """The sample with its last search region taken from another scene, where its target is not to be found.
+
+    Without these, a high score would mean that something is there, not that the target is.
+    """
+    searches, present = sample.searches.copy(), sample.present.copy()
+    searches[-1], present[-1] = other.searches[-1], False
+    return sample._replace(searches=searches, present=present)
 
 
 def turned(rng: Generator, sample: Sample) -> Sample:

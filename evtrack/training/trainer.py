@@ -24,8 +24,8 @@ LARGEST_GRADIENT_NORM = 5
 
 class Schedule(msgspec.Struct, frozen=True):
     steps: int
-    batch: int = 12
-    rate: float = 6e-3
+    batch: int
+    rate: float
     seed: int = 0
 
     def rate_at(self, step: int) -> float:

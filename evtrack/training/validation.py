@@ -1,6 +1,7 @@
 """Scores on simulated scenes that training never sees."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,23 +9,26 @@ import torch
 from torch import Tensor
 
 from evtrack.nn.head import Maps
-from evtrack.trackers.specs import MambaEVTSpec
 from evtrack.training.batches import VALIDATION, followable_clip, stack
 from evtrack.training.clips import training_clip
 from evtrack.training.losses import corners, iou_and_giou
+from evtrack.training.recipes import Recipe
 from evtrack.training.samples import Sample, draw_sample, followable
 
 FEWEST_DISTRACTORS = 2
 
 
-def validation_samples(spec: MambaEVTSpec, count: int) -> list[Sample]:
+def validation_samples(recipe: Recipe, count: int) -> list[Sample]:
     """One sample per scene with distractors; the search regions are placed with the papers' jitter."""
-    simulate = partial(training_clip, representation=spec.representation, fewest_distractors=FEWEST_DISTRACTORS)
+    style = replace(recipe.clips, fewest_distractors=FEWEST_DISTRACTORS)
+    simulate = partial(training_clip, spec=recipe.spec, style=style)
+    shape = min(3, len(recipe.dynamic_template_odds)), recipe.searches, recipe.ordered
     samples = []
     for index in range(count):
         rng = np.random.default_rng([VALIDATION, index])
         clip = followable_clip(rng, simulate)
-        samples.append(draw_sample(rng, clip, int(rng.choice(followable(clip))), spec, 3, 2, scattered_share=1))
+        target = int(rng.choice(followable(clip)))
+        samples.append(draw_sample(rng, clip, target, recipe.spec, *shape, scattered_share=1))
     return samples
 
 

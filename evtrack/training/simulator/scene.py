@@ -68,6 +68,12 @@ class Course(NamedTuple):
     glow: Series
     """Added to the body's log intensity."""
 
+    def halted(self, steps: range) -> "Course":
+        """The body stands still during `steps`, and then goes on from where it stopped."""
+        keyframes = np.arange(len(self.centre))
+        paused = keyframes - (keyframes - steps.start).clip(0, len(steps))
+        return Course(*(series[paused] for series in self))
+
 
 class SceneBuilder:
     def __init__(self, width: int, height: int, blur_px: float) -> None:
@@ -111,7 +117,9 @@ class SceneBuilder:
         self._poses.append(np.stack(columns, axis=1).astype(np.float32))
 
 
-def random_scene(rng: Generator, width: int, height: int, size_px: float, steps: int, distractors: int) -> Scene:
+def random_scene(
+    rng: Generator, width: int, height: int, size_px: float, steps: int, distractors: int, halt_share: float = 0
+) -> Scene:
     """Object 0 is about `size_px` across; objects 1 to `distractors` are of similar size, and some look the same."""
     keyframes = steps + 1
     builder = SceneBuilder(width, height, blur_px=log_uniform(rng, 0.8, 2.2))
@@ -122,7 +130,11 @@ def random_scene(rng: Generator, width: int, height: int, size_px: float, steps:
     def placed(size_px: float, margin_px: float) -> Course:
         course = _random_course(rng, keyframes, size_px, camera)
         start = meeting_point + crowding * complex(*rng.normal(0, 1, 2))
-        return course._replace(centre=bounce(start + course.centre, width, height, margin_px))
+        course = course._replace(centre=bounce(start + course.centre, width, height, margin_px))
+        if halt_share and rng.random() < halt_share:
+            first = int(rng.integers(2, steps))
+            return course.halted(range(first, first + int(rng.integers(steps // 4, steps))))
+        return course
 
     layers = []
     first_body = random_body(rng, size_px)

@@ -1,0 +1,24 @@
+"""Everything that is known at the end of one window."""
+
+from dataclasses import dataclass
+
+from evtrack.events import CameraFrame, Image
+from evtrack.representations.frames import Picture, Representation
+from evtrack.representations.windows import Window
+
+
+@dataclass(frozen=True)
+class Observation:
+    window: Window
+    width: int
+    height: int
+    camera: CameraFrame | None = None
+    """The latest frame taken by the window's end."""
+    picture: Image | None = None
+    """From an image folder: the stored picture, which the authors' models must see unchanged."""
+
+    def draw(self, representation: Representation) -> Image:
+        """(height, width, 3)."""
+        if self.picture is not None and isinstance(representation, Picture):
+            return self.picture
+        return representation.render(self.window, self.width, self.height)
