@@ -25,6 +25,18 @@ class Box(NamedTuple):
         """Side of the square with the same area."""
         return math.sqrt(self.w * self.h)
 
+    def scaled(self, factor: float) -> "Box":
+        """About its centre."""
+        return Box.around(*self.centre, factor * self.w, factor * self.h)
+
+    def pixels(self) -> tuple[slice, slice]:
+        """The rows and columns that it touches, as an index into an image."""
+        rows, columns = (
+            slice(max(0, math.floor(start)), max(0, math.ceil(start + length)))
+            for start, length in ((self.y, self.h), (self.x, self.w))
+        )
+        return rows, columns
+
     def intersection(self, other: "Box") -> "Box":
         """The shared part; its width or height is zero if there is none."""
         left, top = max(self.x, other.x), max(self.y, other.y)

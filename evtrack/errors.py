@@ -9,6 +9,10 @@ class RecordingError(EvtrackError):
     """A recording is missing, foreign or unreadable."""
 
 
+class DeviceError(EvtrackError):
+    """A camera or a network stream is missing, busy or broken."""
+
+
 class SettingsError(EvtrackError):
     """A box, time or option makes no sense, by itself or for this recording."""
 

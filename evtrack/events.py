@@ -1,7 +1,9 @@
 """What a sensor delivers, in the one form that everything after ingest relies on."""
 
+from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,12 +11,16 @@ from numpy.typing import ArrayLike, NDArray
 # AEDAT4's own 16-byte record, so that its packets are read and written without conversion.
 EVENT_DTYPE = np.dtype([("t_us", "<i8"), ("x", "<i2"), ("y", "<i2"), ("on", "?")], align=True)
 TRIGGER_DTYPE = np.dtype([("t_us", "<i8"), ("kind", "i1")])
+GAP, RISING_EDGE, FALLING_EDGE, PULSE = range(4)
+"""Trigger kinds, numbered as in AEDAT4, where the first is TIMESTAMP_RESET."""
+
+EARLIEST_US, LATEST_US = -(2**62), 2**62
 
 Events: TypeAlias = NDArray[Any]
 """(n,) of EVENT_DTYPE. From a recording: in time order, origin top left, inside the sensor."""
 
 Triggers: TypeAlias = NDArray[Any]
-"""(n,) of TRIGGER_DTYPE; `kind` is AEDAT4's trigger type (1 rising edge, 2 falling edge, ...)."""
+"""(n,) of TRIGGER_DTYPE."""
 
 Image: TypeAlias = NDArray[np.uint8]
 """(height, width, channels)."""
@@ -28,11 +34,37 @@ class CameraFrame:
     pixels: NDArray[Any]
 
 
+class Source(Protocol):
+    """A recording, or the recent past of a live camera. Any thread may read it."""
+
+    width: int
+    height: int
+
+    @property
+    def t_first_us(self) -> int | None:
+        """Of the first event that can be read; None if there is none."""
+
+    @property
+    def t_last_us(self) -> int | None: ...
+
+    def events(self, start_us: int = ..., end_us: int = ...) -> Iterator[Events]:
+        """The events of [start_us, end_us), in chunks that are never empty."""
+
+    def latest_frame(self, t_us: int) -> CameraFrame | None:
+        """The last camera frame taken at or before `t_us`."""
+
+
 def make_events(t_us: ArrayLike, x: ArrayLike, y: ArrayLike, on: ArrayLike) -> Events:
     """Pack four columns of equal length into an event array."""
     events = np.zeros(np.shape(t_us), EVENT_DTYPE)
     events["t_us"], events["x"], events["y"], events["on"] = t_us, x, y, on
     return events
+
+
+def make_triggers(t_us: ArrayLike, kind: ArrayLike) -> Triggers:
+    triggers = np.zeros(np.shape(t_us), TRIGGER_DTYPE)
+    triggers["t_us"], triggers["kind"] = t_us, kind
+    return triggers
 
 
 def join_events(pieces: "list[Events] | tuple[Events, ...]") -> Events:
@@ -44,7 +76,8 @@ def join_events(pieces: "list[Events] | tuple[Events, ...]") -> Events:
 
 def count_before(events: Events, t_us: int) -> int:
     """How many of the time-ordered `events` are earlier than `t_us`."""
-    return int(events["t_us"].searchsorted(t_us))
+    # NumPy's searchsorted would first copy the whole strided column.
+    return bisect_left(events["t_us"], t_us)
 
 
 def to_rgb8(pixels: NDArray[Any]) -> Image:

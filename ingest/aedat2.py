@@ -1,91 +1,108 @@
 """jAER's AEDAT 2.0: comment lines, then big-endian pairs of a 32-bit address and a 32-bit time."""
 
 import re
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError
-from evtrack.events import Events, make_events
-from evtrack.ingest.recording import Recording
+from evtrack.events import FALLING_EDGE, PULSE, RISING_EDGE, make_events, make_triggers
+from evtrack.ingest.scanned import Decoded, ScannedRecording, State
 from evtrack.ingest.text_header import read_header
 
-RECORD_DTYPE = np.dtype([("address", ">u4"), ("t_us", ">i4")])
+# Read as unsigned, the time that jAER shows as turning negative after 35.8 minutes simply goes on.
+RECORD_DTYPE = np.dtype([("address", ">u4"), ("t_us", ">u4")])
 BLOCK_RECORDS = 2**17
+CHIPS = {"dvs128": (128, 128), "davis240": (240, 180), "davis346": (346, 260), "davis640": (640, 480)}
+CHIP_ALIASES = {"tmpdiff128": "dvs128", "sbret10": "davis240"}
+# A DAVIS record's kind is bit 31, followed by bits 11 and 10.
+OFF, EXTERNAL, ON, RESET_READ, SIGNAL_READ = 0, 1, 2, 4, 5
+EXTERNAL_KINDS = np.array([PULSE, PULSE, FALLING_EDGE, RISING_EDGE, PULSE, PULSE, PULSE, PULSE])
+ADC_BITS = 10
+FRAME_START, FRAME_SAMPLES, FIRST_ADDRESS = 1, 2, 3
+"""In the state: the offset and the signal reads so far of the frame being read out, and the pixel that opens one."""
 
 
-class Chip(NamedTuple):
-    width: int
-    height: int
-    x_bits: tuple[int, int]
-    """Lowest bit and count."""
-    y_bits: tuple[int, int]
-    polarity_bit: int
-    on_value: int
-    not_an_event: int
-    """Address bits that mark frame samples, IMU samples and sync pulses."""
+def chip_named(text: str) -> str | None:
+    match = re.search("|".join([*CHIPS, *CHIP_ALIASES]), text.lower())
+    return CHIP_ALIASES.get(match[0], match[0]) if match else None
 
 
-def _davis(width: int, height: int) -> Chip:
-    return Chip(width, height, (12, 10), (22, 9), 11, 1, 1 << 31 | 1 << 10)
-
-
-CHIPS = {
-    "dvs128|tmpdiff128": Chip(128, 128, (1, 7), (8, 7), 0, 0, 0xFFFF8000),
-    "davis240|sbret10": _davis(240, 180),
-    "davis346": _davis(346, 260),
-    "davis640": _davis(640, 480),
-}
-
-
-class Aedat2Recording(Recording):
+class Aedat2Recording(ScannedRecording):
     format = "AEDAT 2.0"
+    own_options = ("chip",)
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        with path.open("rb") as file:
-            self._chip = self._find_chip(read_header(file, b"#", b"#End Of ASCII Header"))
+    def _open(self) -> None:
+        with self.path.open("rb") as file:
+            header = read_header(file, b"#", b"#End Of ASCII Header")
             data_start = file.tell()
-        self._set_sensor(self._chip.width, self._chip.height)
-        self._note("Both axes are mirrored, as jAER's addresses count from the bottom right.")
-        size = path.stat().st_size
-        if (size - data_start) % RECORD_DTYPE.itemsize:
-            self._report_loss("The file is cut inside its last event.")
-        # Each block is kept as its offset and the time before it, from which its 32-bit times are unwrapped.
-        self._blocks: list[tuple[int, int | None]] = []
-        spans_us: list[tuple[int, int]] = []
-        for offset in range(data_start, size, BLOCK_RECORDS * RECORD_DTYPE.itemsize):
-            block = (offset, spans_us[-1][1] if spans_us else None)
-            if len(times_us := self._decode(*block)["t_us"]):
-                self._blocks.append(block)
-                spans_us.append((int(times_us[0]), int(times_us[-1])))
-        self._set_blocks(spans_us)
-
-    def _find_chip(self, header: list[str]) -> Chip:
         name = next((line.split(":", 1)[1].strip() for line in header if re.match(r"#\s*AEChip:", line)), "")
-        for pattern, chip in CHIPS.items():
-            if re.search(pattern, name, re.IGNORECASE):
-                return chip
-        raise RecordingError(
-            f"{self.path} {f'comes from the chip {name!r}' if name else 'names no AEChip'}, so its address layout is "
-            "unknown; evtrack reads DVS128 and DAVIS 240, 346 and 640. Convert it to AEDAT4 with iniVation's DV."
-        )
+        chip = self.options.chip or chip_named(name)
+        if chip is None:
+            raise RecordingError(
+                f"{self.path} {f'comes from the chip {name[:80]!r}' if name else 'names no AEChip'}, so its address "
+                f"layout is unknown; name it with --read chip={'|'.join(CHIPS)}."
+            )
+        self._is_davis, self._size = chip != "dvs128", CHIPS[chip]
+        self._note("Both axes are mirrored, as jAER's addresses count from the bottom right.")
+        self._scan(np.array([data_start, -1, 0, -1], np.int64), self._size)
 
-    def _read_block(self, block: int) -> Events:
-        return self._decode(*self._blocks[block])
+    def _decode(self, state: State) -> Decoded:
+        width, height = self._size
+        start = int(state[0])
+        stored = self._records(state, RECORD_DTYPE, BLOCK_RECORDS)
+        records = self._without_zeroed(stored, state)
+        address, t_us = records["address"].astype(np.uint32), records["t_us"]
+        if not self._is_davis:
+            is_event, is_sync = address >> 15 == 0, address == 0x8000
+            address = address[is_event].astype(np.int32)
+            events = make_events(t_us[is_event], 127 - (address >> 1 & 127), 127 - (address >> 8), address & 1 == 0)
+            return Decoded(events, make_triggers(t_us[is_sync], PULSE))
+        kinds = _kinds(address)
+        is_event, is_external = (kinds == OFF) | (kinds == ON), kinds == EXTERNAL
+        x, y = _coordinates(address[is_event])
+        events = make_events(t_us[is_event], width - 1 - x, height - 1 - y, kinds[is_event] == ON)
+        triggers = make_triggers(t_us[is_external], EXTERNAL_KINDS[address[is_external] & 7])
+        return Decoded(events, triggers, self._find_frames(stored, start, state) if SIGNAL_READ in kinds or RESET_READ in kinds else ())
 
-    def _decode(self, offset: int, previous_us: int | None) -> Events:
-        chip = self._chip
-        records = np.fromfile(self.path, RECORD_DTYPE, BLOCK_RECORDS, offset=offset)
-        is_event = records["address"] & chip.not_an_event == 0
-        if not is_event.all():
-            self._note("Records that are not events (frame samples, IMU, sync pulses) are skipped.")
-        address, wrapped_us = records["address"][is_event].astype(np.int32), records["t_us"][is_event].astype(np.int64)
-        if previous_us is None:
-            previous_us = int(wrapped_us[0]) if len(wrapped_us) else 0
-        # Differences taken modulo 2³² are right across a wrap, and keep a small step back small.
-        steps_us = np.diff(wrapped_us, prepend=previous_us).astype(np.int32)
-        x, y = (address >> low & (1 << count) - 1 for low, count in (chip.x_bits, chip.y_bits))
-        on = address >> chip.polarity_bit & 1 == chip.on_value
-        return make_events(previous_us + steps_us.cumsum(dtype=np.int64), chip.width - 1 - x, chip.height - 1 - y, on)
+    def _find_frames(self, records: NDArray[Any], start: int, state: State) -> list[tuple[int, int, int]]:
+        """A frame is every pixel's reset read and signal read. It begins with the reset read of a corner pixel."""
+        width, height = self._size
+        address = records["address"].astype(np.uint32)
+        kinds, (x, y) = _kinds(address), _coordinates(address)
+        corners = np.flatnonzero((kinds == RESET_READ) & np.isin(x, (0, width - 1)) & np.isin(y, (0, height - 1)))
+        signals, frames, position = np.flatnonzero(kinds == SIGNAL_READ), [], 0
+        for corner in [*corners.tolist(), len(records)]:
+            reads = signals[signals.searchsorted(position) : signals.searchsorted(corner)]
+            missing = width * height - int(state[FRAME_SAMPLES])
+            if state[FRAME_START] >= 0 and 0 < missing <= len(reads):
+                last = int(reads[missing - 1])
+                frames.append((int(records["t_us"][last]), int(state[FRAME_START]), start + 8 * (last + 1)))
+                state[FRAME_START], state[FIRST_ADDRESS] = -1, -1
+            state[FRAME_SAMPLES] += len(reads)
+            position = corner
+            # The same corner again means that the last frame was incomplete, as at the start of a recording.
+            if corner < len(records) and state[FIRST_ADDRESS] in (-1, address[corner] >> 12):
+                state[FRAME_START : FIRST_ADDRESS + 1] = start + 8 * corner, 0, address[corner] >> 12
+        return frames
+
+    def _read_frame(self, number: int) -> NDArray[Any] | None:
+        width, height = self._size
+        _, start, end, _ = self._index["frames"][number].tolist()
+        address = np.fromfile(self.path, RECORD_DTYPE, (end - start) // 8, offset=start)["address"].astype(np.uint32)
+        kinds, (x, y) = _kinds(address), _coordinates(address)
+        levels = np.zeros((2, height, width), np.int32)
+        for plane, kind in zip(levels, (RESET_READ, SIGNAL_READ), strict=True):
+            # The earliest read wins, in case the next frame's have begun. Unlike events, samples are not mirrored in x.
+            chosen = np.flatnonzero((kinds == kind) & (x < width) & (y < height))[::-1]
+            plane[height - 1 - y[chosen], x[chosen]] = address[chosen] & 2**ADC_BITS - 1
+        return (np.maximum(levels[0] - levels[1], 0) << 16 - ADC_BITS).astype(np.uint16)
+
+
+def _kinds(address: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    return address >> 31 << 2 | address >> 10 & 3
+
+
+def _coordinates(address: NDArray[np.uint32]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    return (address >> 12 & 0x3FF).astype(np.int32), (address >> 22 & 0x1FF).astype(np.int32)

@@ -1,6 +1,6 @@
 """HDF5 recordings, in the layouts that `hdf5_layouts` recognises."""
 
-from pathlib import Path
+import math
 from typing import Any
 
 import h5py
@@ -9,108 +9,153 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError
-from evtrack.events import Events, make_events
+from evtrack.events import FALLING_EDGE, RISING_EDGE, Triggers, make_triggers
 from evtrack.ingest import hdf5_layouts
-from evtrack.ingest.recording import LARGEST_SENSOR_SIDE_PX, LATEST_US, Recording
-from evtrack.ingest.sensors import KNOWN_SENSORS, infer_sensor
+from evtrack.ingest.ecf import ECF_FILTER, decode_ecf
+from evtrack.ingest.index_cache import Index
+from evtrack.ingest.options import choose
+from evtrack.ingest.tabular import BLOCK_ROWS, Columns, TabularRecording, block_edge_rows
 
-BLOCK_ROWS = 2**18
-# Past these, times are more likely in a finer unit than the layouts' microseconds (integers) or seconds (floats).
-LATEST_PLAUSIBLE_US = 2**53
-LONGEST_PLAUSIBLE_S = 12 * 3600
-SLOWEST_PLAUSIBLE_EVENTS_PER_S = 100
+FORMAT_ATTRIBUTE, FORMAT_VERSION = "evtrack_format", 1
+LARGEST_CHUNK_BYTES = 2**28
+MOST_ROWS = 2**36
+# What h5py raises on a damaged file, besides OSError.
+DAMAGE = (KeyError, TypeError, ValueError, RuntimeError, IndexError, OverflowError, AttributeError)
 
 
-class Hdf5Recording(Recording):
+class Hdf5Recording(TabularRecording):
     format = "HDF5"
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self._file = h5py.File(path, "r", locking=False)
-        try:
-            self._table = self._choose_table()
-            self._offset_us = hdf5_layouts.time_offset_us(self._file)
-            self._index()
-            self._set_sensor(*(hdf5_layouts.stated_sensor(self._file, self._table) or self._infer_sensor()))
-        except (KeyError, TypeError, ValueError, RuntimeError) as error:
-            self.close()
-            raise self._fault(f"cannot be read ({error})") from error
-        except BaseException:
-            self.close()
-            raise
+    _file: h5py.File | None = None
 
     def close(self) -> None:
-        self._file.close()
+        if self._file is not None:
+            self._file.close()
 
-    def _choose_table(self) -> hdf5_layouts.EventTable:
-        tables = hdf5_layouts.find_tables(self._file)
-        if not tables:
-            held = ", ".join(hdf5_layouts.list_datasets(self._file)[:12]) or "nothing"
-            raise RecordingError(f"{self.path} has no table of events (it holds {held}); store columns t, x, y and p.")
-        table = tables[0]
-        if len(tables) > 1:
-            self._note(f"The file has {len(tables)} event tables; {table.name} is read.")
+    def _open(self) -> None:
+        try:
+            self._file = file = h5py.File(self.path, "r", locking=False)
+        except OSError as error:
+            raise RecordingError(f"{self.path} is a cut or damaged HDF5 file ({error}); copy it again.") from error
+        try:
+            if file.attrs.get(FORMAT_ATTRIBUTE, 0) > FORMAT_VERSION:
+                raise RecordingError(f"{self.path} was written by a newer evtrack; upgrade evtrack.")
+            self._table = table = self._choose_table(file)
+            self._decoded = self._check_storage(table)
+            if self.options.time_offset_us is None:
+                self._offset_us = hdf5_layouts.time_offset_us(file)
+            self._set_times(self._cached(self._read_edges)["edges"], len(table), table.unit)
+            if stated := hdf5_layouts.stated_sensor(file, table):
+                self._set_sensor(*stated)
+            else:
+                self._infer_sensor(hdf5_layouts.least_sensor(file))
+            self._find_frames(file)
+        except DAMAGE as error:
+            raise self._fault(f"cannot be read ({error})") from error
+
+    def _choose_table(self, file: h5py.File) -> hdf5_layouts.EventTable:
+        if self.options.datasets:
+            return hdf5_layouts.mapped_table(file, self.options.datasets)
+        nodes = hdf5_layouts.candidates(file)
+        if not nodes:
+            raise RecordingError(
+                f"{self.path} has no table of events that evtrack knows (it holds {hdf5_layouts.list_datasets(file)}); "
+                "name the time, x, y and polarity datasets with --read datasets=T,X,Y,P."
+            )
+        names = [node.name for node in nodes]
+        table = hdf5_layouts.table_of(nodes[choose(names, self.options.camera, "event tables")], self.options.columns)
+        if len(nodes) > 1:
+            self._note(f"Of the event tables {', '.join(names[:8])}, {table.name} is read. Choose with camera=NAME.")
         if table.assumption:
             self._note(table.assumption)
-        for dataset in table.datasets:
-            creation = dataset.id.get_create_plist()
-            for code, _, _, name in map(creation.get_filter, range(creation.get_nfilters())):
-                if not h5py.h5z.filter_avail(code):
-                    label = "Prophesee's ECF" if code == 0x8ECF else f"{name.decode('latin-1')!r} ({code})"
-                    raise RecordingError(
-                        f"{self.path} is compressed with the HDF5 filter {label}, which is not installed; "
-                        "put its plugin on HDF5_PLUGIN_PATH, or open the original recording."
-                    )
         return table
 
-    def _index(self) -> None:
-        rows = len(self._table)
-        if not rows:
-            return
-        edges = [row for first in range(0, rows, BLOCK_ROWS) for row in (first, min(first + BLOCK_ROWS, rows) - 1)]
-        stored = np.concatenate([self._read(slice(row, row + 1))[0] for row in edges])
-        self._note(f"Times are in {'seconds' if stored.dtype.kind == 'f' else 'microseconds'}.")
-        times_us = self._to_microseconds(stored)
-        duration_s = (times_us[-1] - times_us[0]) / 1e6
-        too_slow = duration_s > 600 and rows / duration_s < SLOWEST_PLAUSIBLE_EVENTS_PER_S
-        if times_us[-1] > LATEST_PLAUSIBLE_US or (stored.dtype.kind == "f" and duration_s > LONGEST_PLAUSIBLE_S) or too_slow:
-            raise RecordingError(
-                f"The time unit of {self.path} is unclear: its times run from {stored[0]} to {stored[-1]}; "
-                "store integer microseconds or floating-point seconds."
-            )
-        self._set_blocks(times_us.reshape(-1, 2).tolist())
+    def _check_storage(self, table: hdf5_layouts.EventTable) -> Columns | None:
+        """Returns the whole table if HDF5 itself cannot decode it."""
+        if len({len(dataset) for dataset, _ in table.columns}) > 1:
+            self._report_loss(f"The columns differ in length; the first {len(table):,} rows are read.")
+        for dataset, part in table.columns:
+            dtype = dataset.dtype[part] if isinstance(part, str) else dataset.dtype
+            chunk_bytes = math.prod(dataset.chunks or (BLOCK_ROWS, *dataset.shape[1:])) * dataset.dtype.itemsize
+            if dtype.kind not in "biuf" or len(dataset) > MOST_ROWS or chunk_bytes > LARGEST_CHUNK_BYTES:
+                raise RecordingError(
+                    f"{dataset.name} in {self.path} is not numeric, or is past the limits of {MOST_ROWS:,} rows and "
+                    f"{LARGEST_CHUNK_BYTES // 2**20} MiB a chunk; store it again within them."
+                )
+            if dataset.external or dataset.is_virtual or dataset.file != self._file:
+                raise RecordingError(f"{dataset.name} in {self.path} is stored in other files; repack it into one.")
+            if len(dataset) and not dataset.id.get_storage_size():
+                raise self._fault(f"declares {len(dataset):,} rows in {dataset.name} but stores none")
+            creation = dataset.id.get_create_plist()
+            for code, _, _, name in map(creation.get_filter, range(creation.get_nfilters())):
+                if code == ECF_FILTER and not h5py.h5z.filter_avail(code):
+                    return decode_ecf(self.path, len(dataset))
+                if not h5py.h5z.filter_avail(code):
+                    raise RecordingError(
+                        f"{self.path} is compressed with the HDF5 filter {name.decode('latin-1')!r} ({code}), which is "
+                        "not installed; put its plugin on HDF5_PLUGIN_PATH, or open the original recording."
+                    )
+        return None
 
-    def _infer_sensor(self) -> tuple[int, int]:
-        largest_x, largest_y = (side - 1 for side in hdf5_layouts.least_sensor(self._file))
-        for first in range(0, len(self._table), BLOCK_ROWS):
-            _, x, y, _ = self._read(slice(first, first + BLOCK_ROWS))
-            largest_x, largest_y = max(largest_x, int(x.max())), max(largest_y, int(y.max()))
-        if largest_y > largest_x and (largest_y + 1, largest_x + 1) in KNOWN_SENSORS:
-            raise RecordingError(
-                f"In {self.path}, x reaches {largest_x} and y {largest_y}, so the two columns look swapped; "
-                "swap them, or state the size in a 'geometry' attribute such as '260x346'."
-            )
-        width, height, assumption = infer_sensor(largest_x, largest_y)
-        self._note(assumption)
-        return width, height
+    def _read_edges(self) -> Index:
+        edge_rows, times = block_edge_rows(len(self._table)).ravel().tolist(), []
+        for done, row in enumerate(edge_rows):
+            self._progress(done / len(edge_rows))
+            found = self._read(slice(row, row + 1), 1)[0]
+            # A damaged or empty edge borrows its neighbour's time.
+            times.append(found if len(found) and np.isfinite(found[0]) else None)
+        known = [index for index, found in enumerate(times) if found is not None]
+        if edge_rows and not known:
+            raise self._fault("has no readable time")
+        filled = [times[known[min(np.searchsorted(known, index), len(known) - 1)]] if times[index] is None else times[index] for index in range(len(times))]
+        return {"edges": np.concatenate(filled or [np.zeros(0, np.int64)]).reshape(-1, 2)}
 
-    def _read_block(self, block: int) -> Events:
-        t, x, y, polarity = self._read(slice(block * BLOCK_ROWS, (block + 1) * BLOCK_ROWS))
-        if not (polarity.min() >= -1 and polarity.max() <= 1):
-            raise self._fault(f"has polarities from {polarity.min()} to {polarity.max()}, not 0/1 or −1/+1")
-        if x.dtype.kind == "f" and (x.max() <= 1 and (x % 1).any()):
-            raise self._fault("has coordinates between 0 and 1, not pixels")
-        # Clipped first, or the cast to 16 bits could wrap a stray coordinate back onto the sensor.
-        x, y = (column.astype(np.int64).clip(-1, LARGEST_SENSOR_SIDE_PX) for column in (x, y))
-        return make_events(self._to_microseconds(t), x, y, polarity > 0)
+    def _read_columns(self, block: int) -> Columns:
+        return self._read(slice(block * BLOCK_ROWS, min((block + 1) * BLOCK_ROWS, len(self._table))))
 
-    def _read(self, rows: slice) -> hdf5_layouts.Columns:
+    def _read(self, rows: slice, count: int = 4) -> Columns:
+        """Without the rows in damaged chunks."""
+        if self._decoded is not None:
+            return [column[rows] for column in self._decoded[:count]]
         try:
-            return self._table.read(rows)
-        except OSError as error:
-            raise self._fault(f"cannot be read at row {rows.start} ({error})") from error
+            return self._table.read(rows, count)
+        except OSError:
+            step = min((dataset.chunks or (BLOCK_ROWS,))[0] for dataset, _ in self._table.columns)
+            middle = max(rows.start // step + 1, (rows.start + rows.stop) // 2 // step) * step
+            if middle >= rows.stop:
+                if count > 1:
+                    self._report_loss(f"Rows {rows.start:,} to {rows.stop:,} are damaged, and were skipped.")
+                return self._table.read(slice(0, 0), count)
+            halves = self._read(slice(rows.start, middle), count), self._read(slice(middle, rows.stop), count)
+            return [np.concatenate(pair) for pair in zip(*halves, strict=True)]
 
-    def _to_microseconds(self, stored: NDArray[Any]) -> NDArray[np.int64]:
-        if stored.dtype.kind == "f":
-            stored = np.rint(np.nan_to_num(stored.astype(np.float64) * 1e6, nan=LATEST_US).clip(-LATEST_US, LATEST_US))
-        return stored.astype(np.int64) + self._offset_us
+    def _find_frames(self, file: h5py.File) -> None:
+        """Ours, MVSEC's and v2e's are one dataset with another for the times."""
+        group = self._table.name.rpartition("/")[0]
+        for pixels, times in (("frames/pixels", "frames/t"), (f"{group}/image_raw", f"{group}/image_raw_ts"), ("frame", "frame_ts")):
+            self._frames, stored = file.get(pixels), file.get(times)
+            if isinstance(self._frames, h5py.Dataset) and isinstance(stored, h5py.Dataset):
+                shaped = self._frames.shape[1:] in ((self.height, self.width), (self.height, self.width, 3))
+                if shaped and self._frames.dtype in (np.uint8, np.uint16) and stored.shape == self._frames.shape[:1] and len(stored) < 2**24:
+                    return self._set_frames(self._to_microseconds(stored[()]), np.zeros(len(stored)))
+
+    def _read_frame(self, number: int) -> NDArray[Any] | None:
+        try:
+            return self._frames[number]
+        except OSError:
+            self._report_loss(f"Frame {number:,} is damaged, and was skipped.")
+            return None
+
+    def _read_triggers(self) -> tuple[Triggers, NDArray[np.intp]]:
+        assert self._file is not None
+        try:
+            if "triggers/kind" in self._file:
+                triggers = make_triggers(self._file["triggers/t"][: 2**24], self._file["triggers/kind"][: 2**24])
+            elif "EXT_TRIGGER/events" in self._file:
+                stored = self._file["EXT_TRIGGER/events"][: 2**24]
+                triggers = make_triggers(stored["t"], np.where(stored["p"] > 0, RISING_EDGE, FALLING_EDGE))
+            else:
+                return super()._read_triggers()
+        except (OSError, *DAMAGE):
+            self._report_loss("The triggers are damaged, and were skipped.")
+            return super()._read_triggers()
+        return triggers, np.zeros(len(triggers), np.intp)

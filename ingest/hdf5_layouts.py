@@ -1,62 +1,120 @@
-"""Find the four event columns in an HDF5 file."""
+"""Find the four event columns in an HDF5 file, and what its layout says about them."""
 
 import re
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from pathlib import PurePosixPath
+from typing import Any
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-COLUMN_NAMES = (
-    ("t", "ts", "time", "timestamp", "timestamps"),
-    ("x", "xs"),
-    ("y", "ys"),
-    ("p", "ps", "pol", "polarity", "polarities"),
-)
-Columns: TypeAlias = list[NDArray[Any]]
+from evtrack.errors import RecordingError, SettingsError
+from evtrack.ingest.columns import infer_order, match_names, parse_order, unit_in
+from evtrack.ingest.tabular import Columns
+
+SAMPLE_ROWS = 4096
 
 
 @dataclass(frozen=True)
 class EventTable:
     name: str
-    datasets: list[h5py.Dataset]
-    read: Callable[[slice], Columns]
-    """The t, x, y and polarity of some rows."""
+    columns: list[tuple[h5py.Dataset, str | int | None]]
+    """For t, x, y and polarity: the dataset, and the field or matrix column in it."""
     assumption: str | None = None
+    unit: str | None = None
 
     def __len__(self) -> int:
-        return len(self.datasets[0])
+        return min(len(dataset) for dataset, _ in self.columns)
+
+    def read(self, rows: slice, count: int = 4) -> Columns:
+        """The first `count` columns. A dataset that holds several is read once."""
+        stored: dict[int, NDArray[Any]] = {}
+        for dataset, _ in self.columns[:count]:
+            if id(dataset) not in stored:
+                stored[id(dataset)] = dataset[rows]
+        return [
+            stored[id(dataset)][part] if isinstance(part, str) else stored[id(dataset)].reshape(-1, *dataset.shape[1:2] or [1])[:, part or 0]
+            for dataset, part in self.columns[:count]
+        ]
 
 
-def find_tables(file: h5py.File) -> list[EventTable]:
-    """In name order, which puts a stereo file's left camera first."""
+def candidates(file: h5py.File) -> list[h5py.Group | h5py.Dataset]:
+    """Whatever may be a table of events. Named columns come first; name order puts a left camera before a right."""
     nodes = [file]
     file.visititems(lambda _, node: nodes.append(node))
-    return [table for node in nodes if (table := _as_table(node)) is not None]
+    named = [node for node in nodes if _named_table(node)]
+    matrices = [node for node in nodes if isinstance(node, h5py.Dataset) and _is_matrix(node)]
+    return named or [node for node in matrices if "event" in node.name.lower()] or matrices
 
 
-def list_datasets(file: h5py.File) -> list[str]:
-    names: list[str] = []
-    file.visititems(lambda name, node: names.append(f"{name} {node.shape}") if isinstance(node, h5py.Dataset) else None)
-    return names
+def table_of(node: h5py.Group | h5py.Dataset, order: str | None) -> EventTable:
+    """`order` is the `columns` option. On named columns it says what the ones called t, x, y and p really are."""
+    if table := _named_table(node):
+        places = parse_order(order, 4) if order else range(4)
+        return EventTable(table.name, [table.columns[place] for place in places], None, table.unit)
+    assumption = None
+    if order:
+        places = parse_order(order, node.shape[1])
+    elif re.fullmatch("/davis/(left|right)/events", node.name):
+        places, assumption = [2, 0, 1, 3], f"The columns of {node.name} are x,y,t,p, as MVSEC writes them."
+    elif node.name == "/events" and node.dtype == np.uint32 and (not len(node) or node[:SAMPLE_ROWS, 3].max() <= 1) and _starts_with_time(node):
+        places, assumption = [0, 1, 2, 3], f"The columns of {node.name} are t,x,y,p, as v2e writes them."
+    else:
+        places, assumption = infer_order(node[:SAMPLE_ROWS], f"{node.name} in {node.file.filename}")
+    return EventTable(node.name, [(node, place) for place in places], assumption, _stated_unit(node, ""))
+
+
+def mapped_table(file: h5py.File, paths: tuple[str, ...]) -> EventTable:
+    """From the `datasets` option. A path may end in a field's name or a matrix column's index."""
+    opened: dict[str, Any] = {}
+    columns: list[tuple[h5py.Dataset, str | int | None]] = []
+    for text in paths:
+        path = PurePosixPath("/", text)
+        parent = opened.setdefault(str(path.parent), file.get(str(path.parent)))
+        if isinstance(parent, h5py.Dataset) and parent.ndim == 1 and path.name in (parent.dtype.names or ()):
+            columns.append((parent, path.name))
+        elif isinstance(parent, h5py.Dataset) and parent.ndim == 2 and path.name in map(str, range(parent.shape[1])):
+            columns.append((parent, int(path.name)))
+        elif isinstance(parent, h5py.Group) and _is_column(parent.get(path.name or ".")):
+            columns.append((parent[path.name], None))
+        else:
+            raise SettingsError(f"{file.filename} has no column {text}; it holds {list_datasets(file)}.")
+    return EventTable(str(PurePosixPath("/", paths[0]).parent), columns, unit=_stated_unit(columns[0][0], paths[0]))
+
+
+def list_datasets(file: h5py.File) -> str:
+    found: list[str] = []
+
+    def note(name: str, node: Any) -> None:
+        if isinstance(node, h5py.Dataset):
+            found.append(f"{name} {node.shape}" + (f" with fields {'/'.join(node.dtype.names)}" if node.dtype.names else ""))
+
+    file.visititems(note)
+    return ", ".join(found[:20]) + ", ..." * (len(found) > 20) or "nothing"
 
 
 def time_offset_us(file: h5py.File) -> int:
     """DSEC and its relatives store times from zero, and their start apart."""
-    return int(np.ravel(file["t_offset"][()])[0]) if "t_offset" in file else 0
+    return _numbers(file, "t_offset", 1)[0] if "t_offset" in file else 0
 
 
 def stated_sensor(file: h5py.File, table: EventTable) -> tuple[int, int] | None:
     """Width and height, from wherever the layout keeps them."""
     if geometry := re.search(r"(\d{1,9})x(\d{1,9})", str(file.attrs.get("geometry", ""))):
         return int(geometry[1]), int(geometry[2])
-    if f"{table.name}/calib/resolution" in file:
-        width, height = np.ravel(file[f"{table.name}/calib/resolution"][()])
-        return int(width), int(height)
-    if all(f"{table.name}/{side}" in file for side in ("width", "height")):
-        return int(file[f"{table.name}/width"][()]), int(file[f"{table.name}/height"][()])
+    group = table.name if isinstance(file[table.name], h5py.Group) else str(PurePosixPath(table.name).parent)
+    if f"{group}/calib/resolution" in file:
+        width, height = _numbers(file, f"{group}/calib/resolution", 2)
+        return width, height
+    if all(f"{group}/{side}" in file for side in ("width", "height")):
+        return _numbers(file, f"{group}/width", 1)[0], _numbers(file, f"{group}/height", 1)[0]
+    for attributes in (file[table.name].attrs, file.attrs):
+        if "width" in attributes and "height" in attributes:
+            return int(np.ravel(attributes["width"])[0]), int(np.ravel(attributes["height"])[0])
+    for images in (file.get("frame"), file.get(f"{group}/image_raw")):
+        if isinstance(images, h5py.Dataset) and images.ndim == 3:
+            return images.shape[2], images.shape[1]
     return None
 
 
@@ -66,29 +124,38 @@ def least_sensor(file: h5py.File) -> tuple[int, int]:
     return int(width), int(height)
 
 
-def _match_columns(names: Iterable[str]) -> list[str] | None:
-    by_lower_case = {name.lower(): name for name in names}
-    found = [next((by_lower_case[a] for a in aliases if a in by_lower_case), "") for aliases in COLUMN_NAMES]
-    return found if all(found) else None
+def _numbers(file: h5py.File, name: str, count: int) -> list[int]:
+    if file[name].size != count:
+        raise RecordingError(f"{name} in {file.filename} does not hold {count} number(s); the file is damaged.")
+    return [int(value) for value in np.ravel(file[name][()])]
 
 
-def _as_table(node: Any) -> EventTable | None:
+def _starts_with_time(matrix: h5py.Dataset) -> bool:
+    steps = np.diff(matrix[:SAMPLE_ROWS, 0].astype(np.int64))
+    return bool(np.count_nonzero(steps < 0) <= 0.1 * len(steps))
+
+
+def _is_matrix(node: h5py.Dataset) -> bool:
+    return node.ndim == 2 and node.shape[1] == 4 and node.dtype.kind in "iuf"
+
+
+def _is_column(node: Any) -> bool:
+    return isinstance(node, h5py.Dataset) and node.ndim >= 1 and node.shape[1:] in ((), (1,))
+
+
+def _stated_unit(dataset: h5py.Dataset, name: str) -> str | None:
+    texts = [dataset.attrs.get(key) for key in ("unit", "units")]
+    texts = [text.decode("utf-8", "replace") if isinstance(text, bytes) else text for text in texts]
+    return next(filter(None, (unit_in(text) for text in [*texts, name] if isinstance(text, str))), None)
+
+
+def _named_table(node: Any) -> EventTable | None:
     if isinstance(node, h5py.Group):
-        datasets = [node[name] for name in _match_columns(node) or ()]
-        shapes = {getattr(dataset, "shape", None) for dataset in datasets}
-        if len(shapes) == 1 and len(shapes.pop() or ()) == 1:
-            return EventTable(node.name, datasets, lambda rows: [dataset[rows] for dataset in datasets])
-    elif isinstance(node, h5py.Dataset) and node.ndim == 1 and (fields := _match_columns(node.dtype.names or ())):
-        return EventTable(node.name, [node], lambda rows: list(map(node[rows].__getitem__, fields)))
-    elif isinstance(node, h5py.Dataset) and node.shape and node.shape[1:] == (4,):
-        if re.fullmatch("/davis/(left|right)/events", node.name):
-            return _matrix_table(node, "xytp", "MVSEC")
-        if node.name == "/events" and node.dtype == np.uint32:
-            return _matrix_table(node, "txyp", "v2e")
+        names = [name for name in node if isinstance(name, str)]
+        datasets = [node.get(names[place]) for place in match_names(names) or ()]
+        if datasets and all(map(_is_column, datasets)):
+            return EventTable(node.name, [(d, None) for d in datasets], unit=_stated_unit(datasets[0], datasets[0].name))
+    elif isinstance(node, h5py.Dataset) and node.ndim == 1 and (places := match_names(node.dtype.names or ())):
+        fields = [node.dtype.names[place] for place in places]
+        return EventTable(node.name, [(node, field) for field in fields], unit=_stated_unit(node, fields[0]))
     return None
-
-
-def _matrix_table(dataset: h5py.Dataset, order: str, layout: str) -> EventTable:
-    columns = [order.index(name) for name in "txyp"]
-    assumption = f"The columns of {dataset.name} are {', '.join(order)}, as {layout} writes them."
-    return EventTable(dataset.name, [dataset], lambda rows: list(dataset[rows].T[columns]), assumption)

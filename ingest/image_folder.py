@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from evtrack.errors import RecordingError
-from evtrack.events import CameraFrame, Events, Image, make_events, to_rgb8
+from evtrack.errors import RecordingError, SettingsError
+from evtrack.events import Events, Image, make_events, to_rgb8
 from evtrack.ingest.recording import Recording
 
 IMAGE_PERIOD_US = 40_000
@@ -34,8 +34,10 @@ class ImageFolder(Recording):
 
     format = "image folder"
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+    def _open(self) -> None:
+        path = self.path
+        if self.options.sensor or self.options.time_offset_us:
+            raise SettingsError("An image folder's size and times are fixed; leave out sensor and time-offset-us.")
         subfolders = {entry.name.lower(): entry for entry in path.iterdir() if entry.is_dir()}
         name, self.modality, camera_name = next((row for row in LAYOUTS if row[0] in subfolders), ("", "events", None))
         self._pictures = _list_images(subfolders.get(name, path))
@@ -51,7 +53,8 @@ class ImageFolder(Recording):
         self._set_sensor(width, height)
         starts_us = range(0, len(self._pictures) * IMAGE_PERIOD_US, IMAGE_PERIOD_US)
         self._set_blocks([(start_us, start_us) for start_us in starts_us])
-        self.frame_times_us = [start_us + IMAGE_PERIOD_US // 2 for start_us in starts_us[: len(self._camera_images)]]
+        with_frames = starts_us[: len(self._camera_images)]
+        self._set_frames([start_us + IMAGE_PERIOD_US // 2 for start_us in with_frames], range(len(with_frames)))
         self._note(f"Images carry no times; they are taken to be {IMAGE_PERIOD_US // 1000} ms apart, in name order.")
         if self.has_events:
             self._note("Each pixel that differs from the background counts as one event.")
@@ -66,17 +69,23 @@ class ImageFolder(Recording):
 
     def picture(self, index: int) -> Image:
         """(height, width, 3) RGB, as the papers' trackers take it."""
+        return self._flipped(self._stored_picture(index))
+
+    def _stored_picture(self, index: int) -> Image:
         pixels = self._read(self._pictures[index])
         return _colour_depth(pixels) if self.modality == "depth" and pixels.ndim == 2 else to_rgb8(pixels)
 
-    def frame(self, index: int) -> CameraFrame:
-        return CameraFrame(self.frame_times_us[index], self._read(self._camera_images[index]))
+    def _read_frame(self, number: int) -> NDArray[Any]:
+        return self._read(self._camera_images[number])
+
+    def _stored_times(self, block: int) -> NDArray[np.int64]:
+        return np.array([block * IMAGE_PERIOD_US])
 
     @cached_property
     def _background(self) -> int | None:
         if self.modality != "events":
             return None
-        picture = self.picture(0).astype(np.int16)
+        picture = self._stored_picture(0).astype(np.int16)
         shares = {level: float((np.abs(picture - level).max(-1) <= 4).mean()) for level in BACKGROUND_LEVELS}
         level = max(shares, key=shares.__getitem__)
         return level if shares[level] > 0.25 else None
@@ -84,7 +93,7 @@ class ImageFolder(Recording):
     def _read_block(self, block: int) -> Events:
         if self._background is None:
             return make_events([], [], [], [])
-        picture = self.picture(block)
+        picture = self._stored_picture(block)
         contrast = cv2.absdiff(picture, np.full_like(picture, self._background))
         y, x = np.nonzero(np.maximum.reduce(cv2.split(contrast)) > EVENT_CONTRAST)
         red, _, blue = picture[y, x].T

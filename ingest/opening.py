@@ -1,41 +1,57 @@
 """Recognise a recording by its content, and open it with the right reader."""
 
+import re
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
 
 from evtrack.errors import RecordingError
-from evtrack.ingest.recording import Recording
+from evtrack.ingest.options import ReadOptions
+from evtrack.ingest.recording import Progress, Recording
+from evtrack.ingest.text_header import CONTROL_BYTES
 
 # Readers are imported on demand, so that opening one format never pays for another's libraries.
 READERS = {
-    b"#!AER-DAT4.0": ("aedat4.reader", "Aedat4Recording"),
-    b"#!AER-DAT2.0": ("aedat2", "Aedat2Recording"),
-    b"\x89HDF\r\n\x1a\n": ("hdf5", "Hdf5Recording"),
-    b"% ": ("prophesee_raw", "RawRecording"),
+    rb"#!AER-DAT4\.0": "aedat4.reader.Aedat4Recording",
+    rb"#!AER-DAT3\.1": "aedat3.Aedat3Recording",
+    rb"#!AER-DAT2\.0": "aedat2.Aedat2Recording",
+    # The signature may follow a user block, as in MATLAB's files.
+    rb"(|.{512}|.{1024}|.{2048})\x89HDF\r\n\x1a\n": "hdf5.Hdf5Recording",
+    rb"Event Stream[\0-\x08]": "event_stream.EventStreamRecording",
+    rb"\x93NUMPY|PK\x03\x04.{26}[ -~]*?\.npy": "numpy_arrays.NumpyRecording",
+    rb"(% [^\n]*\n)*?% (evt \d|format EVT|Data file |Version \d)": "prophesee.PropheseeRecording",
 }
-FOLDER_READER = ("image_folder", "ImageFolder")
-FORMATS = "AEDAT4, AEDAT 2.0, HDF5, Prophesee RAW or a folder of images"
+HEAD_BYTES = 4096
+FORMATS = "AEDAT 2.0, 3.1 or 4, HDF5, Prophesee RAW or DAT, Event Stream, NumPy, UTF-8 text or a folder of images"
 
 
-def open_recording(source: str | PathLike[str]) -> Recording:
+def open_recording(
+    source: str | PathLike[str], options: ReadOptions | None = None, progress: Progress | None = None
+) -> Recording:
     """Open a recording for reading. The file is never modified."""
     path = Path(source)
     try:
-        module, name = FOLDER_READER if path.is_dir() else _recognise(path)
-        return getattr(import_module(f"evtrack.ingest.{module}"), name)(path)
+        module, _, name = _recognise(path).rpartition(".")
+        reader = getattr(import_module(f"evtrack.ingest.{module}"), name)
+        return reader(path, options or ReadOptions(), progress or (lambda share: None))
     except OSError as error:
         raise RecordingError(f"Cannot read {path}: {error.strerror or error}; check the path and the file.") from error
 
 
-def _recognise(path: Path) -> tuple[str, str]:
+def _recognise(path: Path) -> str:
+    if path.is_dir():
+        return "numpy_arrays.NumpyRecording" if (path / "dataset_events_t.npy").exists() else "image_folder.ImageFolder"
     if path.exists() and not path.is_file():
         raise RecordingError(f"{path} is a pipe or device; save the recording to a file first.")
     with path.open("rb") as file:
-        head = file.read(16)
+        head = file.read(HEAD_BYTES)
     if not head:
         raise RecordingError(f"{path} is empty; choose a recording ({FORMATS}).")
-    for magic, reader in READERS.items():
-        if head.startswith(magic):
+    for pattern, reader in READERS.items():
+        if re.match(pattern, head, re.DOTALL):
             return reader
+    if not CONTROL_BYTES.search(head) and not head.startswith(b"#!AER-DAT"):
+        return "text.TextRecording"
+    if head.startswith(b"% "):
+        return "prophesee.PropheseeRecording"
     raise RecordingError(f"{path} is not a recording that evtrack reads; choose {FORMATS}.")

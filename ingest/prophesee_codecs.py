@@ -8,15 +8,10 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from evtrack.events import Events, Triggers
+from evtrack.events import FALLING_EDGE, RISING_EDGE, Events, Triggers
 
-TIME_HIGH, TIME_LOW, Y, VECTOR_X, VECTOR_ON = range(5)
-RISING_EDGE, FALLING_EDGE = 1, 2
-
-
-def initial_state() -> NDArray[np.int64]:
-    """Until the first TIME_HIGH word the time is unknown, and events are dropped."""
-    return np.array([-1, 0, 0, 0, 0], np.int64)
+STATE_WORDS = 5
+TIME_HIGH, TIME_LOW, Y, VECTOR_X, VECTOR_ON = range(STATE_WORDS)
 
 
 @njit(inline="always")

@@ -1,63 +1,117 @@
 """The contract that every recording fulfils, and the seeking and checking that all formats share."""
 
+import threading
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
-from types import TracebackType
-from typing import Any, Self
+from types import ModuleType
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from evtrack.errors import EvtrackWarning, RecordingError
-from evtrack.events import TRIGGER_DTYPE, CameraFrame, Events, Triggers, count_before
+from evtrack.errors import EvtrackWarning, RecordingError, SettingsError
+from evtrack.events import EARLIEST_US, LATEST_US, TRIGGER_DTYPE, CameraFrame, Events, Triggers, count_before, join_events
+from evtrack.ingest.checks import LARGEST_SENSOR_SIDE_PX, Survey
+from evtrack.ingest.index_cache import Index, cached_index
+from evtrack.ingest.options import ReadOptions
+from evtrack.ingest.repairs import Disordered, Times
+from evtrack.ingest.timeline import Timeline
 
-LARGEST_SENSOR_SIDE_PX = 8192
-# Cameras deliver packets a little out of order. A longer step back is a reset or damage, and clamping would hide it.
-LONGEST_STEP_BACK_US = 100_000
+Progress: TypeAlias = Callable[[float], object]
+"""Called with the share done while a file without an index gets one. It may raise to cancel."""
+
 # A few stray coordinates are transmission faults. More mean that the layout or the sensor size was misread.
 LARGEST_STRAY_SHARE = 0.05
-EARLIEST_US, LATEST_US = -(2**62), 2**62
+SMALLEST_KERNEL_FILE_BYTES = 2**24
+LARGEST_TIME_US = 2**60
+GENERAL_OPTIONS = ("sensor", "time-offset-us", "flip-x", "flip-y", "invert-polarity")
 
 
 class Recording(ABC):
     """Events, camera frames and triggers on one clock, read a block at a time.
 
-    Any number of iterators may be open at once, but all on one thread at a time.
+    Any number of iterators may be open at once, on any threads. The arrays are shared: never write to them.
     """
 
     format: str
+    own_options: ClassVar[tuple[str, ...]] = ()
+    """The reading options that this format takes besides the general ones."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, options: ReadOptions, progress: Progress) -> None:
+        self.path, self.options, self._progress = path, options, progress
         self.width = self.height = 0
-        self.assumptions: list[str] = []
-        """What the file does not state and was inferred, and what had to be repaired."""
         self.t_first_us: int | None = None
         self.t_last_us: int | None = None
         """Of the first and the last event; None if there are none."""
         self.frame_times_us: Sequence[int] = ()
-        self._block_ends_us = np.zeros(0, np.int64)
+        self._notes: list[str] = []
+        self._losses: list[str] = []
+        self._strays: dict[int, int] = {}
+        self._frame_order: Sequence[int] = ()
+        self._offset_us = options.time_offset_us or 0
+        self._timeline = Timeline(np.zeros((0, 2), np.int64), self._stored_times)
+        self._lock = threading.RLock()
+        self._latest_frame: tuple[int, CameraFrame | None] = (-1, None)
+        is_large = path.stat().st_size >= SMALLEST_KERNEL_FILE_BYTES
+        self._checks: ModuleType = import_module(f"evtrack.ingest.{'check_kernels' if is_large else 'checks'}")
+        try:
+            self._open()
+            for name, value in options.as_text().items():
+                if name not in GENERAL_OPTIONS + self.own_options:
+                    raise SettingsError(f"{name} does not apply to {self.format} files such as {path}; leave it out.")
+                self._note(f"Read with {name}={value}, as you asked.")
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def assumptions(self) -> list[str]:
+        """What the file does not state and was inferred, and what was repaired or lost in the parts read so far."""
+        repairs = [f"Repaired {kind}: {count:,}." for kind, count in self._timeline.repairs.items()]
+        strays = [f"Events outside the sensor, left out: {sum(self._strays.values()):,}."] * bool(self._strays)
+        return self._notes + self._losses + repairs + strays
 
     def events(self, start_us: int = EARLIEST_US, end_us: int = LATEST_US) -> Iterator[Events]:
         """The events of [start_us, end_us), in chunks that are never empty."""
-        for block in range(int(self._block_ends_us.searchsorted(start_us)), len(self._block_ends_us)):
-            events = self._checked(block, self._read_block(block))
-            stop = count_before(events, end_us)
-            if len(chunk := events[count_before(events, start_us) : stop]):
-                yield chunk
-            if self._block_ends_us[block] >= end_us:
+        ends_us = self._timeline.ends_us
+        for block in range(int(ends_us.searchsorted(start_us - self._offset_us)), len(ends_us)):
+            with self._lock, self._reading():
+                events = self._checked(block, self._read_block(block))
+            if len(events) and (events["t_us"][0] < start_us or events["t_us"][-1] >= end_us):
+                events = events[count_before(events, start_us) : count_before(events, end_us)]
+            if len(events):
+                yield events
+            if ends_us[block] >= end_us - self._offset_us:
                 return
 
     def frame(self, index: int) -> CameraFrame | None:
         """The camera frame taken at `frame_times_us[index]`; None if it is damaged."""
-        raise IndexError(index)
+        with self._lock, self._reading():
+            pixels = self._read_frame(self._frame_order[index])
+        return None if pixels is None else CameraFrame(self.frame_times_us[index], self._flipped(pixels))
+
+    def latest_frame(self, t_us: int) -> CameraFrame | None:
+        """The last readable camera frame taken at or before `t_us`."""
+        index = bisect_right(self.frame_times_us, t_us) - 1
+        with self._lock:
+            if self._latest_frame[0] != index:
+                self._latest_frame = index, next(filter(None, map(self.frame, range(index, -1, -1))), None)
+            return self._latest_frame[1]
 
     def frames(self) -> Iterator[CameraFrame]:
         return filter(None, map(self.frame, range(len(self.frame_times_us))))
 
     def triggers(self) -> Triggers:
-        return np.zeros(0, TRIGGER_DTYPE)
+        with self._lock, self._reading():
+            stored, blocks = self._read_triggers()
+        triggers = stored.copy()
+        triggers["t_us"] = self._timeline.place(stored["t_us"], blocks) + self._offset_us
+        return triggers[np.argsort(triggers["t_us"], kind="stable")]
 
     def describe(self) -> dict[str, Any]:
         """What `evtrack info` prints. Counting reads the whole recording."""
@@ -75,7 +129,7 @@ class Recording(ABC):
             "t_last_us": self.t_last_us,
             "frames": len(self.frame_times_us),
             "triggers": len(self.triggers()),
-            "assumptions": list(self.assumptions),
+            "assumptions": self.assumptions,
         }
 
     def close(self) -> None:  # noqa: B027
@@ -84,69 +138,135 @@ class Recording(ABC):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+    def __exit__(self, *error: object) -> None:
         self.close()
+
+    @abstractmethod
+    def _open(self) -> None:
+        """Must call `_set_sensor` and `_set_blocks`, and then may call `_set_frames`."""
 
     @abstractmethod
     def _read_block(self, block: int) -> Events:
         """The block's events as stored: in sensor orientation and microseconds, but unchecked."""
 
+    def _read_frame(self, number: int) -> NDArray[Any] | None:
+        """The pixels of the frame that `_set_frames` was given in this place."""
+        raise IndexError(number)
+
+    def _read_triggers(self) -> tuple[Triggers, NDArray[np.intp]]:
+        """As stored, each with the block that precedes it in the file."""
+        return np.zeros(0, TRIGGER_DTYPE), np.zeros(0, np.intp)
+
     def _set_sensor(self, width: int, height: int) -> None:
+        width, height = self.options.sensor or (width, height)
         if not (0 < width <= LARGEST_SENSOR_SIDE_PX and 0 < height <= LARGEST_SENSOR_SIDE_PX):
-            raise self._fault(f"has a {width}×{height} sensor, and the limit is {LARGEST_SENSOR_SIDE_PX} pixels a side")
+            raise RecordingError(
+                f"{self.path} would have a {width}×{height} sensor, and the limit is {LARGEST_SENSOR_SIDE_PX} pixels "
+                "a side; it is damaged, or needs --read sensor=WxH."
+            )
         self.width, self.height = width, height
 
-    def _set_blocks(self, spans_us: Sequence[tuple[int, int]]) -> None:
-        """`spans_us` has the times of each block's first and last event."""
-        if not spans_us:
-            return
-        times_us = np.array(spans_us, np.int64).ravel()
-        if times_us.min() <= EARLIEST_US or times_us.max() >= LATEST_US:
-            raise self._fault("has timestamps that no clock gives")
-        ordered_us = np.maximum.accumulate(times_us)
-        self._refuse_long_repair(times_us, ordered_us)
-        self._block_ends_us = ordered_us[1::2].copy()
-        self.t_first_us, self.t_last_us = int(ordered_us[0]), int(ordered_us[-1])
+    def _set_blocks(self, spans_us: ArrayLike) -> None:
+        """spans_us: (blocks, 2), the stored times of each block's first and last event."""
+        spans_us = np.asarray(spans_us, np.int64).reshape(-1, 2).clip(-LARGEST_TIME_US, LARGEST_TIME_US)
+        with self._reading():
+            self._timeline = Timeline(spans_us, self._stored_times)
+        if self._timeline.first_us is not None:
+            self.t_first_us = self._timeline.first_us + self._offset_us
+            self.t_last_us = int(self._timeline.ends_us[-1]) + self._offset_us
+            if max(-self.t_first_us, self.t_last_us) >= LARGEST_TIME_US:
+                raise self._fault("has timestamps that no clock gives")
+
+    def _set_frames(self, stored_us: ArrayLike, blocks: ArrayLike) -> None:
+        """Each frame's stored time, and the block that precedes it in the file."""
+        stored_us = np.asarray(stored_us, np.int64).clip(-LARGEST_TIME_US, LARGEST_TIME_US)
+        times_us = self._timeline.place(stored_us, np.asarray(blocks, np.intp)) + self._offset_us
+        self._frame_order = np.argsort(times_us, kind="stable").tolist()
+        self.frame_times_us = np.sort(times_us).tolist()
+
+    def _cached(self, build: Callable[[], Index], purpose: str = "") -> Index:
+        """An index that takes a pass over the file. What the pass finds to be lost is reported every time."""
+
+        def build_with_findings() -> Index:
+            return build() | {"notes": np.array(self._notes, str), "losses": np.array(self._losses, str)}
+
+        index = cached_index(self.path, f"{type(self).__name__} {self.options} {purpose}", build_with_findings)
+        for note in index["notes"].tolist():
+            self._note(note)
+        for loss in index["losses"].tolist():
+            self._report_loss(loss)
+        return index
+
+    def _stored_times(self, block: int) -> Times:
+        return self._read_block(block)["t_us"].clip(-LARGEST_TIME_US, LARGEST_TIME_US)
 
     def _checked(self, block: int, events: Events) -> Events:
-        """Repairs depend on the block and the index alone, so a seek gives the same events as a straight read."""
         if not len(events):
             return events
-        floor_us = self._block_ends_us[block - 1] if block else self.t_first_us
-        times_us, ceiling_us = events["t_us"], self._block_ends_us[block]
-        if times_us[0] < floor_us or times_us[-1] > ceiling_us or (times_us[1:] < times_us[:-1]).any():
-            ordered_us = np.maximum.accumulate(times_us.clip(floor_us, ceiling_us))
-            self._refuse_long_repair(times_us, ordered_us)
-            self._note("Some timestamps step back a little; they were raised to keep the order.")
-            events = events.copy()
-            events["t_us"] = ordered_us
-        # As unsigned numbers, negative coordinates are too large as well.
-        x, y = events["x"].view(np.uint16), events["y"].view(np.uint16)
-        if x.max() >= self.width or y.max() >= self.height:
-            inside = (x < self.width) & (y < self.height)
-            if np.count_nonzero(~inside) > max(16, LARGEST_STRAY_SHARE * len(events)):
-                raise self._fault(f"has events up to x={x.max()}, y={y.max()} on a {self.width}×{self.height} sensor")
-            self._report_loss(f"Events outside the {self.width}×{self.height} sensor were left out.")
-            events = events[inside]
+        options, times_us = self.options, events["t_us"]
+        found: Survey = self._checks.survey(events)
+        if found.largest_polarity > 1:
+            self._report_loss(f"Block {block:,} has polarities other than 0 and 1, so it is damaged; it was skipped.")
+            return events[:0]
+        untouched = found.in_order and self._timeline.is_untouched(block, times_us[0], times_us[-1])
+        changes = not untouched or self._offset_us or options.flip_x or options.flip_y or options.invert_polarity
+        if changes and not events.flags.writeable:
+            events = join_events([events])
+        if not untouched:
+            events["t_us"] = events["t_us"].clip(-LARGEST_TIME_US, LARGEST_TIME_US)
+            self._timeline.mend(block, events["t_us"])
+        if found.largest_x >= self.width or found.largest_y >= self.height:
+            events = self._without_strays(block, events, found)
+        if self._offset_us:
+            events["t_us"] += self._offset_us
+        if options.flip_x:
+            events["x"] = self.width - 1 - events["x"]
+        if options.flip_y:
+            events["y"] = self.height - 1 - events["y"]
+        if options.invert_polarity:
+            events["on"] = ~events["on"]
         return events
 
-    def _refuse_long_repair(self, times_us: Any, ordered_us: Any) -> None:
-        step_us = np.abs(ordered_us.astype(float) - times_us).max()
-        if step_us > LONGEST_STEP_BACK_US:
+    def _without_strays(self, block: int, events: Events, found: Survey) -> Events:
+        inside = (events["x"].view(np.uint16) < self.width) & (events["y"].view(np.uint16) < self.height)
+        strays = len(events) - int(np.count_nonzero(inside))
+        if strays > max(16, LARGEST_STRAY_SHARE * len(events)):
+            swapped = found.largest_x < self.height and found.largest_y < self.width and "columns" in self.own_options
             raise RecordingError(
-                f"Time jumps back by {step_us / 1e6:.3g} s in {self.path}, as after a clock reset; "
-                "split the recording at the jump."
+                f"{self.path} has events up to x={found.largest_x}, y={found.largest_y} on a {self.width}×{self.height} "
+                + ("sensor, so x and y look swapped; give their order with --read columns=..." if swapped
+                   else "sensor; it is damaged, or needs --read sensor=WxH.")
             )
+        if not self._strays:
+            message = f"{self.path}: events outside the {self.width}×{self.height} sensor are left out."
+            warnings.warn(message, EvtrackWarning, stacklevel=2)
+        self._strays[block] = strays
+        return events[inside]
+
+    def _flipped(self, pixels: NDArray[Any]) -> NDArray[Any]:
+        """An image in the events' orientation, and cut or padded to their size."""
+        missing = [(0, max(0, side - had)) for side, had in zip((self.height, self.width), pixels.shape, strict=False)]
+        if pixels.shape[:2] != (self.height, self.width):
+            pixels = np.pad(pixels, missing + [(0, 0)] * (pixels.ndim - 2))[: self.height, : self.width]
+        return np.ascontiguousarray(pixels[:: -1 if self.options.flip_y else 1, :: -1 if self.options.flip_x else 1])
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except Disordered as error:
+            raise RecordingError(f"The events of {self.path} are not in time order; sort them by time.") from error
+        except OSError as error:
+            raise RecordingError(f"Cannot read {self.path}: {error.strerror or error}; check the file.") from error
 
     def _fault(self, finding: str) -> RecordingError:
         return RecordingError(f"{self.path} {finding}; it is damaged or has a layout that evtrack does not know.")
 
-    def _note(self, text: str) -> bool:
-        """Returns whether it is news."""
-        if is_new := text not in self.assumptions:
-            self.assumptions.append(text)
-        return is_new
+    def _note(self, text: str) -> None:
+        if text not in self._notes:
+            self._notes.append(text)
 
     def _report_loss(self, text: str) -> None:
-        if self._note(text):
+        if text not in self._losses:
+            self._losses.append(text)
             warnings.warn(f"{self.path}: {text}", EvtrackWarning, stacklevel=2)

@@ -37,3 +37,11 @@ def paint_recency(frame: Image, events: Events, now_us: int, decay_us: float) ->
         level = np.uint8(255.0 * np.exp((event["t_us"] - now_us) / decay_us) + 0.5)
         frame[event["y"], event["x"], 0 if event["on"] else 1] = level
         frame[event["y"], event["x"], 2] = level
+
+
+@njit(nogil=True, cache=True)
+def count_events(counts: NDArray[np.uint8], events: Events, since_us: int) -> None:
+    """Adds the events from `since_us` on to the (height, width) counts, which stop at 255."""
+    for event in events:
+        if event["t_us"] >= since_us and counts[event["y"], event["x"]] < 255:
+            counts[event["y"], event["x"]] += 1

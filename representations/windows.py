@@ -5,7 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 
-from evtrack.events import Events, count_before, join_events
+from evtrack.events import EARLIEST_US, Events, count_before, join_events
+
+# A pause or a clock jump of hours would otherwise make millions of empty windows.
+LONGEST_SILENCE_US = 60_000_000
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,21 @@ class _Backlog:
         while self._chunks and self._chunks[0]["t_us"][-1] < t_us:
             self._forgotten += len(self._chunks.popleft())
 
+    def next_time_us(self, t_us: int) -> int | None:
+        """Of the first event at or after `t_us`, among those read."""
+        position = self.position(t_us)
+        pieces = self.pieces(position, position + 1)
+        return int(pieces[0]["t_us"][0]) if pieces else None
+
+    def window(self, start_us: int, end_us: int, past_us: int) -> Window | None:
+        """With history from `past_us`; None once the stream's final event is before `start_us`."""
+        self.read_until(end_us, keep_from_us=past_us)
+        if self.t_latest_us is None or self.t_latest_us < start_us:
+            return None
+        first = self.position(start_us)
+        history = self.pieces(self.position(past_us), first) if past_us < start_us else ()
+        return Window(start_us, end_us, self.pieces(first, self.position(end_us)), history)
+
     def position(self, t_us: int) -> int:
         """Index in the whole stream of the first kept event at or after `t_us`."""
         position = self._forgotten
@@ -94,23 +112,37 @@ def windows_over(chunks: Iterable[Events], spans_us: Iterable[tuple[int, int]], 
 
     Empty windows are yielded too. The last is the last that starts at or before the stream's final event.
     """
-    backlog = _Backlog(chunks)
+    backlog, past_us = _Backlog(chunks), EARLIEST_US
     for start_us, end_us in spans_us:
-        past_us = start_us - history_us(end_us - start_us, reach)
-        backlog.read_until(end_us, keep_from_us=past_us)
-        if backlog.t_latest_us is None or backlog.t_latest_us < start_us:
+        # A long window after short ones must not reach for events that may already be forgotten.
+        past_us = max(past_us, start_us - history_us(end_us - start_us, reach))
+        if (window := backlog.window(start_us, end_us, past_us)) is None:
             return
-        first = backlog.position(start_us)
-        history = backlog.pieces(backlog.position(past_us), first) if past_us < start_us else ()
-        yield Window(start_us, end_us, backlog.pieces(first, backlog.position(end_us)), history)
+        yield window
 
 
 def windows_by_duration(
     chunks: Iterable[Events], start_us: int, duration_us: int, stride_us: int | None = None, reach: float = 1
 ) -> Iterator[Window]:
-    """Windows of `duration_us` that begin every `stride_us` (by default, back to back) from `start_us`."""
-    starts_us = count(start_us, stride_us or duration_us)
-    return windows_over(chunks, ((t_us, t_us + duration_us) for t_us in starts_us), reach)
+    """Windows of `duration_us` that begin every `stride_us` (by default, back to back) from `start_us`.
+
+    Empty windows are yielded too, but of a silence longer than a minute only the first and the last.
+    """
+    backlog, stride_us = _Backlog(chunks), stride_us or duration_us
+    while window := backlog.window(start_us, start_us + duration_us, start_us - history_us(duration_us, reach)):
+        yield window
+        start_us += stride_us
+        next_us = None if window.pieces else backlog.next_time_us(window.t_end_us)
+        if next_us is not None and next_us - window.t_end_us > LONGEST_SILENCE_US:
+            start_us += max(0, (next_us - window.t_end_us) // stride_us - 1) * stride_us
+
+
+def single_window(chunks: Iterable[Events], start_us: int, end_us: int, reach: float = 1) -> Window:
+    """The window [start_us, end_us), even if the stream ends before it."""
+    backlog = _Backlog(chunks)
+    past_us = start_us - history_us(end_us - start_us, reach)
+    window = backlog.window(start_us, end_us, past_us)
+    return window or Window(start_us, end_us, (), backlog.pieces(backlog.position(past_us), backlog.events_read))
 
 
 def windows_by_count(chunks: Iterable[Events], start_us: int, event_count: int, reach: float = 1) -> Iterator[Window]:

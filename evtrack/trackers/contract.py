@@ -2,36 +2,10 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any
-
-from numpy.typing import NDArray
 
 from evtrack.boxes import Box
 from evtrack.events import Image
-
-
-@dataclass(frozen=True)
-class Overlay:
-    """A grid of values, and the square of the sensor over which its cells lie evenly."""
-
-    values: NDArray[Any] = field(repr=False)
-    """(..., rows, columns)."""
-    region: Box
-
-    def cell_box(self, row: int, column: int) -> Box:
-        """The sensor pixels under one cell."""
-        side_px = self.region.w / self.values.shape[-1]
-        return Box(self.region.x + column * side_px, self.region.y + row * side_px, side_px, side_px)
-
-
-@dataclass(frozen=True)
-class Shelf:
-    """A named group of the templates that a tracker holds, oldest first."""
-
-    name: str
-    templates: tuple[Image, ...]
-    """Each (side, side, 3): the event stream's crop."""
-    in_use: bool
+from evtrack.results import Overlay, Shelf
 
 
 @dataclass(frozen=True)
@@ -43,7 +17,6 @@ class Estimate:
     response: Overlay
     """The network's score for the target's centre lying in each cell, before that prior."""
     masks: Overlay | None = None
-    """STTrack's BSI masks: (layers, 2, rows, columns) bool, true where suppressed; the first stream comes first."""
     shelves: tuple[Shelf, ...] = field(default=(), repr=False)
 
 

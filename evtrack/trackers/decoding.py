@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from evtrack.boxes import Box
 from evtrack.nn.head import Maps
-from evtrack.trackers.contract import Estimate, Overlay
+from evtrack.results import Overlay
+from evtrack.trackers.contract import Estimate
 from evtrack.trackers.crops import Crop
 from evtrack.trackers.specs import Decoding
 

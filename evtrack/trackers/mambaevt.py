@@ -10,7 +10,8 @@ from evtrack.boxes import Box
 from evtrack.events import Image
 from evtrack.nn.embedding import Embedded
 from evtrack.nn.mambaevt import MambaEVT
-from evtrack.trackers.contract import Estimate, Shelf, Tracker
+from evtrack.results import Shelf
+from evtrack.trackers.contract import Estimate, Tracker
 from evtrack.trackers.crops import SEARCH_FACTOR, TEMPLATE_FACTOR, cut
 from evtrack.trackers.decoding import decode
 from evtrack.trackers.memory import Template, make_memory

@@ -8,7 +8,8 @@ from evtrack.boxes import Box
 from evtrack.events import Image
 from evtrack.nn.embedding import Embedded
 from evtrack.nn.sttrack import STTrack
-from evtrack.trackers.contract import Estimate, Overlay, Shelf, Tracker
+from evtrack.results import Overlay, Shelf
+from evtrack.trackers.contract import Estimate, Tracker
 from evtrack.trackers.crops import SEARCH_FACTOR, TEMPLATE_FACTOR, cut
 from evtrack.trackers.decoding import decode
 from evtrack.trackers.specs import STTrackSpec

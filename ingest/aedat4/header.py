@@ -54,13 +54,13 @@ def _parse_stream(node: ElementTree.Element) -> Stream:
     return Stream(int(node.get("name", "")), values.get("typeIdentifier", "").encode(), values.get("source", ""), *size)
 
 
-def encode_header(streams: Sequence[Stream], index_offset: int) -> bytes:
-    """For an LZ4 file. Its length does not depend on `index_offset`, so it can be rewritten in place."""
+def encode_header(streams: Sequence[Stream], index_offset: int, compression: int = LZ4) -> bytes:
+    """`compression` is LZ4 or none. The length does not depend on `index_offset`, so it can be rewritten in place."""
     root = ElementTree.Element("dv", version="2.0")
     outputs = _add_node(root, "outInfo", {})
     for stream in streams:
         description = {
-            "compression": "LZ4",
+            "compression": "LZ4" if compression else "NONE",
             "originalModuleName": "evtrack",
             "originalOutputName": STREAM_NAMES[stream.kind],
             "typeDescription": STREAM_NAMES[stream.kind],
@@ -70,7 +70,7 @@ def encode_header(streams: Sequence[Stream], index_offset: int) -> bytes:
         _add_node(_add_node(outputs, str(stream.id), description), "info", {**size, "source": stream.source})
     builder = flatbuffers.Builder()
     text = builder.CreateString(ElementTree.tostring(root))
-    table = add_table(builder, {0: ("Int32", LZ4), 1: ("Int64", index_offset), 2: (OFFSET, text)})
+    table = add_table(builder, {0: ("Int32", compression), 1: ("Int64", index_offset), 2: (OFFSET, text)})
     return MAGIC + finish(builder, table, b"IOHE")
 
 

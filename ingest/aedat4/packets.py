@@ -5,9 +5,12 @@ import struct
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
+import numpy as np
+from numpy.typing import NDArray
+
 from evtrack.ingest.aedat4 import payloads
 from evtrack.ingest.aedat4.header import NO_INDEX, Header
-from evtrack.ingest.aedat4.payloads import DAMAGE, LARGEST_PAYLOAD_BYTES, Packet
+from evtrack.ingest.aedat4.payloads import DAMAGE, ELEMENTS, LARGEST_PAYLOAD_BYTES, PLACE, SIZE, Packet
 
 PACKET_HEADER = struct.Struct("<ii")
 SEARCH_BYTES = 2**20
@@ -29,21 +32,32 @@ class PacketFile:
         self._file.seek(offset)
         return payloads.decompress(self._file.read(size), self._header.compression)
 
-    def packets(self) -> list[Packet]:
+    def indexed(self) -> NDArray[np.int64] | None:
+        """(packets, 6) from the file's own index; None if that is missing, damaged or without times."""
         index_offset = self._header.index_offset
         try:
-            indexed = payloads.decode_index(self.content(index_offset, self._size - index_offset))
-            return [packet if packet.elements else self._inspect(*packet[:3]) for packet in indexed]
+            packets = payloads.decode_index(self.content(index_offset, self._size - index_offset))
         except DAMAGE:
-            if index_offset == NO_INDEX:
-                self._report_loss("The recording was not closed properly, so its last moments may be missing.")
-            elif index_offset > self._size:
-                self._report_loss(f"The file is cut short: {index_offset - self._size:,} bytes of data are missing.")
-            return list(self._walk(index_offset if self._data_start <= index_offset <= self._size else self._size))
+            return None
+        # The packets must tile the data exactly, or some would go missing without a word.
+        ends = np.append(self._data_start, packets[:, PLACE] + packets[:, SIZE])
+        tiled = np.array_equal(ends, np.append(packets[:, PLACE] - PACKET_HEADER.size, index_offset))
+        return packets if tiled and packets[:, ELEMENTS].any() else None
 
-    def _walk(self, end: int) -> Iterator[Packet]:
+    def walked(self, progress: Callable[[float], object]) -> NDArray[np.int64]:
+        """(packets, 6): every intact one."""
+        index_offset = self._header.index_offset
+        if index_offset == NO_INDEX:
+            self._report_loss("The recording was not closed properly, so its last moments may be missing.")
+        elif index_offset > self._size:
+            self._report_loss(f"The file is cut short: {index_offset - self._size:,} bytes of data are missing.")
+        packets = self._walk(index_offset if self._data_start <= index_offset <= self._size else self._size, progress)
+        return np.fromiter(packets, np.dtype((np.int64, 6)))
+
+    def _walk(self, end: int, progress: Callable[[float], object]) -> Iterator[Packet]:
         position = self._data_start
         while position < end:
+            progress(position / end)
             packet = self._packet_at(position)
             if packet is None:
                 packet = self._next_intact_packet(position + 1, end)

@@ -7,14 +7,15 @@ import flatbuffers
 import lz4.frame
 import numpy as np
 import zstandard
+from numpy.typing import NDArray
 
-from evtrack.events import EVENT_DTYPE, TRIGGER_DTYPE, CameraFrame, Events, Triggers
+from evtrack.events import EVENT_DTYPE, TRIGGER_DTYPE, CameraFrame, Events, Triggers, join_events
 from evtrack.ingest.aedat4.tables import Table, add_struct_vector, add_table, add_table_vector, finish
 
 EVENTS, FRAME, TRIGGERS, INDEX = b"EVTS", b"FRME", b"TRIG", b"FTAB"
 UNCOMPRESSED, LZ4, LZ4_HIGH, ZSTD, ZSTD_HIGH = range(5)
 LARGEST_PAYLOAD_BYTES = 2**28
-DAMAGE = (ValueError, RuntimeError, struct.error, zstandard.ZstdError)
+DAMAGE = (ValueError, RuntimeError, IndexError, struct.error, zstandard.ZstdError)
 """What decoding a damaged payload raises."""
 
 OFFSET = "UOffsetTRelative"
@@ -34,16 +35,21 @@ class Packet(NamedTuple):
     t_last_us: int
 
 
+PLACE, STREAM, SIZE, ELEMENTS, T_FIRST, T_LAST = range(6)
+"""The same fields, as the columns of a (packets, 6) array."""
+
+
 def decompress(payload: bytes, compression: int) -> bytes:
     if compression in (LZ4, LZ4_HIGH):
-        # Asking for exactly the stated size avoids allocating the limit for every packet.
-        decompressor = lz4.frame.LZ4FrameDecompressor()
-        prefix = decompressor.decompress(payload, 4)
-        content = prefix + decompressor.decompress(b"", _stated_size(prefix))
+        # LZ4 expands at most 255-fold, so a small payload is safe as it is. A large one is held to its stated size.
+        if 255 * len(payload) <= LARGEST_PAYLOAD_BYTES and not lz4.frame.get_frame_info(payload)["content_size"] > LARGEST_PAYLOAD_BYTES:
+            content = lz4.frame.decompress(payload)
+        else:
+            size = _stated_size(lz4.frame.LZ4FrameDecompressor().decompress(payload[: 2**23], 4))
+            content = lz4.frame.LZ4FrameDecompressor().decompress(payload, 4 + size)
     elif compression in (ZSTD, ZSTD_HIGH):
-        reader = zstandard.ZstdDecompressor().stream_reader(payload)
-        prefix = reader.read(4)
-        content = prefix + reader.read(_stated_size(prefix))
+        size = _stated_size(zstandard.ZstdDecompressor().stream_reader(payload).read(4))
+        content = zstandard.ZstdDecompressor().stream_reader(payload).read(4 + size)
     else:
         content = payload
     if len(content) != 4 + _stated_size(content):
@@ -60,9 +66,7 @@ def _stated_size(content: bytes) -> int:
 
 def decode_events(content: bytes) -> Events:
     events = Table.root(content, EVENTS).array(0, EVENT_DTYPE)
-    if events["on"].view(np.uint8).max(initial=0) > 1:
-        raise ValueError("polarity is not 0 or 1")
-    return events if events.flags.aligned else events.copy()
+    return events if events.flags.aligned else join_events([events])
 
 
 def encode_events(events: Events) -> bytes:
@@ -114,18 +118,17 @@ def encode_triggers(triggers: Triggers) -> bytes:
     return finish(builder, add_table(builder, {0: (OFFSET, add_table_vector(builder, rows))}), TRIGGERS)
 
 
-def decode_index(content: bytes) -> list[Packet]:
-    """Early writers left the element count and the times at zero."""
-    return [
-        Packet(row.scalar(0, "q"), row.scalar(1, "i"), row.scalar(1, "i", skip=4), *(row.scalar(s, "q") for s in (2, 3, 4)))
-        for row in Table.root(content, INDEX).tables(0)
-    ]
+def decode_index(content: bytes) -> NDArray[np.int64]:
+    """(packets, 6). Early writers left the element count and the times at zero."""
+    place, stream_and_size, *counts = Table.root(content, INDEX).table_columns(0, range(5))
+    return np.stack([place, stream_and_size.astype(np.int32), stream_and_size >> 32, *counts], axis=1)
 
 
-def encode_index(packets: list[Packet]) -> bytes:
+def encode_index(packets: NDArray[np.int64]) -> bytes:
+    """packets: (count, 6), with the fields of Packet."""
     builder = flatbuffers.Builder()
     rows = []
-    for offset, stream, size, *counts in packets:
+    for offset, stream, size, *counts in map(np.ndarray.tolist, packets):
         # Slot 1 is a struct of two 32-bit integers, which has the same bytes as this one of 64 bits.
         values = (offset, size << 32 | stream, *counts)
         rows.append(add_table(builder, {slot: ("Int64", value) for slot, value in enumerate(values)}))

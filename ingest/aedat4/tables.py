@@ -22,10 +22,10 @@ class Table:
             raise ValueError(f"not a {identifier.decode()} buffer")
         return cls(buffer, start + struct.unpack_from("<I", buffer, start)[0])
 
-    def scalar(self, slot: int, code: str, default: int = 0, skip: int = 0) -> int:
-        """`code` is struct's; `skip` counts bytes into a struct field."""
+    def scalar(self, slot: int, code: str, default: int = 0) -> int:
+        """`code` is struct's."""
         field = self._field(slot)
-        return self._unpack(code, field + skip) if field else default
+        return self._unpack(code, field) if field else default
 
     def array(self, slot: int, dtype: Any) -> NDArray[Any]:
         """A read-only view."""
@@ -36,6 +36,26 @@ class Table:
         start, _ = self._vector(slot)
         offsets = self.array(slot, "<u4").tolist()
         return [Table(self._buffer, start + 4 * index + offset) for index, offset in enumerate(offsets)]
+
+    def table_columns(self, slot: int, slots: range) -> list[NDArray[np.int64]]:
+        """The 8-byte fields of a vector of tables, all at once: an index may have a million entries."""
+        data = np.frombuffer(self._buffer, np.uint8)
+
+        def gather(positions: NDArray[np.int64], dtype: str) -> NDArray[np.int64]:
+            if positions.min(initial=0) < 0:
+                raise ValueError("negative offset")
+            at_every_byte = np.ndarray(len(data) - np.dtype(dtype).itemsize + 1, dtype, data, strides=(1,))
+            return at_every_byte[positions].astype(np.int64)
+
+        start, _ = self._vector(slot)
+        offsets = self.array(slot, "<u4")
+        tables = start + 4 * np.arange(len(offsets)) + offsets
+        vtables = tables - gather(tables, "<i4")
+        vtable_sizes, columns = gather(vtables, "<u2"), []
+        for entry in (4 + 2 * field for field in slots):
+            places = gather(vtables + entry * (entry < vtable_sizes), "<u2") * (entry < vtable_sizes)
+            columns.append(gather((tables + places) * (places > 0), "<i8") * (places > 0))
+        return columns
 
     def _vector(self, slot: int) -> tuple[int, int]:
         field = self._field(slot)

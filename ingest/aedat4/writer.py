@@ -1,9 +1,11 @@
 """Write AEDAT4 that dv-processing opens."""
 
+from array import array
 from types import TracebackType
 from typing import BinaryIO, Self
 
 import lz4.frame
+import numpy as np
 
 from evtrack.events import CameraFrame, Events, Triggers
 from evtrack.ingest.aedat4 import payloads
@@ -26,7 +28,8 @@ class Aedat4Writer:
         kinds = [payloads.EVENTS] + [payloads.FRAME] * frames + [payloads.TRIGGERS] * triggers
         self._streams = {kind: Stream(index, kind, camera, width, height) for index, kind in enumerate(kinds)}
         self._file = file
-        self._packets: list[Packet] = []
+        # Flat, because a recording of hours has millions of packets.
+        self._index = array("q")
         self._write_header(NO_INDEX)
 
     def write_events(self, events: Events) -> None:
@@ -44,7 +47,7 @@ class Aedat4Writer:
 
     def finish(self) -> None:
         index_offset = self._file.tell()
-        self._file.write(lz4.frame.compress(payloads.encode_index(self._packets)))
+        self._file.write(lz4.frame.compress(payloads.encode_index(np.reshape(self._index, (-1, len(Packet._fields))))))
         self._file.flush()
         self._write_header(index_offset)
 
@@ -66,4 +69,4 @@ class Aedat4Writer:
         offset = self._file.tell() + PACKET_HEADER.size
         self._file.write(PACKET_HEADER.pack(stream, len(payload)) + payload)
         self._file.flush()
-        self._packets.append(Packet(offset, stream, len(payload), elements, int(t_first_us), int(t_last_us)))
+        self._index.extend(Packet(offset, stream, len(payload), elements, int(t_first_us), int(t_last_us)))

@@ -1,0 +1,1 @@
+"""Ways to take a track away."""

@@ -1,0 +1,44 @@
+"""Choose a window length from the events themselves: long enough to show a shape, short enough not to smear it."""
+
+import numpy as np
+
+from evtrack.boxes import Box
+from evtrack.pipeline.observer import Observer
+from evtrack.representations.activity import moving_pixels
+from evtrack.settings import ByDuration
+
+CHOICES_US = (100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 50_000, 100_000)
+# When nothing moves, there is nothing to go by.
+FALLBACK_US = 20_000
+# An outline one or two pixels thick, plus some texture.
+OUTLINE_PX_PER_EXTENT = 2.5
+TEXTURE_SHARE = 0.06
+VIEW_SHARE = 0.005
+LONGEST_VIEW_US = 20_000
+
+
+def window_for_box(observer: Observer, box: Box, start_us: int) -> ByDuration:
+    """The length at which the moving pixels in `box` come closest to a clear outline."""
+    wanted_px = OUTLINE_PX_PER_EXTENT * box.extent_px + TEXTURE_SHARE * box.extent_px**2
+    return _closest(observer, box, start_us, wanted_px, CHOICES_US)
+
+
+def window_for_view(observer: Observer, start_us: int) -> ByDuration:
+    """A length that shows the scene well enough to draw a first box."""
+    whole = Box(0, 0, observer.source.width, observer.source.height)
+    choices_us = tuple(length_us for length_us in CHOICES_US if length_us <= LONGEST_VIEW_US)
+    return _closest(observer, whole, start_us, VIEW_SHARE * whole.w * whole.h, choices_us)
+
+
+def _closest(observer: Observer, box: Box, start_us: int, wanted_px: float, choices_us: tuple[int, ...]) -> ByDuration:
+    source, counts = observer.source, []
+    for length_us in choices_us:
+        moving = moving_pixels(observer.events(start_us, start_us + length_us), start_us, source.width, source.height)
+        counts.append(np.count_nonzero(moving[box.pixels()]))
+        if counts[-1] >= wanted_px:
+            break
+    if max(counts) < 0.05 * wanted_px:
+        return ByDuration(FALLBACK_US, FALLBACK_US)
+    # The first of equals: a count that has stopped growing means that the target has left the box, or the file ended.
+    length_us = choices_us[int(np.abs(np.log((np.array(counts) + 1) / wanted_px)).argmin())]
+    return ByDuration(length_us, length_us)

@@ -1,0 +1,91 @@
+"""Durations, boxes and windows as people type them."""
+
+import math
+import re
+from collections.abc import Sequence
+from datetime import timedelta
+
+from evtrack.boxes import Box
+from evtrack.errors import SettingsError
+from evtrack.settings import (
+    LONGEST_WINDOW_US,
+    MOST_WINDOW_EVENTS,
+    SHORTEST_WINDOW_US,
+    ByCount,
+    ByDuration,
+    ByFrame,
+    Windowing,
+)
+
+UNITS_US = {"s": 1_000_000, "ms": 1000, "us": 1}
+DURATION = re.compile(r"(\d{1,15}(?:\.\d*)?(?:e[+-]?\d)?|\.\d+)\s*(us|[µμ]s|ms|s)")
+
+
+def parse_duration_us(duration: str | timedelta) -> int:
+    """
+    >>> parse_duration_us("1.4s"), parse_duration_us("500 US")
+    (1400000, 500)
+    """
+    if isinstance(duration, timedelta) and duration >= timedelta(0):
+        return duration // timedelta(microseconds=1)
+    match = DURATION.fullmatch(str(duration).strip().lower())
+    if not match:
+        raise SettingsError(f"{duration!r} is not a duration; give a number and us, ms or s, such as 20ms or 1.4s.")
+    return round(float(match[1]) * UNITS_US.get(match[2], 1))
+
+
+def format_duration(duration_us: float) -> str:
+    """
+    >>> format_duration(20_000), format_duration(1_400_000), format_duration(250)
+    ('20ms', '1.4s', '250us')
+    """
+    unit = next((unit for unit, size_us in UNITS_US.items() if abs(duration_us) >= size_us), "s")
+    return f"{duration_us / UNITS_US[unit]:.10g}{unit}"
+
+
+def parse_box(box: str | Sequence[float]) -> Box:
+    """
+    >>> parse_box("10, 20.5, 30, 40")
+    Box(x=10.0, y=20.5, w=30.0, h=40.0)
+    """
+    try:
+        parts = re.split(r"\s*[,;]\s*|\s+", box.strip(" \t\r\n()[]")) if isinstance(box, str) else box
+        parsed = Box(*map(float, parts))
+    except (TypeError, ValueError):
+        parsed = None
+    if parsed is None or not all(map(math.isfinite, parsed)):
+        raise SettingsError(f"{box!r} is not a box; give X,Y,W,H: its top-left corner and its size in pixels.")
+    if min(parsed.w, parsed.h) < 1:
+        raise SettingsError(f"The box is {parsed.w:g}×{parsed.h:g}; its width and height must be at least one pixel.")
+    return parsed
+
+
+def parse_windowing(
+    window: str | timedelta | None, stride: str | timedelta | None = None, scale: float = 1
+) -> Windowing | None:
+    """`window` is a duration, a count such as `5000ev`, `frames`, or `auto`. `scale` lengthens it, not the stride."""
+    text = "auto" if window is None else str(window).strip().lower()
+    count = re.fullmatch(r"(\d{1,15})\s*(ev|events)", text)
+    if count or text in ("auto", "frame", "frames"):
+        if stride is not None or scale != 1:
+            raise SettingsError("--stride and --window-scale need a window length; add one, such as --window 20ms.")
+        if count and not 1 <= int(count[1]) <= MOST_WINDOW_EVENTS:
+            raise SettingsError(f"A window holds from 1 to {MOST_WINDOW_EVENTS:,} events; choose another count.")
+        return ByCount(int(count[1])) if count else None if text == "auto" else ByFrame()
+    assert window is not None
+    base_us = parse_duration_us(window)
+    length_us, stride_us = base_us * scale, base_us if stride is None else parse_duration_us(stride)
+    for name, value_us, shortest_us in (("window", length_us, SHORTEST_WINDOW_US), ("stride", stride_us, 1)):
+        if not shortest_us <= value_us <= LONGEST_WINDOW_US:
+            raise SettingsError(
+                f"A {name} of {format_duration(value_us)} is out of range; choose from "
+                f"{format_duration(shortest_us)} to {format_duration(LONGEST_WINDOW_US)}."
+            )
+    return ByDuration(round(length_us), stride_us)
+
+
+def format_windowing(windowing: Windowing | None) -> str:
+    """The `window` that `parse_windowing` takes."""
+    if isinstance(windowing, ByDuration):
+        return format_duration(windowing.length_us)
+    return f"{windowing.events}ev" if isinstance(windowing, ByCount) else "frames" if windowing else "auto"

@@ -1,0 +1,72 @@
+"""One row of a track, and the maps behind it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from numpy.typing import NDArray
+
+from evtrack.boxes import Box
+from evtrack.events import Image
+
+State: TypeAlias = Literal["tracking", "resting", "uncertain", "lost"]
+
+
+@dataclass(frozen=True, slots=True)
+class Overlay:
+    """A grid of values, and the square of the sensor over which its cells lie evenly."""
+
+    values: NDArray[Any] = field(repr=False)
+    """(..., rows, columns)."""
+    region: Box
+
+    def cell_box(self, row: int, column: int) -> Box:
+        """The sensor pixels under one cell."""
+        side_px = self.region.w / self.values.shape[-1]
+        return Box(self.region.x + column * side_px, self.region.y + row * side_px, side_px, side_px)
+
+
+@dataclass(frozen=True, slots=True)
+class Shelf:
+    """A named group of the templates that a tracker holds, oldest first."""
+
+    name: str
+    templates: tuple[Image, ...] = field(repr=False)
+    """Each (side, side, 3): the event stream's crop."""
+    in_use: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    """How a live row came about."""
+
+    host_s: float
+    """Unix time at which the result was ready."""
+    delay_us: int
+    """From the arrival of the window's last event to the result."""
+    skipped_windows: int
+    """Since the previous row."""
+    dropped_events: int
+    """Since the previous row."""
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    t_start_us: int
+    t_us: int
+    """The window's end, on the source's own clock."""
+    box: Box | None
+    """None when the state is `lost`."""
+    score: float
+    state: State
+    search_region: Box | None = None
+    """This, the maps and the shelves are absent where the network did not run, as on the first row."""
+    response: Overlay | None = None
+    """The network's score for the target's centre lying in each cell."""
+    masks: Overlay | None = None
+    """STTrack's BSI masks: (layers, 2, rows, columns) bool, true where suppressed; the first stream comes first."""
+    shelves: tuple[Shelf, ...] = field(default=(), repr=False)
+    timing: Timing | None = None
+    """Live sources only."""
+
+    def without_maps(self) -> "Result":
+        return Result(self.t_start_us, self.t_us, self.box, self.score, self.state, timing=self.timing)

@@ -1,0 +1,31 @@
+"""The one pass over every event that ingest makes: is it in order and on the sensor? Plain versions of the kernels."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evtrack.events import Events, make_events
+
+LARGEST_SENSOR_SIDE_PX = 8192
+
+
+class Survey(NamedTuple):
+    in_order: bool
+    largest_x: int
+    """As an unsigned number, so that a negative coordinate is too large as well."""
+    largest_y: int
+    largest_polarity: int
+
+
+def survey(events: Events) -> Survey:
+    """`events` is not empty."""
+    times_us = events["t_us"]
+    largest = events["x"].view(np.uint16).max(), events["y"].view(np.uint16).max(), events["on"].view(np.uint8).max()
+    return Survey(not (times_us[1:] < times_us[:-1]).any(), *map(int, largest))
+
+
+def pack(t_us: NDArray[Any], x: NDArray[Any], y: NDArray[Any], polarity: NDArray[Any]) -> Events:
+    """From integer columns of any width. Coordinates that 16 bits would wrap back onto the sensor stay off it."""
+    x, y = (column.astype(np.int64).clip(-1, LARGEST_SENSOR_SIDE_PX) for column in (x, y))
+    return make_events(t_us, x, y, polarity > 0)

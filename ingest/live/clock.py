@@ -1,0 +1,46 @@
+"""Put a live device's output in order, on one clock that never runs back, also across reconnections."""
+
+import numpy as np
+
+from evtrack.events import EARLIEST_US, CameraFrame, Events, Triggers
+from evtrack.ingest.repairs import LONGEST_STEP_BACK_US, first_step_back
+
+
+class LiveClock:
+    def __init__(self, width: int, height: int) -> None:
+        self._width, self._height = width, height
+        self._offset_us, self._latest_us, self._latest_arrival_s = 0, EARLIEST_US, 0.0
+        self.restarts = 0
+        """How often the device's clock began again."""
+
+    def order(self, events: Events, arrival_s: float) -> Events:
+        """Leaves out events outside the sensor. `events` may be changed in place."""
+        x, y = events["x"].view(np.uint16), events["y"].view(np.uint16)
+        polarity = events["on"].view(np.uint8)
+        if len(events) and (x.max() >= self._width or y.max() >= self._height or polarity.max() > 1):
+            inside = (x < self._width) & (y < self._height) & (polarity <= 1)
+            events = events[inside]
+        times_us = events["t_us"]
+        if self._offset_us:
+            times_us += self._offset_us
+        while (index := first_step_back(times_us, self._latest_us)) < len(times_us):
+            before_us = int(times_us[index - 1]) if index else self._latest_us
+            if before_us - times_us[index] > LONGEST_STEP_BACK_US:
+                elapsed_us = 1 if index else 1 + round((arrival_s - self._latest_arrival_s) * 1e6)
+                shift_us = before_us + elapsed_us - int(times_us[index])
+                self._offset_us += shift_us
+                self.restarts += 1
+                times_us[index:] += shift_us
+            else:
+                late = times_us[index:]
+                late[(late < before_us) & (late >= before_us - LONGEST_STEP_BACK_US)] = before_us
+        if len(times_us):
+            self._latest_us, self._latest_arrival_s = int(times_us[-1]), arrival_s
+        return events
+
+    def shift_frame(self, frame: CameraFrame) -> CameraFrame:
+        return CameraFrame(frame.t_us + self._offset_us, frame.pixels)
+
+    def shift_triggers(self, triggers: Triggers) -> Triggers:
+        triggers["t_us"] += self._offset_us
+        return triggers

@@ -1,0 +1,142 @@
+"""DVXplorer, DAVIS and DVS128 cameras, through dv-processing."""
+
+import math
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+import dv_processing as dv
+import numpy as np
+
+from evtrack.errors import DeviceError
+from evtrack.events import EVENT_DTYPE, TRIGGER_DTYPE, CameraFrame
+from evtrack.ingest.live.device import Batch, CameraSettings, DeviceInfo
+
+# The default of 10 ms would be most of the delay.
+BATCH_INTERVAL = timedelta(milliseconds=1)
+IDLE_S = 0.0003
+LARGEST_DVXPLORER_THRESHOLD = 17
+THRESHOLD_RATIO_PER_STEP = 0.87
+# A DAVIS bias current is COARSE_PA[coarse] × fine / 255.
+COARSE_PA = (11, 94, 756, 6054, 48_437, 387_500, 3_100_000, 24_800_000)
+LARGEST_DVS128_BIAS = 2**24 - 1
+
+
+def discover() -> list[tuple[str, str]]:
+    """Serial numbers and models."""
+    return [(found.serialNumber, found.cameraModel.name) for found in dv.io.camera.discover()]
+
+
+def open_camera(serial: str) -> "InivationCamera":
+    return InivationCamera(dv.io.camera.open(serial), serial)
+
+
+class DvInput:
+    """Polls anything with dv-processing's input interface."""
+
+    def __init__(self, source: Any, address: str) -> None:
+        self._source = source
+        frames, triggers = source.isFrameStreamAvailable(), source.isTriggerStreamAvailable()
+        self.info = DeviceInfo(source.getCameraName(), *source.getEventResolution(), address, frames, triggers)
+        self._has_imu = source.isImuStreamAvailable()
+
+    def poll(self) -> Batch | None:
+        source, batch = self._source, Batch()
+        store = source.getNextEventBatch()
+        frame = source.getNextFrame() if self.info.has_frames else None
+        triggers = source.getNextTriggerBatch() if self.info.has_triggers else None
+        # Unused, but it must be drained, and it shows that a camera facing a blank wall is alive.
+        imu = source.getNextImuBatch() if self._has_imu else None
+        if store is None and frame is None and triggers is None and imu is None:
+            if not source.isRunning():
+                raise DeviceError("The camera was unplugged; plug it in again.")
+            time.sleep(IDLE_S)
+            return None
+        if store is not None and len(store):
+            batch.events = store.numpy().view(np.uint8).view(EVENT_DTYPE)
+        if frame is not None:
+            image = frame.image
+            batch.frames.append(CameraFrame(frame.timestamp, np.array(image[..., 2::-1] if image.ndim == 3 else image)))
+        if triggers is not None:
+            batch.triggers = np.array([(row.timestamp, int(row.type)) for row in triggers], TRIGGER_DTYPE)
+        return batch
+
+
+class InivationCamera(DvInput):
+    def __init__(self, camera: Any, serial: str) -> None:
+        super().__init__(camera, f"camera:{serial}")
+        camera.setTimeInterval(BATCH_INTERVAL)
+        if isinstance(camera, dv.io.camera.DAVIS | dv.io.camera.DVXplorer):
+            camera.setDetectorRisingEdges(True)
+            camera.setDetectorFallingEdges(True)
+            camera.setDetectorRunning(True)
+        self._set_sensitivity = _sensitivity_setter(camera)
+        self._settings = CameraSettings()
+
+    def configure(self, settings: CameraSettings) -> None:
+        camera = self._source
+        if settings.sensitivity != self._settings.sensitivity:
+            self._set_sensitivity(settings.sensitivity)
+        if isinstance(camera, dv.io.camera.DAVIS):
+            camera.setAutoExposure(not settings.exposure_us)
+            if settings.exposure_us:
+                camera.setExposureDuration(timedelta(microseconds=settings.exposure_us))
+        self._settings = settings
+
+
+def _sensitivity_setter(camera: Any) -> Callable[[int], None]:
+    """Steps count from the thresholds that the camera has now, just after opening."""
+    models = dv.io.camera
+    if isinstance(camera, models.DVXplorer | models.DVXplorerM):
+        on, off = camera.getContrastThresholdOn(), camera.getContrastThresholdOff()
+
+        def set_thresholds(steps: int) -> None:
+            camera.setContrastThresholdOn(min(max(on - 2 * steps, 0), LARGEST_DVXPLORER_THRESHOLD))
+            camera.setContrastThresholdOff(min(max(off - 2 * steps, 0), LARGEST_DVXPLORER_THRESHOLD))
+
+        return set_thresholds
+    if isinstance(camera, models.DVS128):
+        bias = models.DVS128.Bias
+        return _current_setter(
+            (bias.DIFF, bias.DIFF_ON, bias.DIFF_OFF),
+            camera.getBias,
+            lambda name, current: camera.setBias(name, min(round(current), LARGEST_DVS128_BIAS)),
+        )
+    chip = {240: "240", 346: "346", 640: "346"}.get(camera.getEventResolution()[0])
+    if isinstance(camera, models.DAVIS) and chip:
+        names = getattr(models.DAVIS, f"Davis{chip}BiasCF")
+        read, write = (getattr(camera, f"{verb}Davis{chip}BiasCoarseFine") for verb in ("get", "set"))
+        return _current_setter(
+            (names.Diff, names.On, names.Off),
+            lambda name: current_pa(*read(name)),
+            lambda name, current: write(name, *coarse_and_fine(current)),
+        )
+
+    def refuse(steps: int) -> None:
+        raise DeviceError("evtrack cannot set this model's sensitivity; set it back to 0.")
+
+    return refuse
+
+
+def _current_setter(
+    biases: tuple[Any, Any, Any], read: Callable[[Any], float], write: Callable[[Any, float], None]
+) -> Callable[[int], None]:
+    """A threshold is proportional to the logarithm of its current over the differencing amplifier's."""
+    reference, *currents = (max(read(bias), 1e-3) for bias in biases)
+
+    def set_currents(steps: int) -> None:
+        for bias, current in zip(biases[1:], currents, strict=True):
+            write(bias, reference * math.pow(current / reference, THRESHOLD_RATIO_PER_STEP**steps))
+
+    return set_currents
+
+
+def current_pa(coarse: int, fine: int) -> float:
+    return COARSE_PA[coarse] * fine / 255
+
+
+def coarse_and_fine(wanted_pa: float) -> tuple[int, int]:
+    """The finest range that reaches the current."""
+    coarse = next((index for index, top_pa in enumerate(COARSE_PA) if wanted_pa <= top_pa), len(COARSE_PA) - 1)
+    return coarse, min(max(round(255 * wanted_pa / COARSE_PA[coarse]), 1), 255)

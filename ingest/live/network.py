@@ -1,0 +1,84 @@
+"""Read a DV network stream: AEDAT4's header and packets, without the magic and the index.
+
+dv-processing's own reader drops packets silently when it falls behind, and loses those it holds when the server ends.
+"""
+
+import io
+import select
+import socket
+import struct
+
+from evtrack.errors import DeviceError
+from evtrack.ingest.aedat4 import payloads
+from evtrack.ingest.aedat4.header import LONGEST_HEADER_BYTES, MAGIC, read_header
+from evtrack.ingest.aedat4.packets import PACKET_HEADER
+from evtrack.ingest.live.addresses import host_and_port
+from evtrack.ingest.live.device import Batch, CameraSettings, DeviceInfo
+
+END_OF_STREAM = PACKET_HEADER.pack(0, 0)
+"""`evtrack serve` sends this empty packet last, so that its end is not taken for a pulled cable."""
+
+CONNECT_S = 3
+POLL_S = 0.02
+# A silent stream may be healthy, so it is TCP's own probes that find a peer that has gone.
+KEEPALIVE_OPTIONS = {"TCP_KEEPIDLE": 1, "TCP_KEEPINTVL": 1, "TCP_KEEPCNT": 3}
+
+
+class NetworkDevice:
+    def __init__(self, address: str) -> None:
+        self._address = address
+        try:
+            self._socket = socket.create_connection(host_and_port(address), CONNECT_S)
+        except OSError as error:
+            reason = error.strerror or error
+            raise DeviceError(f"Cannot connect to {address} ({reason}); start the server, or check the address.") from error
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in KEEPALIVE_OPTIONS.items():
+            if hasattr(socket, name):
+                self._socket.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+        try:
+            prefix = self._receive(4)
+            size = min(struct.unpack("<I", prefix)[0], LONGEST_HEADER_BYTES + 1)
+            self._header = read_header(io.BytesIO(MAGIC + prefix + self._receive(size * (size <= LONGEST_HEADER_BYTES))))
+            self._kinds = {stream.id: stream.kind for stream in self._header.streams}
+            events = next(stream for stream in self._header.streams if stream.kind == payloads.EVENTS)
+        except (*payloads.DAMAGE, StopIteration, DeviceError) as error:
+            self._socket.close()
+            raise DeviceError(f"{address} does not send a DV event stream; check the port.") from error
+        has = [kind in self._kinds.values() for kind in (payloads.FRAME, payloads.TRIGGERS)]
+        self.info = DeviceInfo(events.source, events.width, events.height, address, has[0], has[1], is_camera=False)
+
+    def poll(self) -> Batch | None:
+        if not select.select([self._socket], [], [], POLL_S)[0]:
+            return None
+        head = self._receive(PACKET_HEADER.size)
+        if head == END_OF_STREAM:
+            raise EOFError
+        stream, size = PACKET_HEADER.unpack(head)
+        try:
+            if not 0 < size <= payloads.LARGEST_PAYLOAD_BYTES:
+                raise ValueError("impossible packet size")
+            kind, content = self._kinds.get(stream), payloads.decompress(self._receive(size), self._header.compression)
+            if kind == payloads.EVENTS:
+                return Batch(payloads.decode_events(content))
+            if kind == payloads.FRAME:
+                return Batch(frames=[payloads.decode_frame(content, self.info.width, self.info.height)])
+            return Batch(triggers=payloads.decode_triggers(content)) if kind == payloads.TRIGGERS else Batch()
+        except payloads.DAMAGE as error:
+            raise DeviceError(f"{self._address} sent a damaged packet ({error}); check the server.") from error
+
+    def configure(self, settings: CameraSettings) -> None:
+        """The protocol is one-way."""
+
+    def _receive(self, size: int) -> bytes:
+        parts = []
+        try:
+            while size:
+                if not (part := self._socket.recv(min(size, 2**22))):
+                    raise ConnectionError("the server closed it")
+                parts.append(part)
+                size -= len(part)
+        except OSError as error:
+            reason = error.strerror or error
+            raise DeviceError(f"The connection to {self._address} broke ({reason}); check the server.") from error
+        return b"".join(parts)

@@ -1,0 +1,152 @@
+"""NumPy recordings: a .npy table, a .npz of columns, or a folder of them as EV-IMO2 ships it. Nothing is unpickled."""
+
+import math
+import shutil
+import tempfile
+import tokenize
+import zipfile
+import zlib
+from contextlib import ExitStack
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from evtrack.errors import RecordingError, SettingsError
+from evtrack.ingest.columns import infer_order, match_names, parse_order, unit_in
+from evtrack.ingest.options import choose
+from evtrack.ingest.tabular import BLOCK_ROWS, Columns, TabularRecording, block_edge_rows
+
+EVIMO_FILES = {name: f"dataset_events_{name}.npy" for name in ("t", "xy", "p")}
+SAMPLE_ROWS = 4096
+WIDEST_ROW_BYTES = 1024
+# Events shrink tenfold at most. Past this, unpacking would only fill the disk.
+LARGEST_UNPACKED_RATIO = 200
+DAMAGE = (ValueError, TypeError, EOFError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error, RuntimeError)
+
+
+class StoredArray:
+    """A .npy array that is read a slice at a time; mapping it would count against the process's memory."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        shape, by_column, self.dtype = read_header(file)
+        if self.dtype.hasobject:
+            raise ValueError("it holds pickled objects, which could run code")
+        # A 4×N matrix is the same table on its side.
+        if len(shape) == 2 and shape[0] == 4 < shape[1]:
+            shape, by_column = shape[::-1], not by_column
+        self._file, self._start, self._by_column = file, file.tell(), by_column and len(shape) == 2
+        self.rows, self.width = (shape or (1,))[0], math.prod(shape[1:])
+        self.is_table = len(shape) in (1, 2) and self.rows >= 0 and 0 < self.width * self.dtype.itemsize <= WIDEST_ROW_BYTES
+        stored = (file.seek(0, 2) - self._start) // max(1, self.dtype.itemsize)
+        whole_rows = stored - (self.width - 1) * self.rows if self._by_column else stored // max(1, self.width)
+        self.stored_rows = max(0, min(self.rows, whole_rows))
+
+    def read(self, rows: slice) -> NDArray[Any]:
+        """(rows, width)."""
+        count = min(rows.stop, self.stored_rows) - rows.start
+        if self._by_column:
+            return np.stack([self._items(c * self.rows + rows.start, count) for c in range(self.width)], axis=1)
+        return self._items(rows.start * self.width, count * self.width).reshape(-1, self.width)
+
+    def _items(self, first: int, count: int) -> NDArray[Any]:
+        self._file.seek(self._start + first * self.dtype.itemsize)
+        return np.frombuffer(self._file.read(max(0, count) * self.dtype.itemsize), self.dtype)
+
+
+class NumpyRecording(TabularRecording):
+    format = "NumPy"
+    _files: ExitStack | None = None
+
+    def close(self) -> None:
+        if self._files:
+            self._files.close()
+
+    def _open(self) -> None:
+        self._files = ExitStack()
+        try:
+            arrays = self._open_arrays(self._files)
+        except DAMAGE as error:
+            raise RecordingError(f"{self.path} is not readable NumPy data ({error}); save plain arrays again.") from error
+        self._columns, unit = self._choose_columns({name: array for name, array in arrays.items() if array.is_table})
+        if any((a.dtype[part] if isinstance(part, str) else a.dtype).kind not in "biuf" for a, part in self._columns):
+            raise self._fault("has columns that are not numbers")
+        self._rows = min(array.stored_rows for array, _ in self._columns)
+        if self._rows < (stated := max(array.rows for array, _ in self._columns)):
+            self._report_loss(f"The data is cut short: {self._rows:,} of {stated:,} rows are whole.")
+        edges = [self._read(slice(row, row + 1))[0] for row in block_edge_rows(self._rows).ravel().tolist()]
+        self._set_times(np.concatenate(edges or [np.zeros(0)]).reshape(-1, 2), self._rows, unit)
+        sides = [arrays[name].read(slice(0, 1)) for name in ("width", "height") if name in arrays and arrays[name].width == 1]
+        if len(sides) == 2 and all(side.size == 1 and side.dtype.kind in "iu" for side in sides):
+            self._set_sensor(*(int(side.item()) for side in sides))
+        else:
+            self._infer_sensor()
+
+    def _open_arrays(self, files: ExitStack) -> dict[str, StoredArray]:
+        if self.path.is_dir():
+            return {key: StoredArray(files.enter_context((self.path / name).open("rb"))) for key, name in EVIMO_FILES.items()}
+        file = files.enter_context(self.path.open("rb"))
+        if file.read(2) != b"PK":
+            file.seek(0)
+            return {"": StoredArray(file)}
+        arrays = {}
+        with zipfile.ZipFile(file) as archive:
+            members = [member for member in archive.infolist() if member.filename.endswith(".npy")][:64]
+            total = sum(member.file_size for member in members)
+            if total > 2**28 + LARGEST_UNPACKED_RATIO * self.path.stat().st_size:
+                raise ValueError(f"it unpacks to more than the limit of {LARGEST_UNPACKED_RATIO} times its size")
+            for done, member in enumerate(members):
+                self._progress(done / len(members))
+                # A compressed member cannot seek, so it is unpacked into a nameless temporary file.
+                unpacked = files.enter_context(tempfile.TemporaryFile())
+                with archive.open(member) as packed:
+                    shutil.copyfileobj(packed, unpacked)
+                unpacked.seek(0)
+                try:
+                    arrays[member.filename.removesuffix(".npy")] = StoredArray(unpacked)
+                except ValueError as error:
+                    self._note(f"The array {member.filename} is skipped: {error}.")
+        return arrays
+
+    def _choose_columns(self, arrays: dict[str, StoredArray]) -> tuple[list[tuple[StoredArray, str | int]], str | None]:
+        """For t, x, y and polarity: the array, and the field or column in it. Then the time unit, if it is named."""
+        options = self.options
+        named: dict[str, tuple[StoredArray, str | int]] = {}
+        for name, array in arrays.items():
+            if array.width == 1:
+                named |= {field: (array, field) for field in array.dtype.names} if array.dtype.names else {name: (array, 0)}
+            elif name == "xy" and array.width == 2:
+                named |= {"x": (array, 0), "y": (array, 1)}
+        names = list(named)
+        if options.datasets:
+            if not set(options.datasets) <= set(names):
+                raise SettingsError(f"{self.path} lacks one of {', '.join(options.datasets)}; it holds {', '.join(names)}.")
+            return [named[name] for name in options.datasets], unit_in(options.datasets[0])
+        if places := match_names(names):
+            places = [places[place] for place in parse_order(options.columns or "txyp", 4)]
+            return [named[names[place]] for place in places], unit_in(names[places[0]])
+        matrices = [name for name, array in arrays.items() if 4 <= array.width <= 8 and array.dtype.kind in "iuf"]
+        matrices = [name for name in matrices if "event" in name.lower()] or matrices
+        if not matrices:
+            raise RecordingError(
+                f"{self.path} has no table of events (it holds {', '.join(names[:20]) or 'no named columns'}); save an "
+                "N×4 array, or name the time, x, y and polarity arrays with --read datasets=T,X,Y,P."
+            )
+        name = matrices[choose(matrices, options.camera, "event tables")]
+        if len(matrices) > 1:
+            self._note(f"Of the event tables {', '.join(matrices[:8])}, {name} is read. Choose with camera=NAME.")
+        if options.columns or not arrays[name].stored_rows:
+            places = parse_order(options.columns or "txyp", arrays[name].width)
+        else:
+            places, assumption = infer_order(arrays[name].read(slice(0, SAMPLE_ROWS)), str(self.path))
+            self._note(assumption)
+        return [(arrays[name], place) for place in places], None
+
+    def _read_columns(self, block: int) -> Columns:
+        return self._read(slice(block * BLOCK_ROWS, min((block + 1) * BLOCK_ROWS, self._rows)))
+
+    def _read(self, rows: slice) -> Columns:
+        stored = {array: array.read(rows) for array in {array for array, _ in self._columns}}
+        return [stored[array][part][:, 0] if isinstance(part, str) else stored[array][:, part] for array, part in self._columns]

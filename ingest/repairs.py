@@ -1,0 +1,101 @@
+"""Mend a stream's timestamps: counter wraps, clock resets, stale stamps and small steps back."""
+
+from collections import Counter
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Times: TypeAlias = NDArray[np.int64]
+
+# Cameras deliver packets a little out of order. A longer step back is a wrap, a reset or a stale stamp.
+LONGEST_STEP_BACK_US = 100_000
+WRAP_PERIODS_US = (2**24, 2**31, 2**32)
+LONGEST_PAUSE_AT_WRAP_US = 2_000_000
+# A run of wrong stamps, after which time carries on from where it was.
+LONGEST_STALE_RUN = 4096
+LONGEST_PAUSE_AT_STALE_US = 1_000_000
+# What a device's buffer may still hold from an earlier run.
+LONGEST_STALE_START = 8
+STALE_START_GAP_US = 60_000_000
+MOST_RESETS = 100
+
+WRAPS, RESETS, STALE, STEPS_BACK = "counter wraps", "clock resets", "stale timestamps", "small steps back"
+
+
+class Disordered(ValueError):
+    """Time runs back too often to be a camera's clock."""
+
+
+def first_step_back(times_us: Times, before_us: int) -> int:
+    """The index of the first time that is earlier than the one before it; the length if there is none."""
+    if len(times_us) and times_us[0] < before_us:
+        return 0
+    steps_back = times_us[1:] < times_us[:-1]
+    return int(steps_back.argmax()) + 1 if steps_back.any() else len(times_us)
+
+
+def mend_jumps(times_us: Times, count: int, before_us: int | None) -> tuple[int, Counter[str]]:
+    """Mends the long jumps in the first `count` times, in place; any further ones are a look ahead.
+
+    `before_us` is the time before these, or None at the stream's start. Returns how much all later times must be
+    shifted, and the repairs.
+    """
+    repairs: Counter[str] = Counter()
+    if before_us is None:
+        if stale := _stale_start(times_us):
+            times_us[:stale] = times_us[stale]
+            repairs[STALE] += min(stale, count)
+        before_us = int(times_us[0])
+    steps_us = np.diff(times_us, prepend=before_us)
+    jumps = np.flatnonzero(np.abs(steps_us) > LONGEST_STEP_BACK_US)
+    backward = jumps[steps_us[jumps] < 0]
+    shift_us = done = 0
+    for back in backward.tolist():
+        if back < done:
+            continue
+        if run := _stale_run(times_us, steps_us, jumps[(jumps >= done) & (abs(jumps - back) <= LONGEST_STALE_RUN)], back):
+            if run.start < count:
+                times_us[run] = times_us[run.start] - steps_us[run.start]
+                repairs[STALE] += min(run.stop, count) - run.start
+            done = run.stop + 1
+        elif back < count:
+            fall_us = -int(steps_us[back])
+            periods_us = [p for p in WRAP_PERIODS_US if -LONGEST_STEP_BACK_US < p - fall_us < LONGEST_PAUSE_AT_WRAP_US]
+            rise_us = periods_us[0] if periods_us else fall_us + 1
+            times_us[back:] += rise_us
+            shift_us, done = shift_us + rise_us, back + 1
+            repairs[WRAPS if periods_us else RESETS] += 1
+            if repairs[RESETS] > MOST_RESETS:
+                raise Disordered
+    return shift_us, repairs
+
+
+def raise_steps_back(times_us: Times, floor_us: int, ceiling_us: int) -> int:
+    """Puts the times in order between these bounds, in place. Returns how many changed."""
+    ordered_us = np.maximum.accumulate(times_us.clip(floor_us, ceiling_us))
+    changed = int(np.count_nonzero(ordered_us != times_us))
+    times_us[:] = ordered_us
+    return changed
+
+
+def _stale_start(times_us: Times) -> int:
+    """How many of the first times belong to another clock than all the rest."""
+    if len(times_us) < 3 * LONGEST_STALE_START:
+        return int(len(times_us) > 2 and times_us[0] - times_us[1] > LONGEST_STEP_BACK_US and times_us[0] > times_us[-1])
+    steps_us = np.diff(times_us[: 3 * LONGEST_STALE_START])
+    wraps = [abs(steps_us + period_us) < LONGEST_STEP_BACK_US for period_us in WRAP_PERIODS_US]
+    jumps = np.flatnonzero(((steps_us < -LONGEST_STEP_BACK_US) & ~np.any(wraps, axis=0)) | (steps_us > STALE_START_GAP_US))
+    return int(jumps[-1]) + 1 if len(jumps) and jumps[-1] < LONGEST_STALE_START else 0
+
+
+def _stale_run(times_us: Times, steps_us: Times, jumps: NDArray[np.intp], back: int) -> slice | None:
+    """A run, holding the backward jump, that time jumps into and out of, to carry on where it was."""
+    exits = jumps[jumps >= back]
+    for entry in jumps[jumps <= back][::-1][:4].tolist():
+        pauses_us = times_us[exits] - (times_us[entry] - steps_us[entry])
+        in_place = (pauses_us > -LONGEST_STEP_BACK_US) & (pauses_us < LONGEST_PAUSE_AT_STALE_US)
+        both_jump = np.minimum(abs(steps_us[exits]), abs(steps_us[entry])) > 2 * abs(pauses_us)
+        if len(found := exits[in_place & both_jump & (exits > entry)]):
+            return slice(entry, int(found[0]))
+    return None

@@ -1,0 +1,94 @@
+"""Formats without an index. One pass notes the decoder's state before each block, and that is a place to seek to."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evtrack.events import TRIGGER_DTYPE, Events, Triggers
+from evtrack.ingest.index_cache import Index
+from evtrack.ingest.recording import Recording
+from evtrack.ingest.sensors import infer_sensor
+
+State: TypeAlias = NDArray[np.int64]
+"""A decoder's whole memory; the first entry is its byte offset in the file."""
+
+# A disk or a copy that fails leaves zeros, which would otherwise read as events at pixel (0, 0) and time zero.
+SHORTEST_ZEROED_RUN = 16
+
+
+class Decoded(NamedTuple):
+    events: Events
+    triggers: Triggers = np.zeros(0, TRIGGER_DTYPE)
+    frames: Sequence[tuple[int, int, int]] = ()
+    """Each one's time, and the byte offsets of its start and its end."""
+
+
+class ScannedRecording(Recording):
+    @abstractmethod
+    def _decode(self, state: State) -> Decoded:
+        """The next block. It advances `state`, at least by a byte."""
+
+    def _scan(self, state: State, sensor: tuple[int, int] | None) -> None:
+        """Call from `_open`. Without `sensor`, the size is inferred from the events."""
+        self._index = index = self._cached(lambda: self._build_index(state))
+        if sensor is None and self.options.sensor is None:
+            width, height, assumption = infer_sensor(*index["largest"].tolist())
+            sensor = width, height
+            self._note(assumption)
+        self._set_sensor(*(sensor or (0, 0)))
+        self._set_blocks(index["spans_us"])
+        self._set_frames(index["frames"][:, 0], index["frames"][:, 3])
+
+    def _build_index(self, state: State) -> Index:
+        size = self.path.stat().st_size
+        states, spans_us, frames, triggers, trigger_blocks = [], [], [], [np.zeros(0, TRIGGER_DTYPE)], []
+        largest = np.zeros(2, np.int64)
+        while state[0] < size:
+            self._progress(state[0] / size)
+            before = state.copy()
+            events, found_triggers, found_frames = self._decode(state)
+            if len(events):
+                states.append(before)
+                spans_us.append((events["t_us"][0], events["t_us"][-1]))
+                largest = np.maximum(largest, (events["x"].max(), events["y"].max()))
+            frames += [(*frame, len(states) - 1) for frame in found_frames]
+            triggers.append(found_triggers.copy())
+            trigger_blocks += [len(states) - 1] * len(found_triggers)
+        return {
+            "states": np.array(states, np.int64).reshape(-1, len(state)),
+            "spans_us": np.array(spans_us, np.int64),
+            "largest": largest,
+            "frames": np.array(frames, np.int64).reshape(-1, 4),
+            "triggers": np.concatenate(triggers),
+            "trigger_blocks": np.array(trigger_blocks, np.intp),
+        }
+
+    def _read_block(self, block: int) -> Events:
+        return self._decode(self._index["states"][block].copy()).events
+
+    def _read_triggers(self) -> tuple[Triggers, NDArray[np.intp]]:
+        return self._index["triggers"], self._index["trigger_blocks"]
+
+    def _records(self, state: State, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
+        """The next fixed-size records, which advances `state`. A last one that is cut short is reported."""
+        data = np.fromfile(self.path, np.uint8, count * dtype.itemsize, offset=int(state[0]))
+        if len(data) % dtype.itemsize:
+            self._report_loss("The file is cut inside its last record.")
+        state[0] += max(1, len(data))
+        return data[: len(data) - len(data) % dtype.itemsize].view(dtype)
+
+    def _without_zeroed(self, records: NDArray[Any], state: State) -> NDArray[Any]:
+        """`records`, which end at `state`, less any run of zero bytes and the torn record at each end of it."""
+        words = records.view(f"u{records.itemsize}")
+        if np.count_nonzero(words) > len(words) - SHORTEST_ZEROED_RUN:
+            return records
+        intact = np.ones(len(words), bool)
+        for first, stop in np.flatnonzero(np.diff(words == 0, prepend=False, append=False)).reshape(-1, 2).tolist():
+            if stop - first >= SHORTEST_ZEROED_RUN:
+                intact[max(0, first - 1) : stop + 1] = False
+                start, end = (int(state[0]) - (len(words) - edge) * words.itemsize for edge in (first, stop))
+                self._report_loss(f"Bytes {start:,} to {end:,} are zeroed, and were skipped.")
+        return records[intact]

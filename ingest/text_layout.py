@@ -1,0 +1,100 @@
+"""How a text file of events is laid out, worked out from its first lines, and the parsing of its rows."""
+
+import csv
+import io
+import re
+import warnings
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evtrack.errors import RecordingError
+from evtrack.ingest.columns import infer_order, match_names, parse_order, unit_in
+
+# Commas come late, because in a file with another separator they are decimal marks.
+SEPARATORS = (";", "\t", "|", ",", None)
+MOST_LINES_ABOVE = 200
+NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|true|false|on|off", re.IGNORECASE | re.ASCII)
+WORD_VALUES = {"true": "1", "false": "0", "on": "1", "off": "0"}
+SIZE_LINE = re.compile(r"\W*(?:geometry\W*)?(\d{2,5})[\s,;x]+(\d{2,5})\W*", re.IGNORECASE | re.ASCII)
+# What a spreadsheet makes of a long whole number: 1.63395E+15.
+ROUNDED_TIME = re.compile(r"\d([.,]\d{1,5})?E\+(1\d)")
+
+
+@dataclass(frozen=True)
+class TextLayout:
+    separator: str | None
+    """None for any white space."""
+    first_line: int
+    """Of the data, counted from 0."""
+    places: list[int]
+    """Of t, x, y and polarity."""
+    unit: str | None = None
+    sensor: tuple[int, int] | None = None
+    assumption: str | None = None
+
+
+def split_cells(line: str, separator: str | None) -> list[str]:
+    cells = line.replace('"', "").split() if separator is None else next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
+
+
+def find_layout(lines: list[str], order: str | None, subject: str) -> TextLayout:
+    """`order` is the `columns` option."""
+    for first_line, line in enumerate(islice(lines, MOST_LINES_ABOVE)):
+        for separator in SEPARATORS:
+            if sum(bool(NUMBER.fullmatch(cell)) for cell in split_cells(line, separator)) >= 4 and line[:1] not in "#%":
+                return _layout_from(lines, first_line, separator, order, subject)
+    for separator in SEPARATORS:
+        if lines and (places := match_names(split_cells(lines[-1].lstrip("#% "), separator))):
+            return TextLayout(separator, len(lines), places)
+    raise RecordingError(f"{subject} is not a recording that evtrack reads: it has no rows of four numbers; choose another file.")
+
+
+def _layout_from(lines: list[str], first_line: int, separator: str | None, order: str | None, subject: str) -> TextLayout:
+    cells, above = split_cells(lines[first_line], separator), lines[:first_line]
+    sizes = [(int(size[1]), int(size[2])) for line in above if (size := SIZE_LINE.fullmatch(line))]
+    # A comment may join a header's names with other separators than the data's.
+    headers = [split_cells(line.lstrip("#% "), choice) for line in reversed(above) for choice in (separator, ",", None)]
+    names = next((names for names in headers if match_names(names) and len(names) <= len(cells) + 1), None)
+    assumption = None
+    if order:
+        places = parse_order(order, len(cells))
+    elif names:
+        places = match_names(names) or []
+    else:
+        numeric = [place for place, cell in enumerate(cells) if NUMBER.fullmatch(cell)][:4]
+        found, assumption = infer_order(parse_rows(lines[first_line:], separator, numeric)[0], subject)
+        places = [numeric[place] for place in found]
+    if places[0] < len(cells) and ROUNDED_TIME.fullmatch(cells[places[0]]):
+        raise RecordingError(
+            f"Line {first_line + 1} of {subject} has the time {cells[places[0]]}: a spreadsheet has rounded its digits "
+            "away; use the original file, or save that column as whole numbers."
+        )
+    unit = unit_in(names[places[0]]) if names and places[0] < len(names) else None
+    return TextLayout(separator, first_line, places, unit, sizes[-1] if sizes else None, assumption)
+
+
+def parse_rows(lines: list[str], separator: str | None, places: list[int]) -> tuple[NDArray[np.float64], list[int]]:
+    """(rows, 4) values, and the indices of the lines that are neither rows, comments, headers nor empty."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            text = "\n".join(lines)
+            text = text if separator == "," else text.replace(",", ".")
+            return np.loadtxt(io.StringIO(text), delimiter=separator, usecols=places, ndmin=2, quotechar='"'), []
+    except (ValueError, csv.Error):
+        pass
+    rows, unreadable = [], []
+    for index, line in enumerate(lines):
+        cells = split_cells(line, separator)
+        if not any(cells) or line.lstrip()[:1] in ("#", "%") or match_names(cells):
+            continue
+        chosen = [cells[place] for place in places if place < len(cells)]
+        # In a comma-separated file, a quoted 1,234 may be a thousand or a fraction.
+        if len(chosen) == len(places) and all(map(NUMBER.fullmatch, chosen)) and not (separator == "," and "," in "".join(chosen)):
+            rows.append([float(WORD_VALUES.get(cell.lower(), cell.replace(",", "."))) for cell in chosen])
+        else:
+            unreadable.append(index)
+    return np.array(rows, np.float64).reshape(-1, len(places)), unreadable

@@ -1,0 +1,101 @@
+"""Where each block of a file lies on one rising clock. It is settled on opening, so a seek equals a straight read."""
+
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evtrack.ingest.repairs import (
+    LONGEST_STALE_RUN,
+    LONGEST_STEP_BACK_US,
+    STEPS_BACK,
+    Disordered,
+    Times,
+    mend_jumps,
+    raise_steps_back,
+)
+
+MOST_BLOCKS_AHEAD = 8
+MOST_JUMPING_BLOCKS = 2000
+
+
+class Timeline:
+    def __init__(self, spans_us: NDArray[np.int64], stored_times: Callable[[int], Times]) -> None:
+        """spans_us: (blocks, 2), each block's first and last time as stored. Raises Disordered.
+
+        Only blocks near a jump back are read, and the first two, where a reset need not show in the spans.
+        """
+        self._stored_times = stored_times
+        spans_us = spans_us.astype(np.int64)
+        self.shifts_us = np.zeros(len(spans_us) + 1, np.int64)
+        """Added to the times at the start of each block, and after the last."""
+        self._corrections: dict[int, tuple[NDArray[np.intp], Times]] = {}
+        self._repairs: dict[tuple[int, bool], Counter[str]] = {}
+        falls = np.flatnonzero(np.diff(spans_us.ravel()) < -LONGEST_STEP_BACK_US)
+        if len(falls) > MOST_JUMPING_BLOCKS:
+            raise Disordered
+        near_jumps = {block for fall in falls.tolist() for block in range(fall // 2 - 1, (fall + 1) // 2 + 1)}
+        for block in sorted((near_jumps | {0, 1}) & set(range(len(spans_us)))):
+            self._settle(block, spans_us)
+        self.ends_us = np.maximum.accumulate(spans_us.max(1, initial=-(2**62)))
+        self.first_us = int(spans_us[0, 0]) if len(spans_us) else None
+
+    @property
+    def repairs(self) -> Counter[str]:
+        """In the blocks read so far."""
+        return sum(list(self._repairs.values()), Counter())
+
+    def is_untouched(self, block: int, first_us: int, last_us: int) -> bool:
+        """Whether a block whose stored times are in order can be used as it is."""
+        inside = first_us >= self._floor_us(block) and last_us <= self.ends_us[block]
+        return bool(inside and not self.shifts_us[block] and block not in self._corrections)
+
+    def mend(self, block: int, times_us: Times) -> None:
+        """From the block's stored times to the final ones, in place."""
+        times_us += self.shifts_us[block]
+        repairs: Counter[str] = Counter()
+        if block in self._corrections:
+            changes = np.zeros(len(times_us), np.int64)
+            np.put(changes, *self._corrections[block], mode="clip")
+            times_us += changes.cumsum()
+        else:
+            shift_us, repairs = mend_jumps(times_us, len(times_us), self._floor_us(block))
+            if shift_us:
+                raise Disordered
+        repairs[STEPS_BACK] = raise_steps_back(times_us, self._floor_us(block), int(self.ends_us[block]))
+        self._repairs[block, False] = repairs
+
+    def place(self, stored_us: Times, blocks: NDArray[np.intp]) -> Times:
+        """Frame or trigger times, each found in the file near this block, on the mended clock."""
+        if not self.shifts_us.any():
+            return stored_us
+        blocks = blocks.clip(0, len(self.ends_us) - 1)
+        nearby = (blocks + np.arange(3)[:, None]).clip(0, len(self.ends_us))
+        candidates_us = stored_us + self.shifts_us[nearby]
+        starts_us = np.append(self.first_us or 0, self.ends_us)[blocks]
+        distances_us = np.abs(candidates_us - candidates_us.clip(starts_us, self.ends_us[blocks]))
+        return np.take_along_axis(candidates_us, distances_us.argmin(0)[None], 0)[0]
+
+    def _floor_us(self, block: int) -> int:
+        return int(self.ends_us[block - 1]) if block else self.first_us or 0
+
+    def _settle(self, block: int, spans_us: NDArray[np.int64]) -> None:
+        stored_us = self._stored_times(block) + self.shifts_us[block]
+        if not len(stored_us):
+            return
+        pieces = [stored_us]
+        for later in range(block + 1, min(block + MOST_BLOCKS_AHEAD, len(spans_us))):
+            if sum(map(len, pieces[1:])) >= LONGEST_STALE_RUN:
+                break
+            pieces.append(self._stored_times(later)[:LONGEST_STALE_RUN] + self.shifts_us[block])
+        times_us = np.concatenate(pieces)
+        shift_us, repairs = mend_jumps(times_us, len(stored_us), int(spans_us[block - 1].max()) if block else None)
+        times_us = times_us[: len(stored_us)]
+        if repairs:
+            changes = np.diff(times_us - stored_us, prepend=0)
+            self._corrections[block] = np.flatnonzero(changes), changes[changes != 0]
+            self._repairs[block, True] = repairs
+        spans_us[block] = times_us[0], times_us.max()
+        spans_us[block + 1 :] += shift_us
+        self.shifts_us[block + 1 :] += shift_us
