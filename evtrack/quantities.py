@@ -28,10 +28,20 @@ def parse_duration_us(duration: str | timedelta) -> int:
     """
     if isinstance(duration, timedelta) and duration >= timedelta(0):
         return duration // timedelta(microseconds=1)
+    if duration in (0, "0"):  # type: ignore[comparison-overlap]
+        return 0
     match = DURATION.fullmatch(str(duration).strip().lower())
     if not match:
         raise SettingsError(f"{duration!r} is not a duration; give a number and us, ms or s, such as 20ms or 1.4s.")
-    return round(float(match[1]) * UNITS_US.get(match[2], 1))
+    return round(min(float(match[1]) * UNITS_US.get(match[2], 1), 2**58))
+
+
+def parse_span_us(start: str | timedelta, end: str | timedelta | None) -> tuple[int, int | None]:
+    """`--start` and `--end`."""
+    start_us, end_us = parse_duration_us(start), None if end is None else parse_duration_us(end)
+    if end_us is not None and end_us <= start_us:
+        raise SettingsError(f"--end {format_duration(end_us)} is not after --start; both count from the first event.")
+    return start_us, end_us
 
 
 def format_duration(duration_us: float) -> str:

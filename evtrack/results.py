@@ -43,6 +43,8 @@ class Timing:
     """Unix time at which the result was ready."""
     delay_us: int
     """From the arrival of the window's last event to the result."""
+    step_us: int
+    """The part of that which the tracker itself took."""
     skipped_windows: int
     """Since the previous row."""
     dropped_events: int
@@ -70,3 +72,12 @@ class Result:
 
     def without_maps(self) -> "Result":
         return Result(self.t_start_us, self.t_us, self.box, self.score, self.state, timing=self.timing)
+
+
+# Okabe and Ito's colours, which colour-blind eyes tell apart, and which stand out from red and blue events.
+STATE_COLOURS: dict[State, tuple[int, int, int]] = {
+    "tracking": (0, 158, 115),
+    "resting": (86, 180, 233),
+    "uncertain": (230, 159, 0),
+    "lost": (204, 121, 167),
+}

@@ -64,7 +64,11 @@ class Aedat2Recording(ScannedRecording):
         x, y = _coordinates(address[is_event])
         events = make_events(t_us[is_event], width - 1 - x, height - 1 - y, kinds[is_event] == ON)
         triggers = make_triggers(t_us[is_external], EXTERNAL_KINDS[address[is_external] & 7])
-        return Decoded(events, triggers, self._find_frames(stored, start, state) if SIGNAL_READ in kinds or RESET_READ in kinds else ())
+        return Decoded(
+            events,
+            triggers,
+            self._find_frames(stored, start, state) if SIGNAL_READ in kinds or RESET_READ in kinds else (),
+        )
 
     def _find_frames(self, records: NDArray[Any], start: int, state: State) -> list[tuple[int, int, int]]:
         """A frame is every pixel's reset read and signal read. It begins with the reset read of a corner pixel."""

@@ -38,7 +38,7 @@ class Packet(NamedTuple):
 
     @property
     def is_plausible(self) -> bool:
-        sized = 8 <= self.record_bytes and self.record_bytes * self.capacity <= LARGEST_PACKET_BYTES
+        sized = self.record_bytes >= 8 and self.record_bytes * self.capacity <= LARGEST_PACKET_BYTES
         counted = 0 <= self.valid <= self.number <= self.capacity
         return sized and counted and 0 <= self.overflows < 2**20 and (self.kind > POLARITY or self.record_bytes == 8)
 

@@ -35,7 +35,9 @@ def _survey(words: NDArray[np.int64]) -> tuple[bool, int, int, int]:
 
 
 @njit(nogil=True, cache=True)
-def _pack(words: NDArray[np.int64], t_us: NDArray[Any], x: NDArray[Any], y: NDArray[Any], polarity: NDArray[Any]) -> None:
+def _pack(
+    words: NDArray[np.int64], t_us: NDArray[Any], x: NDArray[Any], y: NDArray[Any], polarity: NDArray[Any]
+) -> None:
     for index in range(len(t_us)):
         column = min(max(np.int64(x[index]), -1), LARGEST_SENSOR_SIDE_PX) & 0xFFFF
         row = min(max(np.int64(y[index]), -1), LARGEST_SENSOR_SIDE_PX) & 0xFFFF

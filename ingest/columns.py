@@ -62,8 +62,12 @@ def infer_order(sample: NDArray[Any], subject: str) -> tuple[list[int], str]:
         places = [times[0], *sorted({0, 1, 2, 3} - {times[0], polarities[0]}), polarities[0]]
         order = ",".join("txyp"[places.index(place)] for place in range(4))
         return places, f"The columns have no names; by their values they are {order}."
-    cause = "none holds only 0/1 or −1/+1 as a polarity would" if not polarities else "their values do not tell them apart"
-    raise RecordingError(f"The columns of {subject} have no names, and {cause}; give their order with --read columns=t,x,y,p.")
+    cause = (
+        "none holds only 0/1 or −1/+1 as a polarity would" if not polarities else "their values do not tell them apart"
+    )
+    raise RecordingError(
+        f"The columns of {subject} have no names, and {cause}; give their order with --read columns=t,x,y,p."
+    )
 
 
 def _rises(values: NDArray[np.float64]) -> bool:

@@ -42,7 +42,9 @@ def convert(
     """The format follows `out`'s suffix. The file appears only once it is whole. Returns the number of events."""
     if out.suffix.lower() not in WRITERS:
         raise OutputError(f"The suffix of {out} names no format that evtrack writes; choose {', '.join(WRITERS)}.")
-    span = Span(recording, EARLIEST_US if start_us is None else start_us, LATEST_US if end_us is None else end_us, progress)
+    span = Span(
+        recording, EARLIEST_US if start_us is None else start_us, LATEST_US if end_us is None else end_us, progress
+    )
     with replace_atomically(out) as file:
         WRITERS[out.suffix.lower()](file, span)
     return span.event_count
@@ -98,4 +100,8 @@ def _write_hdf5(file: BinaryIO, span: Span) -> None:
         output["triggers/t"], output["triggers/kind"] = span.triggers["t_us"], span.triggers["kind"]
 
 
-WRITERS: dict[str, Callable[[BinaryIO, Span], None]] = {".aedat4": _write_aedat4, ".h5": _write_hdf5, ".hdf5": _write_hdf5}
+WRITERS: dict[str, Callable[[BinaryIO, Span], None]] = {
+    ".aedat4": _write_aedat4,
+    ".h5": _write_hdf5,
+    ".hdf5": _write_hdf5,
+}

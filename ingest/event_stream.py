@@ -17,7 +17,9 @@ EVENT_BYTES = 5
 
 
 @njit(nogil=True, cache=True)
-def decode_event_stream(data: NDArray[np.uint8], t_us: int, is_atis: bool, height: int, events: Events) -> tuple[int, int, int]:
+def decode_event_stream(
+    data: NDArray[np.uint8], t_us: int, is_atis: bool, height: int, events: Events
+) -> tuple[int, int, int]:
     """Fills `events`. Returns how many, the bytes used, and the time reached."""
     count = position = 0
     while position < len(data):
@@ -45,7 +47,9 @@ class EventStreamRecording(ScannedRecording):
 
     def _open(self) -> None:
         with self.path.open("rb") as file:
-            _, major, _, _, self._kind, width, self._rows = HEADER.unpack(file.read(HEADER.size).ljust(HEADER.size, b"\0"))
+            _, major, _, _, self._kind, width, self._rows = HEADER.unpack(
+                file.read(HEADER.size).ljust(HEADER.size, b"\0")
+            )
         if major != 2 or self._kind not in (DVS, ATIS):
             raise RecordingError(f"{self.path} is not a DVS or ATIS Event Stream of version 2; convert it to one.")
         self._set_sensor(width, self._rows)

@@ -106,7 +106,10 @@ class Hdf5Recording(TabularRecording):
         known = [index for index, found in enumerate(times) if found is not None]
         if edge_rows and not known:
             raise self._fault("has no readable time")
-        filled = [times[known[min(np.searchsorted(known, index), len(known) - 1)]] if times[index] is None else times[index] for index in range(len(times))]
+        filled = [
+            times[known[min(np.searchsorted(known, index), len(known) - 1)]] if times[index] is None else times[index]
+            for index in range(len(times))
+        ]
         return {"edges": np.concatenate(filled or [np.zeros(0, np.int64)]).reshape(-1, 2)}
 
     def _read_columns(self, block: int) -> Columns:
@@ -131,11 +134,20 @@ class Hdf5Recording(TabularRecording):
     def _find_frames(self, file: h5py.File) -> None:
         """Ours, MVSEC's and v2e's are one dataset with another for the times."""
         group = self._table.name.rpartition("/")[0]
-        for pixels, times in (("frames/pixels", "frames/t"), (f"{group}/image_raw", f"{group}/image_raw_ts"), ("frame", "frame_ts")):
+        for pixels, times in (
+            ("frames/pixels", "frames/t"),
+            (f"{group}/image_raw", f"{group}/image_raw_ts"),
+            ("frame", "frame_ts"),
+        ):
             self._frames, stored = file.get(pixels), file.get(times)
             if isinstance(self._frames, h5py.Dataset) and isinstance(stored, h5py.Dataset):
                 shaped = self._frames.shape[1:] in ((self.height, self.width), (self.height, self.width, 3))
-                if shaped and self._frames.dtype in (np.uint8, np.uint16) and stored.shape == self._frames.shape[:1] and len(stored) < 2**24:
+                if (
+                    shaped
+                    and self._frames.dtype in (np.uint8, np.uint16)
+                    and stored.shape == self._frames.shape[:1]
+                    and len(stored) < 2**24
+                ):
                     return self._set_frames(self._to_microseconds(stored[()]), np.zeros(len(stored)))
 
     def _read_frame(self, number: int) -> NDArray[Any] | None:

@@ -34,7 +34,9 @@ class EventTable:
             if id(dataset) not in stored:
                 stored[id(dataset)] = dataset[rows]
         return [
-            stored[id(dataset)][part] if isinstance(part, str) else stored[id(dataset)].reshape(-1, *dataset.shape[1:2] or [1])[:, part or 0]
+            stored[id(dataset)][part]
+            if isinstance(part, str)
+            else stored[id(dataset)].reshape(-1, *dataset.shape[1:2] or [1])[:, part or 0]
             for dataset, part in self.columns[:count]
         ]
 
@@ -58,7 +60,12 @@ def table_of(node: h5py.Group | h5py.Dataset, order: str | None) -> EventTable:
         places = parse_order(order, node.shape[1])
     elif re.fullmatch("/davis/(left|right)/events", node.name):
         places, assumption = [2, 0, 1, 3], f"The columns of {node.name} are x,y,t,p, as MVSEC writes them."
-    elif node.name == "/events" and node.dtype == np.uint32 and (not len(node) or node[:SAMPLE_ROWS, 3].max() <= 1) and _starts_with_time(node):
+    elif (
+        node.name == "/events"
+        and node.dtype == np.uint32
+        and (not len(node) or node[:SAMPLE_ROWS, 3].max() <= 1)
+        and _starts_with_time(node)
+    ):
         places, assumption = [0, 1, 2, 3], f"The columns of {node.name} are t,x,y,p, as v2e writes them."
     else:
         places, assumption = infer_order(node[:SAMPLE_ROWS], f"{node.name} in {node.file.filename}")
@@ -88,7 +95,9 @@ def list_datasets(file: h5py.File) -> str:
 
     def note(name: str, node: Any) -> None:
         if isinstance(node, h5py.Dataset):
-            found.append(f"{name} {node.shape}" + (f" with fields {'/'.join(node.dtype.names)}" if node.dtype.names else ""))
+            found.append(
+                f"{name} {node.shape}" + (f" with fields {'/'.join(node.dtype.names)}" if node.dtype.names else "")
+            )
 
     file.visititems(note)
     return ", ".join(found[:20]) + ", ..." * (len(found) > 20) or "nothing"
@@ -154,7 +163,9 @@ def _named_table(node: Any) -> EventTable | None:
         names = [name for name in node if isinstance(name, str)]
         datasets = [node.get(names[place]) for place in match_names(names) or ()]
         if datasets and all(map(_is_column, datasets)):
-            return EventTable(node.name, [(d, None) for d in datasets], unit=_stated_unit(datasets[0], datasets[0].name))
+            return EventTable(
+                node.name, [(d, None) for d in datasets], unit=_stated_unit(datasets[0], datasets[0].name)
+            )
     elif isinstance(node, h5py.Dataset) and node.ndim == 1 and (places := match_names(node.dtype.names or ())):
         fields = [node.dtype.names[place] for place in places]
         return EventTable(node.name, [(node, field) for field in fields], unit=_stated_unit(node, fields[0]))

@@ -23,7 +23,16 @@ SAMPLE_ROWS = 4096
 WIDEST_ROW_BYTES = 1024
 # Events shrink tenfold at most. Past this, unpacking would only fill the disk.
 LARGEST_UNPACKED_RATIO = 200
-DAMAGE = (ValueError, TypeError, EOFError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error, RuntimeError)
+DAMAGE = (
+    ValueError,
+    TypeError,
+    EOFError,
+    SyntaxError,
+    tokenize.TokenError,
+    zipfile.BadZipFile,
+    zlib.error,
+    RuntimeError,
+)
 
 
 class StoredArray:
@@ -39,7 +48,9 @@ class StoredArray:
             shape, by_column = shape[::-1], not by_column
         self._file, self._start, self._by_column = file, file.tell(), by_column and len(shape) == 2
         self.rows, self.width = (shape or (1,))[0], math.prod(shape[1:])
-        self.is_table = len(shape) in (1, 2) and self.rows >= 0 and 0 < self.width * self.dtype.itemsize <= WIDEST_ROW_BYTES
+        self.is_table = (
+            len(shape) in (1, 2) and self.rows >= 0 and 0 < self.width * self.dtype.itemsize <= WIDEST_ROW_BYTES
+        )
         stored = (file.seek(0, 2) - self._start) // max(1, self.dtype.itemsize)
         whole_rows = stored - (self.width - 1) * self.rows if self._by_column else stored // max(1, self.width)
         self.stored_rows = max(0, min(self.rows, whole_rows))
@@ -69,7 +80,9 @@ class NumpyRecording(TabularRecording):
         try:
             arrays = self._open_arrays(self._files)
         except DAMAGE as error:
-            raise RecordingError(f"{self.path} is not readable NumPy data ({error}); save plain arrays again.") from error
+            raise RecordingError(
+                f"{self.path} is not readable NumPy data ({error}); save plain arrays again."
+            ) from error
         self._columns, unit = self._choose_columns({name: array for name, array in arrays.items() if array.is_table})
         if any((a.dtype[part] if isinstance(part, str) else a.dtype).kind not in "biuf" for a, part in self._columns):
             raise self._fault("has columns that are not numbers")
@@ -78,7 +91,9 @@ class NumpyRecording(TabularRecording):
             self._report_loss(f"The data is cut short: {self._rows:,} of {stated:,} rows are whole.")
         edges = [self._read(slice(row, row + 1))[0] for row in block_edge_rows(self._rows).ravel().tolist()]
         self._set_times(np.concatenate(edges or [np.zeros(0)]).reshape(-1, 2), self._rows, unit)
-        sides = [arrays[name].read(slice(0, 1)) for name in ("width", "height") if name in arrays and arrays[name].width == 1]
+        sides = [
+            arrays[name].read(slice(0, 1)) for name in ("width", "height") if name in arrays and arrays[name].width == 1
+        ]
         if len(sides) == 2 and all(side.size == 1 and side.dtype.kind in "iu" for side in sides):
             self._set_sensor(*(int(side.item()) for side in sides))
         else:
@@ -86,7 +101,10 @@ class NumpyRecording(TabularRecording):
 
     def _open_arrays(self, files: ExitStack) -> dict[str, StoredArray]:
         if self.path.is_dir():
-            return {key: StoredArray(files.enter_context((self.path / name).open("rb"))) for key, name in EVIMO_FILES.items()}
+            return {
+                key: StoredArray(files.enter_context((self.path / name).open("rb")))
+                for key, name in EVIMO_FILES.items()
+            }
         file = files.enter_context(self.path.open("rb"))
         if file.read(2) != b"PK":
             file.seek(0)
@@ -116,13 +134,17 @@ class NumpyRecording(TabularRecording):
         named: dict[str, tuple[StoredArray, str | int]] = {}
         for name, array in arrays.items():
             if array.width == 1:
-                named |= {field: (array, field) for field in array.dtype.names} if array.dtype.names else {name: (array, 0)}
+                named |= (
+                    {field: (array, field) for field in array.dtype.names} if array.dtype.names else {name: (array, 0)}
+                )
             elif name == "xy" and array.width == 2:
                 named |= {"x": (array, 0), "y": (array, 1)}
         names = list(named)
         if options.datasets:
             if not set(options.datasets) <= set(names):
-                raise SettingsError(f"{self.path} lacks one of {', '.join(options.datasets)}; it holds {', '.join(names)}.")
+                raise SettingsError(
+                    f"{self.path} lacks one of {', '.join(options.datasets)}; it holds {', '.join(names)}."
+                )
             return [named[name] for name in options.datasets], unit_in(options.datasets[0])
         if places := match_names(names):
             places = [places[place] for place in parse_order(options.columns or "txyp", 4)]
@@ -149,4 +171,7 @@ class NumpyRecording(TabularRecording):
 
     def _read(self, rows: slice) -> Columns:
         stored = {array: array.read(rows) for array in {array for array, _ in self._columns}}
-        return [stored[array][part][:, 0] if isinstance(part, str) else stored[array][:, part] for array, part in self._columns]
+        return [
+            stored[array][part][:, 0] if isinstance(part, str) else stored[array][:, part]
+            for array, part in self._columns
+        ]

@@ -21,7 +21,9 @@ HELP = {
     "flip-y": "yes or no",
     "invert-polarity": "yes or no",
 }
-SWITCH_WORDS = {"": True, "yes": True, "true": True, "on": True, "1": True} | dict.fromkeys(("no", "false", "off", "0"), False)
+SWITCH_WORDS = {"": True, "yes": True, "true": True, "on": True, "1": True} | dict.fromkeys(
+    ("no", "false", "off", "0"), False
+)
 
 
 class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

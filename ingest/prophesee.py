@@ -6,7 +6,7 @@ import numpy as np
 
 from evtrack.errors import RecordingError
 from evtrack.events import EVENT_DTYPE, TRIGGER_DTYPE, join_events, make_events
-from evtrack.ingest.prophesee_codecs import STATE_WORDS, decode_evt2, decode_evt3
+from evtrack.ingest.prophesee_codecs import HELD, STATE_WORDS, decode_evt2, decode_evt3
 from evtrack.ingest.scanned import Decoded, ScannedRecording, State
 from evtrack.ingest.text_header import read_header
 
@@ -44,6 +44,8 @@ class PropheseeRecording(ScannedRecording):
                 f"{(self._version or 'no encoding')[:20]}); convert it to one of those, or to AEDAT4."
             )
         self._scan(state, self._stated_sensor(header))
+        if held := self._index["last_state"][1 + HELD]:
+            self._note(f"Repaired small steps back of the sensor's clock: {held:,}.")
 
     def _stated_sensor(self, header: dict[str, str]) -> tuple[int, int] | None:
         sides = header | dict(re.findall(r"(width|height)=(\d+)", header.get("format", "")))

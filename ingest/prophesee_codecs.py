@@ -10,8 +10,11 @@ from numpy.typing import NDArray
 
 from evtrack.events import FALLING_EDGE, RISING_EDGE, Events, Triggers
 
-STATE_WORDS = 5
-TIME_HIGH, TIME_LOW, Y, VECTOR_X, VECTOR_ON = range(STATE_WORDS)
+STATE_WORDS = 6
+TIME_HIGH, TIME_LOW, Y, VECTOR_X, VECTOR_ON, HELD = range(STATE_WORDS)
+"""HELD counts the TIME_LOW words that would have put the clock back."""
+# EVT3 interleaves sources whose clocks differ by a few microseconds. A longer fall follows a damaged word.
+LONGEST_HOLD_US = 64
 
 
 @njit(inline="always")
@@ -64,7 +67,7 @@ def decode_evt3(
     words: NDArray[np.uint16], state: NDArray[np.int64], events: Events, triggers: Triggers
 ) -> tuple[int, int]:
     """As `decode_evt2`, but `events` needs room for twelve a word."""
-    high, low, y, vector_x, vector_on = state
+    high, low, y, vector_x, vector_on, held = state
     event_count, trigger_count = 0, 0
     for raw in words:
         kind, payload = np.int64(raw) >> 12, np.int64(raw) & 0xFFF
@@ -76,7 +79,10 @@ def decode_evt3(
         elif high < 0:
             continue
         elif kind == 0x6:
-            low = payload
+            if 0 < low - payload <= LONGEST_HOLD_US:
+                held += 1
+            else:
+                low = payload
         elif kind == 0x0:
             y = payload & 0x7FF
         elif kind == 0x2:
@@ -94,5 +100,5 @@ def decode_evt3(
         elif kind == 0xA:
             _put_trigger(triggers, trigger_count, t_us, payload & 1)
             trigger_count += 1
-    state[:] = (high, low, y, vector_x, vector_on)
+    state[:] = (high, low, y, vector_x, vector_on, held)
     return event_count, trigger_count

@@ -15,7 +15,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from evtrack.errors import EvtrackWarning, RecordingError, SettingsError
-from evtrack.events import EARLIEST_US, LATEST_US, TRIGGER_DTYPE, CameraFrame, Events, Triggers, count_before, join_events
+from evtrack.events import (
+    EARLIEST_US,
+    LATEST_US,
+    TRIGGER_DTYPE,
+    CameraFrame,
+    Events,
+    Triggers,
+    count_before,
+    join_events,
+)
 from evtrack.ingest.checks import LARGEST_SENSOR_SIDE_PX, Survey
 from evtrack.ingest.index_cache import Index, cached_index
 from evtrack.ingest.options import ReadOptions
@@ -234,8 +243,11 @@ class Recording(ABC):
             swapped = found.largest_x < self.height and found.largest_y < self.width and "columns" in self.own_options
             raise RecordingError(
                 f"{self.path} has events up to x={found.largest_x}, y={found.largest_y} on a {self.width}×{self.height} "
-                + ("sensor, so x and y look swapped; give their order with --read columns=..." if swapped
-                   else "sensor; it is damaged, or needs --read sensor=WxH.")
+                + (
+                    "sensor, so x and y look swapped; give their order with --read columns=..."
+                    if swapped
+                    else "sensor; it is damaged, or needs --read sensor=WxH."
+                )
             )
         if not self._strays:
             message = f"{self.path}: events outside the {self.width}×{self.height} sensor are left out."

@@ -54,7 +54,9 @@ def mend_jumps(times_us: Times, count: int, before_us: int | None) -> tuple[int,
     for back in backward.tolist():
         if back < done:
             continue
-        if run := _stale_run(times_us, steps_us, jumps[(jumps >= done) & (abs(jumps - back) <= LONGEST_STALE_RUN)], back):
+        if run := _stale_run(
+            times_us, steps_us, jumps[(jumps >= done) & (abs(jumps - back) <= LONGEST_STALE_RUN)], back
+        ):
             if run.start < count:
                 times_us[run] = times_us[run.start] - steps_us[run.start]
                 repairs[STALE] += min(run.stop, count) - run.start
@@ -82,10 +84,14 @@ def raise_steps_back(times_us: Times, floor_us: int, ceiling_us: int) -> int:
 def _stale_start(times_us: Times) -> int:
     """How many of the first times belong to another clock than all the rest."""
     if len(times_us) < 3 * LONGEST_STALE_START:
-        return int(len(times_us) > 2 and times_us[0] - times_us[1] > LONGEST_STEP_BACK_US and times_us[0] > times_us[-1])
+        return int(
+            len(times_us) > 2 and times_us[0] - times_us[1] > LONGEST_STEP_BACK_US and times_us[0] > times_us[-1]
+        )
     steps_us = np.diff(times_us[: 3 * LONGEST_STALE_START])
     wraps = [abs(steps_us + period_us) < LONGEST_STEP_BACK_US for period_us in WRAP_PERIODS_US]
-    jumps = np.flatnonzero(((steps_us < -LONGEST_STEP_BACK_US) & ~np.any(wraps, axis=0)) | (steps_us > STALE_START_GAP_US))
+    jumps = np.flatnonzero(
+        ((steps_us < -LONGEST_STEP_BACK_US) & ~np.any(wraps, axis=0)) | (steps_us > STALE_START_GAP_US)
+    )
     return int(jumps[-1]) + 1 if len(jumps) and jumps[-1] < LONGEST_STALE_START else 0
 
 

@@ -60,6 +60,7 @@ class ScannedRecording(Recording):
         return {
             "states": np.array(states, np.int64).reshape(-1, len(state)),
             "spans_us": np.array(spans_us, np.int64),
+            "last_state": state,
             "largest": largest,
             "frames": np.array(frames, np.int64).reshape(-1, 4),
             "triggers": np.concatenate(triggers),

@@ -47,7 +47,9 @@ class TabularRecording(Recording):
         if self.options.sensor:
             return self._set_sensor(*self.options.sensor)
         if largest is None:
-            sampled = np.unique(np.linspace(0, self._block_count - 1, SAMPLED_BLOCKS * bool(self._block_count), dtype=int))
+            sampled = np.unique(
+                np.linspace(0, self._block_count - 1, SAMPLED_BLOCKS * bool(self._block_count), dtype=int)
+            )
             largest = self._largest(sampled.tolist())
             if len(sampled) < self._block_count and not known_sensor(*largest, SURE_REACH):
                 largest = tuple(self._cached(self._survey_all, "sensor")["largest"].tolist())
@@ -82,7 +84,12 @@ class TabularRecording(Recording):
             whole = np.isfinite(t) & np.isfinite(x) & np.isfinite(y) & np.isfinite(polarity)
             t, x, y, polarity = t[whole], x[whole], y[whole], polarity[whole]
         low, high = polarity.min(initial=0), polarity.max(initial=0)
-        if low < -1 or high > 1 or (low < 0 and not polarity.all()) or (polarity.dtype.kind == "f" and (polarity % 1).any()):
+        if (
+            low < -1
+            or high > 1
+            or (low < 0 and not polarity.all())
+            or (polarity.dtype.kind == "f" and (polarity % 1).any())
+        ):
             values = ", ".join(f"{value:g}" for value in np.unique(polarity)[:6].tolist())
             raise RecordingError(
                 f"The polarities of {self.path} are {values}, not 0/1 or −1/+1; export it again, or name the right "
@@ -91,7 +98,9 @@ class TabularRecording(Recording):
         if x.dtype.kind == "f" and len(x) and x.max() <= 1 and (x % 1).any():
             raise self._fault("has coordinates between 0 and 1, not pixels")
         x, y, polarity = (_whole(column) for column in (x, y, polarity))
-        return self._checks.pack(t if self._unit == "us" and t.dtype.kind != "f" else self._to_microseconds(t), x, y, polarity)
+        return self._checks.pack(
+            t if self._unit == "us" and t.dtype.kind != "f" else self._to_microseconds(t), x, y, polarity
+        )
 
     def _to_microseconds(self, stored: NDArray[Any]) -> NDArray[np.int64]:
         if stored.dtype.kind != "f" and self._unit in ("us", "ns"):

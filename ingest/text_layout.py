@@ -37,7 +37,11 @@ class TextLayout:
 
 
 def split_cells(line: str, separator: str | None) -> list[str]:
-    cells = line.replace('"', "").split() if separator is None else next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    cells = (
+        line.replace('"', "").split()
+        if separator is None
+        else next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    )
     return [cell.strip() for cell in cells]
 
 
@@ -50,10 +54,14 @@ def find_layout(lines: list[str], order: str | None, subject: str) -> TextLayout
     for separator in SEPARATORS:
         if lines and (places := match_names(split_cells(lines[-1].lstrip("#% "), separator))):
             return TextLayout(separator, len(lines), places)
-    raise RecordingError(f"{subject} is not a recording that evtrack reads: it has no rows of four numbers; choose another file.")
+    raise RecordingError(
+        f"{subject} is not a recording that evtrack reads: it has no rows of four numbers; choose another file."
+    )
 
 
-def _layout_from(lines: list[str], first_line: int, separator: str | None, order: str | None, subject: str) -> TextLayout:
+def _layout_from(
+    lines: list[str], first_line: int, separator: str | None, order: str | None, subject: str
+) -> TextLayout:
     cells, above = split_cells(lines[first_line], separator), lines[:first_line]
     sizes = [(int(size[1]), int(size[2])) for line in above if (size := SIZE_LINE.fullmatch(line))]
     # A comment may join a header's names with other separators than the data's.
@@ -93,7 +101,11 @@ def parse_rows(lines: list[str], separator: str | None, places: list[int]) -> tu
             continue
         chosen = [cells[place] for place in places if place < len(cells)]
         # In a comma-separated file, a quoted 1,234 may be a thousand or a fraction.
-        if len(chosen) == len(places) and all(map(NUMBER.fullmatch, chosen)) and not (separator == "," and "," in "".join(chosen)):
+        if (
+            len(chosen) == len(places)
+            and all(map(NUMBER.fullmatch, chosen))
+            and not (separator == "," and "," in "".join(chosen))
+        ):
             rows.append([float(WORD_VALUES.get(cell.lower(), cell.replace(",", "."))) for cell in chosen])
         else:
             unreadable.append(index)

@@ -34,7 +34,12 @@ def find_hot_pixels(chunks: Iterable[Events], width: int, height: int) -> NDArra
 
 @njit(nogil=True, cache=True)
 def keep_events(
-    events: Events, kept: Events, blocked: NDArray[np.bool_], last_us: NDArray[np.int64], noise_us: int, refractory_us: int
+    events: Events,
+    kept: Events,
+    blocked: NDArray[np.bool_],
+    last_us: NDArray[np.int64],
+    noise_us: int,
+    refractory_us: int,
 ) -> int:
     """Copies the events that pass into `kept`, and returns their number. A span of zero switches its filter off.
 
@@ -84,12 +89,16 @@ class FilteredEvents:
         source = self._source
         first_us, last_us = source.t_first_us or 0, source.t_last_us or 0
         # Constant for a recording. A live source's span moves on, and is sampled afresh every few seconds.
-        epoch = last_us // (5 * HOT_SAMPLE_US) if last_us - first_us > HOT_SAMPLE_US else last_us // (HOT_SAMPLE_US // 4)
+        epoch = (
+            last_us // (5 * HOT_SAMPLE_US) if last_us - first_us > HOT_SAMPLE_US else last_us // (HOT_SAMPLE_US // 4)
+        )
         if self._blocked is None or self._blocked[0] != epoch:
             blocked = np.zeros((source.height, source.width), bool)
             if self._filters.hot_pixels:
                 middle_us = max(first_us, (first_us + last_us - HOT_SAMPLE_US) // 2)
-                blocked = find_hot_pixels(source.events(middle_us, middle_us + HOT_SAMPLE_US), source.width, source.height)
+                blocked = find_hot_pixels(
+                    source.events(middle_us, middle_us + HOT_SAMPLE_US), source.width, source.height
+                )
             for region in self._filters.excluded:
                 blocked[region.pixels()] = True
             self._blocked = epoch, blocked

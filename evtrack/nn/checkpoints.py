@@ -81,6 +81,8 @@ def _read_torch_file(path: Path) -> Checkpoint:
     except Exception as error:  # Torch's reader fails in as many ways as a file can be cut.
         raise WeightsError(f"{path} is not a weights file, or is cut short; fetch it again.") from error
     tensors = content.get("net", content) if isinstance(content, dict) else None
-    if not isinstance(tensors, dict) or not all(isinstance(k, str) and isinstance(v, Tensor) for k, v in tensors.items()):
+    if not isinstance(tensors, dict) or not all(
+        isinstance(k, str) and isinstance(v, Tensor) for k, v in tensors.items()
+    ):
         raise WeightsError(f"{path} holds no tracker's tensors; choose the checkpoint that has a 'net' entry.")
     return Checkpoint({name: tensor for name, tensor in tensors.items() if not name.endswith(PROFILER_KEYS)}, None)

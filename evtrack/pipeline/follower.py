@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 
 from evtrack.boxes import Box
 from evtrack.errors import SettingsError
-from evtrack.events import Source
+from evtrack.events import CameraFrame, Source, make_events
 from evtrack.ingest.image_folder import ImageFolder
 from evtrack.representations.frames import Picture
 from evtrack.representations.observation import Observation
+from evtrack.representations.windows import Window
 from evtrack.results import Result
 from evtrack.settings import ModelChoice
 from evtrack.trackers.models import Model, load_model
@@ -18,7 +20,7 @@ from evtrack.trackers.supervisor import ACTIVITY_REACH, Supervisor, Verdict
 
 
 def load_model_for(source: Source | None, choice: ModelChoice, device: str) -> Model:
-    """None stands for a live source, which is connected only once the model is ready."""
+    """None stands for a live source that is not yet connected."""
     if not isinstance(source, ImageFolder):
         return load_model(choice, device)
     model = load_model(choice, device, source.modality)
@@ -28,6 +30,16 @@ def load_model_for(source: Source | None, choice: ModelChoice, device: str) -> M
             "pass --weights with the authors' checkpoint for that kind of image."
         )
     return model
+
+
+def warm_up(model: Model) -> None:
+    """Run every kernel once, so that no live window waits for a compiler."""
+    x, y = np.indices((16, 16)).reshape(2, -1) + 24
+    window = Window(0, 1000, (make_events(np.zeros(len(x)), x, y, x % 2),))
+    observation = Observation(window, 64, 64, CameraFrame(0, np.zeros((64, 64), np.uint8)))
+    follower = Follower(model, raw=False)
+    follower.start(observation, Box(24, 24, 16, 16))
+    follower.step(observation)
 
 
 class Follower:

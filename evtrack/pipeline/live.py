@@ -47,7 +47,10 @@ def follow_live(
             result = follower.step(observer.at(*window_us, follower.reach))
         done_s, dropped_before, dropped = time.monotonic(), dropped, source.dropped_events
         delay_us = round((done_s - (source.arrival_s(*window_us) or began_s)) * 1e6)
-        yield replace(result, timing=Timing(time.time(), delay_us, skipped, dropped - dropped_before))
+        yield replace(
+            result,
+            timing=Timing(time.time(), delay_us, round((done_s - began_s) * 1e6), skipped, dropped - dropped_before),
+        )
         lag_us = (source.t_last_us or 0) - window_us[1]
         strides = max(1, lag_us // stride_us) if lag_us > -REWIND_US else lag_us // stride_us
         if catching_up := catching_up and strides > 1:

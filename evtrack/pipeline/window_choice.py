@@ -3,9 +3,10 @@
 import numpy as np
 
 from evtrack.boxes import Box
+from evtrack.events import Source
 from evtrack.pipeline.observer import Observer
 from evtrack.representations.activity import moving_pixels
-from evtrack.settings import ByDuration
+from evtrack.settings import ByDuration, Filters
 
 CHOICES_US = (100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 50_000, 100_000)
 # When nothing moves, there is nothing to go by.
@@ -23,9 +24,9 @@ def window_for_box(observer: Observer, box: Box, start_us: int) -> ByDuration:
     return _closest(observer, box, start_us, wanted_px, CHOICES_US)
 
 
-def window_for_view(observer: Observer, start_us: int) -> ByDuration:
+def window_for_view(source: Source, start_us: int) -> ByDuration:
     """A length that shows the scene well enough to draw a first box."""
-    whole = Box(0, 0, observer.source.width, observer.source.height)
+    whole, observer = Box(0, 0, source.width, source.height), Observer(source, Filters())
     choices_us = tuple(length_us for length_us in CHOICES_US if length_us <= LONGEST_VIEW_US)
     return _closest(observer, whole, start_us, VIEW_SHARE * whole.w * whole.h, choices_us)
 

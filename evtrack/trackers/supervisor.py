@@ -85,7 +85,9 @@ class Supervisor:
         estimate = self._tracker.look(frame, self._box)
         step_px = np.subtract(estimate.box.centre, self._box.centre)
         surprise = math.hypot(*(step_px - self._velocity_px)) / self._whole_box.extent_px
-        jumped = surprise > 0.5 and not self._moves(self._box) and math.hypot(*self._velocity_px) < 0.2 * self._box.extent_px
+        jumped = (
+            surprise > 0.5 and not self._moves(self._box) and math.hypot(*self._velocity_px) < 0.2 * self._box.extent_px
+        )
         if self._is_leaving() and (not self._moves(estimate.box) or surprise > 0.7 or estimate.score < DOUBTFUL_SCORE):
             return self._wait("lost", estimate)
         if jumped or not self._moves(estimate.box.scaled(1.2)):

@@ -1,7 +1,7 @@
 """Short simulated clips, drawn as a model's input frames, with every object's true box."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import ceil, floor
 from typing import TypeAlias
@@ -18,7 +18,8 @@ from evtrack.trackers.specs import Spec
 from evtrack.training.simulator.camera import CameraTraits, photograph
 from evtrack.training.simulator.motion import log_uniform
 from evtrack.training.simulator.scene import Scene, random_scene
-from evtrack.training.simulator.sensor import Exposure, Sensor, SensorTraits
+from evtrack.training.simulator.sensor import Sensor, SensorTraits
+from evtrack.training.simulator.truth import true_boxes
 
 STEP_US = 10_000
 LONGEST_GAP_STEPS = 40
@@ -93,22 +94,6 @@ def _latest_frames(
         if due != taken and step >= first_step:
             frame, taken = photograph(rng, scene, camera, due, STEP_US), due
         yield frame
-
-
-def true_boxes(
-    scene: Scene, step: int, exposure: Exposure, traits: SensorTraits
-) -> tuple[list[Box], NDArray[np.bool_], NDArray[np.bool_]]:
-    """The `boxes`, `present` and `active` of a Shot."""
-    whole = [Box(*box) for box in scene.boxes(step).tolist()]
-    boxes = [box.intersection(Box(0, 0, scene.width, scene.height)) for box in whole]
-    area_px, whole_px = _areas_px(boxes), _areas_px(whole)
-    present = (area_px > 0.3 * whole_px) & (exposure.object_px > 0.12 * area_px) & (area_px > 9)
-    enough_events = 0.7 * np.sqrt(area_px) + 0.7 * traits.noise_per_px_step * area_px
-    return boxes, present, present & (exposure.object_events > enough_events)
-
-
-def _areas_px(boxes: Iterable[Box]) -> NDArray[np.float64]:
-    return np.array([box.w * box.h for box in boxes])
 
 
 def training_clip(rng: Generator, spec: Spec, style: ClipStyle) -> Clip:

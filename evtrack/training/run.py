@@ -48,7 +48,9 @@ class Batches(IterableDataset[tuple[Tensor, ...]]):
             clip, target = pool.draw(rng, step)
             by_camera[clip[0][0].has_camera].append(turned(rng, draw_sample(rng, clip, target, recipe.spec, *shape)))
         return [
-            with_stranger(sample, group[index - 1]) if len(group) > 1 and rng.random() < recipe.stranger_share else sample
+            with_stranger(sample, group[index - 1])
+            if len(group) > 1 and rng.random() < recipe.stranger_share
+            else sample
             for group in by_camera.values()
             for index, sample in enumerate(group)
         ]
@@ -84,7 +86,9 @@ def train(
     samples = validation_samples(recipe, validation_scenes)
     ious = template_ious(partial(recipe.predict, network.eval()), samples, target)
     options = f"--steps {schedule.steps} --batch {schedule.batch} --rate {schedule.rate:g} --seed {schedule.seed}"
-    record = TrainingRecord(f"evtrack train --model {recipe.spec.name} {options} --out {out.name}", schedule.steps, *ious)
+    record = TrainingRecord(
+        f"evtrack train --model {recipe.spec.name} {options} --out {out.name}", schedule.steps, *ious
+    )
     save_model(out, network, recipe.spec, record)
     return record
 

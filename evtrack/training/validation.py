@@ -6,30 +6,30 @@ from functools import partial
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor
 
 from evtrack.nn.head import Maps
 from evtrack.training.batches import VALIDATION, followable_clip, stack
-from evtrack.training.clips import training_clip
+from evtrack.training.clips import ClipStyle, training_clip
 from evtrack.training.losses import corners, iou_and_giou
 from evtrack.training.recipes import Recipe
-from evtrack.training.samples import Sample, draw_sample, followable
+from evtrack.training.samples import SCATTERED_SHARE, Sample, draw_sample, followable
 
 FEWEST_DISTRACTORS = 2
 
 
-def validation_samples(recipe: Recipe, count: int) -> list[Sample]:
-    """One sample per scene with distractors; the search regions are placed with the papers' jitter."""
-    style = replace(recipe.clips, fewest_distractors=FEWEST_DISTRACTORS)
-    simulate = partial(training_clip, spec=recipe.spec, style=style)
+def fresh_sample(rng: Generator, recipe: Recipe, style: ClipStyle, scattered_share: float = SCATTERED_SHARE) -> Sample:
+    """From a scene of its own."""
+    clip = followable_clip(rng, partial(training_clip, spec=recipe.spec, style=style))
     shape = min(3, len(recipe.dynamic_template_odds)), recipe.searches, recipe.ordered
-    samples = []
-    for index in range(count):
-        rng = np.random.default_rng([VALIDATION, index])
-        clip = followable_clip(rng, simulate)
-        target = int(rng.choice(followable(clip)))
-        samples.append(draw_sample(rng, clip, target, recipe.spec, *shape, scattered_share=1))
-    return samples
+    return draw_sample(rng, clip, int(rng.choice(followable(clip))), recipe.spec, *shape, scattered_share)
+
+
+def validation_samples(recipe: Recipe, count: int) -> list[Sample]:
+    """From scenes with distractors; the search regions are placed with the papers' jitter."""
+    style = replace(recipe.clips, fewest_distractors=FEWEST_DISTRACTORS)
+    return [fresh_sample(np.random.default_rng([VALIDATION, index]), recipe, style, 1) for index in range(count)]
 
 
 @torch.no_grad()

@@ -42,7 +42,10 @@ PLACE, STREAM, SIZE, ELEMENTS, T_FIRST, T_LAST = range(6)
 def decompress(payload: bytes, compression: int) -> bytes:
     if compression in (LZ4, LZ4_HIGH):
         # LZ4 expands at most 255-fold, so a small payload is safe as it is. A large one is held to its stated size.
-        if 255 * len(payload) <= LARGEST_PAYLOAD_BYTES and not lz4.frame.get_frame_info(payload)["content_size"] > LARGEST_PAYLOAD_BYTES:
+        if (
+            255 * len(payload) <= LARGEST_PAYLOAD_BYTES
+            and not lz4.frame.get_frame_info(payload)["content_size"] > LARGEST_PAYLOAD_BYTES
+        ):
             content = lz4.frame.decompress(payload)
         else:
             size = _stated_size(lz4.frame.LZ4FrameDecompressor().decompress(payload[: 2**23], 4))

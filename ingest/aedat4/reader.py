@@ -43,7 +43,11 @@ class Aedat4Recording(Recording):
 
         def packets_of(kind: bytes) -> NDArray[np.int64]:
             # Another camera's frames, or frames of another size, would not line up with these events.
-            own = [s for s in header.streams if (s.kind, s.source) == (kind, camera.source) and s[3:] in (camera[3:], (0, 0))]
+            own = [
+                s
+                for s in header.streams
+                if (s.kind, s.source) == (kind, camera.source) and s[3:] in (camera[3:], (0, 0))
+            ]
             return packets[np.isin(packets[:, STREAM], [stream.id for stream in own[:1]])]
 
         self._events = packets[(packets[:, STREAM] == camera.id) & (packets[:, ELEMENTS] > 0)]
@@ -60,7 +64,9 @@ class Aedat4Recording(Recording):
         names = [camera.source for camera in cameras]
         camera = cameras[choose(names, self.options.camera, "cameras")]
         if len(cameras) > 1:
-            self._note(f"Of the event streams {', '.join(names[:8])}, {camera.source} is read. Choose with camera=NAME.")
+            self._note(
+                f"Of the event streams {', '.join(names[:8])}, {camera.source} is read. Choose with camera=NAME."
+            )
         return camera
 
     def _blocks_before(self, packets: NDArray[np.int64]) -> NDArray[np.intp]:

@@ -43,7 +43,9 @@ def open_device(address: str) -> Device:
 def no_camera(wanted: str = "", others: list[str] | None = None) -> DeviceError:
     if others:
         return DeviceError(f"No camera has the serial number {wanted}; choose from {', '.join(others)}.")
-    extra = "" if find_spec("neuromorphic_drivers") else " (a Prophesee EVK4 also needs: pip install 'evtrack[prophesee]')"
+    extra = (
+        "" if find_spec("neuromorphic_drivers") else " (a Prophesee EVK4 also needs: pip install 'evtrack[prophesee]')"
+    )
     return DeviceError(f"No event camera was found; plug one into a USB 3 port{extra}.")
 
 

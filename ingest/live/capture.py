@@ -41,7 +41,9 @@ class Forwarder:
         arrival_s, events, most = time.monotonic(), batch.events, RING_EVENTS // 4
         batch.events = events[:most]
         self._waiting.append((arrival_s, batch))
-        self._waiting.extend((arrival_s, Batch(events[first : first + most])) for first in range(most, len(events), most))
+        self._waiting.extend(
+            (arrival_s, Batch(events[first : first + most])) for first in range(most, len(events), most)
+        )
         self._waiting_events += len(events)
 
     def forward(self) -> None:

@@ -31,7 +31,9 @@ class NetworkDevice:
             self._socket = socket.create_connection(host_and_port(address), CONNECT_S)
         except OSError as error:
             reason = error.strerror or error
-            raise DeviceError(f"Cannot connect to {address} ({reason}); start the server, or check the address.") from error
+            raise DeviceError(
+                f"Cannot connect to {address} ({reason}); start the server, or check the address."
+            ) from error
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         for name, value in KEEPALIVE_OPTIONS.items():
             if hasattr(socket, name):
@@ -39,7 +41,9 @@ class NetworkDevice:
         try:
             prefix = self._receive(4)
             size = min(struct.unpack("<I", prefix)[0], LONGEST_HEADER_BYTES + 1)
-            self._header = read_header(io.BytesIO(MAGIC + prefix + self._receive(size * (size <= LONGEST_HEADER_BYTES))))
+            self._header = read_header(
+                io.BytesIO(MAGIC + prefix + self._receive(size * (size <= LONGEST_HEADER_BYTES)))
+            )
             self._kinds = {stream.id: stream.kind for stream in self._header.streams}
             events = next(stream for stream in self._header.streams if stream.kind == payloads.EVENTS)
         except (*payloads.DAMAGE, StopIteration, DeviceError) as error:

@@ -5,13 +5,13 @@ from pathlib import Path
 import msgspec
 import platformdirs
 
-from evtrack.files import replace_atomically
+from evtrack.files import output_errors, replace_atomically
 from evtrack.ingest.live.device import CameraSettings
 
 
 class Remembered(msgspec.Struct):
     format_version: int = 1
-    cameras: dict[str, CameraSettings] = {}  # noqa: RUF012  (msgspec copies it)
+    cameras: dict[str, CameraSettings] = {}
 
 
 def preferences_path() -> Path:
@@ -25,7 +25,8 @@ def recall(camera: str) -> CameraSettings:
 def remember(camera: str, settings: CameraSettings) -> None:
     remembered = _read()
     remembered.cameras[camera] = settings
-    preferences_path().parent.mkdir(parents=True, exist_ok=True)
+    with output_errors(preferences_path()):
+        preferences_path().parent.mkdir(parents=True, exist_ok=True)
     with replace_atomically(preferences_path()) as file:
         file.write(msgspec.json.format(msgspec.json.encode(remembered)))
 

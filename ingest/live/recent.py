@@ -24,6 +24,8 @@ class Arrival(NamedTuple):
     host_s: float
     """On the monotonic clock, when the capture process received it."""
     events: Events
+    events_before: int
+    """Since the source was opened."""
 
 
 class RecentPast:
@@ -36,7 +38,7 @@ class RecentPast:
         self.changed = threading.Condition()
         self._arrivals: deque[Arrival] = deque()
         self._frames: deque[CameraFrame] = deque()
-        self._kept_events = 0
+        self._kept_events = self.received_events = 0
         self._finished = False
 
     @property
@@ -61,7 +63,7 @@ class RecentPast:
             stop = bisect_left(arrivals, end_us, key=attrgetter("t_first_us"))
             # From the newest end, where a deque is quick and the tracker reads.
             chosen = list(islice(reversed(arrivals), len(arrivals) - stop, len(arrivals) - first))
-        for t_first_us, t_last_us, _, events in reversed(chosen):
+        for t_first_us, t_last_us, _, events, _ in reversed(chosen):
             if t_first_us < start_us or t_last_us >= end_us:
                 events = events[count_before(events, start_us) : count_before(events, end_us)]
             if len(events):
@@ -79,13 +81,21 @@ class RecentPast:
             arrival = self._arrivals[index - 1] if index else None
         return arrival.host_s if arrival and arrival.t_last_us >= start_us else None
 
+    def counts_before(self, times_us: list[int]) -> list[int]:
+        """To the nearest arrival, how many events came before each time."""
+        with self.changed:
+            arrivals, total = list(self._arrivals), self.received_events
+        indices = (bisect_left(arrivals, t_us, key=attrgetter("t_first_us")) for t_us in times_us)
+        return [arrivals[index].events_before if index < len(arrivals) else total for index in indices]
+
     def add_events(self, events: Events, host_s: float) -> None:
-        arrival = Arrival(int(events["t_us"][0]), int(events["t_us"][-1]), host_s, events)
+        arrival = Arrival(int(events["t_us"][0]), int(events["t_us"][-1]), host_s, events, self.received_events)
         with self.changed:
             if self.t_origin_us is None:
                 self.t_origin_us = arrival.t_first_us
             self._arrivals.append(arrival)
             self._kept_events += len(events)
+            self.received_events += len(events)
             while self._kept_events > MOST_KEPT_EVENTS or self._arrivals[0].t_last_us < arrival.t_last_us - KEPT_US:
                 self._kept_events -= len(self._arrivals.popleft().events)
             self.changed.notify_all()
@@ -104,6 +114,9 @@ class RecentPast:
         with self.changed:
             self._finished = True
             self.changed.notify_all()
+
+    def wait_for_events(self, stop: threading.Event) -> bool:
+        return self.wait_until(EARLIEST_US, stop)
 
     def wait_until(self, t_us: int, stop: threading.Event) -> bool:
         """Returns False if the source ended first, or `stop` was set."""

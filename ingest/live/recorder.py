@@ -19,14 +19,18 @@ WRITE_EVERY_S = 0.1
 MOST_WAITING_EVENTS = 2**26
 
 
+def check_recording_path(path: Path) -> None:
+    if path.suffix != ".aedat4":
+        raise OutputError(f"{path} must end in .aedat4, or iniVation's software will not open it; rename it.")
+    if path.exists():
+        raise OutputError(f"{path} already exists, and a recording never overwrites; choose another name.")
+
+
 class Recorder:
     """`add` never waits. If a write fails, the recording stops, `report` gets the reason, and the file stays readable."""
 
     def __init__(self, path: Path, info: DeviceInfo, report: Callable[[str], None]) -> None:
-        if path.suffix != ".aedat4":
-            raise OutputError(f"{path} must end in .aedat4, or iniVation's software will not open it; rename it.")
-        if path.exists():
-            raise OutputError(f"{path} already exists, and a recording never overwrites; choose another name.")
+        check_recording_path(path)
         with output_errors(path):
             self._file = path.open("xb")
             self._writer = Aedat4Writer(self._file, info.width, info.height, info.name, info.has_frames, triggers=True)
@@ -41,8 +45,12 @@ class Recorder:
         self._thread = threading.Thread(target=self._run, name="evtrack recorder")
         self._thread.start()
 
+    @property
+    def is_running(self) -> bool:
+        return not self._stopping.is_set()
+
     def add(self, events: Events, frames: list[CameraFrame], triggers: Triggers | None) -> None:
-        if self.fault or self._stopping.is_set():
+        if not self.is_running:
             return
         if self._waiting_events > MOST_WAITING_EVENTS and len(events):
             if not self.dropped_events:
@@ -61,10 +69,11 @@ class Recorder:
         with self._lock:
             self._triggers.append(make_triggers([start_us, end_us], GAP))
 
-    def close(self) -> None:
-        """Returns once everything that was added is on the disk."""
+    def close(self, wait: bool = True) -> None:
+        """With `wait`, it returns once everything that was added is on the disk."""
         self._stopping.set()
-        self._thread.join()
+        if wait:
+            self._thread.join()
 
     def _run(self) -> None:
         try:

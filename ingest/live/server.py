@@ -65,7 +65,9 @@ class StreamServer(socketserver.ThreadingTCPServer):
         kinds = [payloads.EVENTS]
         if self._with_frames:
             kinds += [payloads.FRAME, payloads.TRIGGERS]
-        streams = [Stream(index, kind, "evtrack", recording.width, recording.height) for index, kind in enumerate(kinds)]
+        streams = [
+            Stream(index, kind, "evtrack", recording.width, recording.height) for index, kind in enumerate(kinds)
+        ]
         if not recording.frame_times_us:
             streams = [stream for stream in streams if stream.kind != payloads.FRAME]
         client.sendall(encode_header(streams, NO_INDEX, payloads.UNCOMPRESSED)[len(MAGIC) :])
@@ -86,7 +88,9 @@ class StreamServer(socketserver.ThreadingTCPServer):
         triggers["t_us"] += shift_us
         end_us = self._first_us + self._period_us
         for due_us, events in self._slices():
-            frames_due = len(frame_times_us) if due_us >= end_us and not self._loop else bisect_left(frame_times_us, due_us)
+            frames_due = (
+                len(frame_times_us) if due_us >= end_us and not self._loop else bisect_left(frame_times_us, due_us)
+            )
             for frame in filter(None, map(recording.frame, range(frames_sent, frames_due))):
                 yield due_us, FRAMES_ID, payloads.encode_frame(CameraFrame(frame.t_us + shift_us, frame.pixels))
             frames_sent = frames_due

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 from evtrack.errors import DeviceError
 from evtrack.events import LATEST_US, CameraFrame, Triggers
+from evtrack.ingest.checks import LARGEST_SENSOR_SIDE_PX
 from evtrack.ingest.live import preferences
 from evtrack.ingest.live.addresses import host_and_port
 from evtrack.ingest.live.clock import LiveClock
@@ -16,7 +17,6 @@ from evtrack.ingest.live.process import CAPTURE_COMMAND, CaptureProcess
 from evtrack.ingest.live.recent import RecentPast
 from evtrack.ingest.live.recorder import Recorder
 from evtrack.ingest.live.ring import Ring, ring_file
-from evtrack.ingest.checks import LARGEST_SENSOR_SIDE_PX
 
 Health: TypeAlias = Literal["running", "silent", "reconnecting", "ended"]
 
@@ -45,7 +45,7 @@ class LiveSource(RecentPast):
         self.gaps_us: deque[tuple[int, int]] = deque(maxlen=MOST_REMEMBERED)
         """Stretches in which events were lost."""
         self.trigger_times_us: deque[int] = deque(maxlen=MOST_REMEMBERED)
-        self.received_events = self.dropped_events = 0
+        self.dropped_events = 0
         self.recorder: Recorder | None = None
         self.camera_settings = CameraSettings()
         self._address, self._command, self._record_to = address, command, record_to
@@ -81,9 +81,9 @@ class LiveSource(RecentPast):
         self.stop_recording()
         self.recorder = Recorder(path, self.info, self.notices.append)
 
-    def stop_recording(self) -> None:
+    def stop_recording(self, wait: bool = True) -> None:
         if self.recorder:
-            self.recorder.close()
+            self.recorder.close(wait)
 
     def close(self) -> None:
         """What the capture process already holds still reaches the recording."""
@@ -176,10 +176,11 @@ class LiveSource(RecentPast):
         frames = [clock.shift_frame(frame) for frame in frames]
         shifted: Triggers | None = None if triggers is None else clock.shift_triggers(triggers)
         if (dropped or overflowed) and not (self.gaps_us and self._latest_us - self.gaps_us[-1][1] < 5e6):
-            self.notices.append("Events arrive faster than they can be taken, and some are lost; lower the sensitivity.")
+            self.notices.append(
+                "Events arrive faster than they can be taken, and some are lost; lower the sensitivity."
+            )
         if dropped or overflowed or clock.restarts != restarts:
             self._open_gap()
-        self.received_events += len(events)
         self.dropped_events += dropped + count - len(events)
         if len(events) and self._gap_start_us is not None:
             self.gaps_us.append((self._gap_start_us, int(events["t_us"][0])))

@@ -51,7 +51,9 @@ def _random_outline(rng: Generator) -> Floats:
         corners = int(rng.choice([3, 4, 6, 8, 12]))
         angles = (np.arange(corners) + rng.uniform(-0.35, 0.35, corners)) * 2 * np.pi / corners + rng.uniform(0, 7)
         vertices = rng.uniform(0.45, 1, corners) * np.exp(1j * angles)
-        points = np.interp(np.arange(OUTLINE_POINTS) * corners / OUTLINE_POINTS, range(corners), vertices, period=corners)
+        points = np.interp(
+            np.arange(OUTLINE_POINTS) * corners / OUTLINE_POINTS, range(corners), vertices, period=corners
+        )
     else:
         angles = np.linspace(0, 2 * np.pi, OUTLINE_POINTS, endpoint=False)
         ripple = sum(rng.normal(0, 0.35 / k) * np.cos(k * angles + rng.uniform(0, 7)) for k in range(2, 7))

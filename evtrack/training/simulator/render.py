@@ -79,5 +79,7 @@ def _draw(
                         continue
                     if cover > np.float32(0.3):
                         owners[y, x] = look["object"]
-                shade = level + contrast * _bilinear(texture, u * texels_x + texel_x, v * texels_y + texel_y, TEXTURE_PX)
+                shade = level + contrast * _bilinear(
+                    texture, u * texels_x + texel_x, v * texels_y + texel_y, TEXTURE_PX
+                )
                 light[y, x] = shade if cover >= 1 else light[y, x] + cover * (shade - light[y, x])

@@ -94,7 +94,15 @@ class SceneBuilder:
             texels = half * surface.texels_per_unit
             owner = object_index if part.in_box else NO_OBJECT
             self._looks.append(
-                (part.outline, surface.texture, owner, surface.contrast, texels.real, texels.imag, self._blur_px + blur_px)
+                (
+                    part.outline,
+                    surface.texture,
+                    owner,
+                    surface.contrast,
+                    texels.real,
+                    texels.imag,
+                    self._blur_px + blur_px,
+                )
             )
             angle = part.angle + part.swing * course.gait
             place = part.joint + part.arm * np.exp(1j * angle)

@@ -1,0 +1,79 @@
+"""Commands that read a recording: info, convert and render."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from evtrack.cli.console import progress_bar, say
+from evtrack.cli.options import End, Overwrite, Read, open_file
+from evtrack.files import check_output
+
+Recording = Annotated[Path, Argument(metavar="SOURCE", help="A recording or an image folder.")]
+
+
+def info(
+    source: Recording,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    read: Read = None,
+) -> None:
+    """Describe a recording, with everything that was assumed or repaired."""
+    with open_file(source, read) as recording:
+        facts = recording.describe()
+    if as_json:
+        print(json.dumps(facts))
+        return
+    assumptions = facts.pop("assumptions")
+    if facts["events"]:
+        facts["duration"] = f"{(facts['t_last_us'] - facts['t_first_us']) / 1e6:.6f} s"
+    for name, value in facts.items():
+        print(f"{name:12} {'none' if value is None else value}")
+    print(f"{'assumptions':12}", f"\n{'':13}".join(repr(text)[1:-1] for text in assumptions) or "none")
+
+
+def convert(
+    source: Recording,
+    destination: Annotated[Path | None, Argument(metavar="[OUT]", help="The same as --out.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Ends in .aedat4, .h5 or .hdf5.")] = None,
+    start: Annotated[str | None, Option(metavar="TIME", help="Where to begin, counted from the first event.")] = None,
+    end: End = None,
+    read: Read = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a recording, or a span of it, as AEDAT4 or HDF5."""
+    from evtrack.errors import SettingsError
+    from evtrack.ingest import convert as converting
+    from evtrack.pipeline.spans import span_us
+    from evtrack.quantities import parse_span_us
+
+    if (target := out or destination) is None:
+        raise SettingsError("There is no output file; add --out FILE.aedat4 or --out FILE.h5.")
+    check_output(target, overwrite, source)
+    with open_file(source, read) as recording, progress_bar("Converting") as progress:
+        start_us, end_us = span_us(recording, *parse_span_us(start or "0s", end)) if start or end else (None, None)
+        count = converting.convert(recording, target, start_us if start else None, end_us, progress)
+    say(f"Wrote {count:,} events to {target}.")
+
+
+def render(
+    source: Recording,
+    track: Annotated[Path, Option(metavar="CSV", help="A track of this recording.")],
+    out: Annotated[Path, Option(metavar="FILE", help="Ends in .mp4 or .gif.")],
+    speed: Annotated[
+        float | None, Option(help="1 is real time, 0.01 a hundred times slower. Default: a row a frame.")
+    ] = None,
+    window: Annotated[str | None, Option(metavar="TIME", help="Events shown per frame. Default: one row's.")] = None,
+    read: Read = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Draw a track over its events, as a video."""
+    from evtrack.export.tables import read_tracks
+    from evtrack.export.video import Film, render_video
+    from evtrack.quantities import parse_duration_us
+
+    check_output(out, overwrite, source, track)
+    tracks, window_us = read_tracks(track), parse_duration_us(window) if window else None
+    with open_file(source, read) as recording, progress_bar("Rendering") as progress:
+        count = render_video(Film(recording, tracks, speed, window_us), out, progress)
+    say(f"Wrote {count:,} frames to {out}.")

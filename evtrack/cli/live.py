@@ -1,0 +1,91 @@
+"""Commands for live sources: cameras, record and serve."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from evtrack.cli.console import say
+from evtrack.cli.options import Read, open_file
+from evtrack.errors import SettingsError
+
+if TYPE_CHECKING:
+    from evtrack.ingest.live.source import LiveSource
+
+
+def report_live(source: "LiveSource") -> None:
+    while source.notices:
+        say(source.notices.popleft())
+
+
+def cameras() -> None:
+    """List the event cameras that are plugged in."""
+    from evtrack.ingest.live.cameras import no_camera
+    from evtrack.ingest.live.process import find_cameras
+    from evtrack.ingest.live.usb import usb_fault
+
+    found, fault = find_cameras(), usb_fault()
+    for serial, model in found:
+        print(f"camera:{serial}\t{model}")
+    if fault or not found:
+        say(str(fault or no_camera()))
+
+
+def record(
+    source: Annotated[str, Argument(help="camera[:SERIAL] or tcp://HOST:PORT.")],
+    out: Annotated[Path, Option(metavar="FILE.aedat4", help="Never overwritten.")],
+    end: Annotated[str | None, Option("--end", "--duration", metavar="TIME", help="Default: until Ctrl-C.")] = None,
+) -> int:
+    """Record a live source as it comes, unfiltered."""
+    from evtrack.ingest.live.addresses import is_live
+    from evtrack.ingest.live.recorder import check_recording_path
+    from evtrack.ingest.live.source import LiveSource
+    from evtrack.quantities import parse_duration_us
+
+    if not is_live(source):
+        raise SettingsError(f"{source} is not camera[:SERIAL] or tcp://HOST:PORT; to copy a file, use evtrack convert.")
+    length_us = parse_duration_us(end) if end else None
+    check_recording_path(out)
+    with LiveSource(source, record_to=out) as live, suppress(KeyboardInterrupt):
+        recorder = live.recorder
+        assert recorder is not None
+        say(f"Recording {live.info.name} ({live.width}×{live.height}) to {out}; Ctrl-C stops.")
+        while live.health != "ended" and recorder.is_running:
+            if (
+                length_us is not None
+                and live.t_origin_us is not None
+                and (live.t_last_us or 0) - live.t_origin_us >= length_us
+            ):
+                break
+            report_live(live)
+            time.sleep(0.01)
+    report_live(live)
+    assert recorder is not None
+    dropped = live.dropped_events + recorder.dropped_events
+    say(
+        f"Recorded {recorder.written_events:,} events to {out}. Dropped events: {dropped:,}. Gaps: {len(live.gaps_us):,}."
+    )
+    return int(bool(recorder.fault))
+
+
+def serve(
+    source: Annotated[Path, Argument(metavar="FILE", help="A recording.")],
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 7777,
+    host: Annotated[
+        str, Option(help="The stream has no password; 0.0.0.0 offers it to the whole network.")
+    ] = "127.0.0.1",
+    loop: Annotated[bool, Option("--loop", help="Play again and again, with time rising.")] = False,
+    frames: Annotated[
+        bool, Option("--frames", help="Add camera frames and triggers, which only evtrack reads.")
+    ] = False,
+    read: Read = None,
+) -> None:
+    """Play a recording as a DV network stream, in real time."""
+    from evtrack.ingest.live.server import StreamServer
+
+    with open_file(source, read) as recording, StreamServer(recording, host, port, loop, frames) as server:
+        say(f"Serving {source} at tcp://{host}:{server.server_address[1]}; Ctrl-C stops.")
+        with suppress(KeyboardInterrupt):
+            server.serve_forever(0.1)

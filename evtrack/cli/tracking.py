@@ -1,0 +1,175 @@
+"""The track command."""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Context, Option
+
+from evtrack.cli.console import progress_bar, say
+from evtrack.cli.options import Device, End, Overwrite, Read, Start, open_file
+from evtrack.errors import OutputError, SettingsError
+from evtrack.files import check_output
+
+if TYPE_CHECKING:
+    from evtrack.api import Track
+
+DEFAULT_OUT = Path("track.csv")
+SESSION_OPTIONS = ("sources", "out", "device", "overwrite", "jobs")
+
+
+def track(
+    context: Context,
+    sources: Annotated[
+        list[str],
+        Argument(
+            metavar="SOURCE",
+            help="A recording, an image folder, camera[:SERIAL], tcp://HOST:PORT, or one or more sessions.",
+        ),
+    ],
+    box: Annotated[str | None, Option(metavar="X,Y,W,H", help="Top-left corner and size in the first window.")] = None,
+    start: Start = "0s",
+    end: End = None,
+    window: Annotated[
+        str | None, Option(metavar="20ms|5000ev|frames", help="Default: chosen from the events in the box.")
+    ] = None,
+    stride: Annotated[
+        str | None, Option(metavar="TIME", help="From one window's start to the next. Default: its length.")
+    ] = None,
+    window_scale: Annotated[
+        float, Option(help="Lengthen the window but not the stride; the paper uses 1, 4 and 6.")
+    ] = 1,
+    model: Annotated[
+        str | None, Option(metavar="mambaevt|sttrack", help="Default: the weights file's, or mambaevt.")
+    ] = None,
+    weights: Annotated[
+        Path | None, Option(metavar="FILE", help="Your own weights, or the authors' checkpoint.")
+    ] = None,
+    device: Device = "auto",
+    raw: Annotated[bool, Option("--raw", help="The network's box on every row, as benchmarks score it.")] = False,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Default: track.csv; - is standard output. For several sessions, a folder."),
+    ] = None,
+    overwrite: Overwrite = False,
+    read: Read = None,
+    hot_pixels: Annotated[bool, Option("--hot-pixels", help="Filter out hot pixels.")] = False,
+    noise_filter: Annotated[
+        str | None, Option(metavar="TIME", help="Keep an event only if a neighbour fired this shortly before.")
+    ] = None,
+    refractory: Annotated[
+        str | None, Option(metavar="TIME", help="Drop an event this soon after its pixel's last.")
+    ] = None,
+    exclude: Annotated[list[str] | None, Option(metavar="X,Y,W,H", help="Ignore a region; may be repeated.")] = None,
+    memory: Annotated[str | None, Option(metavar="libraries|queue", help="MambaEVT's memory rule.")] = None,
+    short_term: Annotated[int | None, Option(help="Templates in MambaEVT's short-term library or queue.")] = None,
+    long_term: Annotated[int | None, Option(help="Templates in MambaEVT's long-term library.")] = None,
+    update_interval: Annotated[int | None, Option(help="Windows between template updates.")] = None,
+    update_threshold: Annotated[float | None, Option(help="The score that STTrack's template update needs.")] = None,
+    queue: Annotated[str | None, Option(metavar="v2024|v2025", help="The queue rule of the authors' STTrack.")] = None,
+    record: Annotated[Path | None, Option(metavar="FILE.aedat4", help="Also record the live source.")] = None,
+    jsonl: Annotated[bool, Option("--jsonl", help="Also print each result as a line of JSON.")] = False,
+    osc: Annotated[str | None, Option(metavar="HOST:PORT", help="Also send each result over UDP as OSC.")] = None,
+    jobs: Annotated[int | None, Option(min=1, help="Sessions tracked at once. Default: one per core.")] = None,
+) -> int:
+    """Track an object without a window, and write one row per time window."""
+    from evtrack import api
+    from evtrack.export.relay import JsonLines, Osc
+    from evtrack.ingest.live.addresses import is_live
+    from evtrack.session.document import is_session
+
+    if len(sources) > 1 or is_session(Path(sources[0])):
+        from evtrack.cli.sessions import track_sessions
+
+        for option in context.command.params:
+            if option.name not in SESSION_OPTIONS and context.params[option.name or ""] not in (option.default, ()):
+                raise SettingsError(
+                    f"A session brings its own boxes and settings; leave out {option.opts[0]}, or give one source."
+                )
+        return track_sessions([Path(source) for source in sources], out, device, overwrite, jobs)
+    out, live = out or DEFAULT_OUT, is_live(sources[0])
+    if str(out) != "-":
+        check_output(out, overwrite, Path(sources[0]), *filter(None, [weights]))
+    elif jsonl:
+        raise SettingsError("--jsonl and --out - would share standard output; write the CSV to a file.")
+    consumers = [*([JsonLines(sys.stdout)] if jsonl else []), *([Osc(osc)] if osc else [])]
+    with ExitStack() as resources:
+        source = sources[0] if live else resources.enter_context(open_file(Path(sources[0]), read))
+        if box is None:
+            raise SettingsError("There is no box; add --box X,Y,W,H, or draw one in the window with evtrack SOURCE.")
+        running = api.track(
+            source,
+            box,
+            start=start,
+            end=end,
+            window=window,
+            stride=stride,
+            window_scale=window_scale,
+            model=model,
+            weights=weights,
+            device=device,
+            raw=raw,
+            hot_pixels=hot_pixels,
+            noise_filter=noise_filter,
+            refractory=refractory,
+            exclude=exclude or (),
+            read=dict.fromkeys(read or ()) if live else None,
+            record=record,
+            memory=memory,
+            short_term=short_term,
+            long_term=long_term,
+            update_interval=update_interval,
+            update_threshold=update_threshold,
+            queue=queue,
+        )
+        for consumer in consumers:
+            running.send_to(consumer)
+        if window is None:
+            from evtrack.quantities import format_windowing
+
+            say(
+                f"Window: {format_windowing(running.settings.windowing)}, chosen from the source; --window sets another."
+            )
+        return write_track(resources.enter_context(running), out, overwrite)
+
+
+def write_track(running: "Track", out: Path, overwrite: bool) -> int:
+    """Returns the exit status."""
+    from evtrack.cli.live import report_live
+    from evtrack.cli.rows import RowFile
+    from evtrack.ingest.live.source import LiveSource
+
+    source, (start_us, end_us) = running.source, running.span_us
+    live = source if isinstance(source, LiveSource) else None
+    skipped, status = 0, 0
+    with RowFile(out, overwrite, live=bool(live)) as rows, progress_bar("Tracking") as progress:
+        try:
+            for result in running:
+                try:
+                    rows.write(result)
+                except OutputError as error:
+                    if not live or not rows.count:
+                        raise
+                    # A rig may depend on the other outputs.
+                    say(f"{error} Tracking goes on.")
+                    status = 1
+                if live and result.timing:
+                    skipped += result.timing.skipped_windows
+                    report_live(live)
+                else:
+                    progress((result.t_us - start_us) / max(1, (end_us or source.t_last_us or 0) - start_us))
+        except KeyboardInterrupt:
+            # That is how a live run is meant to end.
+            if not live:
+                raise
+    if live:
+        running.close()
+        report_live(live)
+        unsent = sum(relay.dropped_results for relay in running.relays)
+        say(
+            f"Skipped windows: {skipped:,}. Dropped events: {live.dropped_events:,}."
+            + f" Results that a slow reader missed: {unsent:,}." * bool(unsent)
+        )
+        status |= bool(live.recorder and live.recorder.fault)
+    return status

@@ -1,0 +1,247 @@
+"""A session on a recording: several targets, corrections, undo and saving."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace as changed
+from numpy.typing import NDArray
+
+from evtrack.boxes import Box
+from evtrack.errors import RecordingError, SettingsError
+from evtrack.ingest.image_folder import ImageFolder
+from evtrack.ingest.opening import open_recording
+from evtrack.ingest.options import ReadOptions
+from evtrack.ingest.recording import Progress, Recording
+from evtrack.pipeline.window_choice import window_for_view
+from evtrack.session.autosave import Autosave, discard
+from evtrack.session.base import Session
+from evtrack.session.document import Work, is_session, read_session, write_session
+from evtrack.session.overview import Overview
+from evtrack.session.rows import next_doubtful_us
+from evtrack.session.targets import Anchor, Segment, Target
+from evtrack.session.tracking import weights_sha256
+from evtrack.session.worker import TrackingWorker
+from evtrack.settings import ByDuration, ByFrame, Windowing
+
+SPEEDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, math.inf)
+MOST_WINDOWS_PER_S = 110
+MOST_UNDO_STEPS = 100
+
+
+class ReplaySession(Session[Recording]):
+    def __init__(
+        self, path: Path, options: ReadOptions | None = None, device: str = "auto", progress: Progress | None = None
+    ) -> None:
+        """`path` is a recording or a session file. This may take long, and may run on another thread than the rest."""
+        self.path = path if is_session(path) else None
+        """The session's own file, once it has one."""
+        recording, work = (
+            read_session(path, progress) if self.path else (open_recording(path, options, progress), Work())
+        )
+        try:
+            if recording.t_first_us is None:
+                raise RecordingError(f"{recording.path} holds no events; choose another recording.")
+            is_folder = isinstance(recording, ImageFolder)
+            windowing = ByFrame() if is_folder else window_for_view(recording, recording.t_first_us)
+        except BaseException:
+            recording.close()
+            raise
+        super().__init__(recording, work, device)
+        self.title, self.auto_windowing, self.speed = recording.path.name, windowing, 1.0
+        self._overview = Overview(recording, self.errors.append)
+        self._saved: tuple[Work, int] | None = self._fingerprint()
+        self._example: Work | None = None
+        self._undone: list[tuple[Work, int, int]] = []
+        self._done: list[tuple[Work, int, int]] = []
+        self._worker = TrackingWorker(recording, self.models, self.errors.append)
+        self._autosave = Autosave(recording, self._unsaved_work)
+        self.position_us = min((s.anchor.t_start_us for s in self.target.segments), default=self.position_us)
+        self._choose_speed()
+
+    @property
+    def step_s(self) -> float:
+        return self._worker.step_s
+
+    @property
+    def progress(self) -> float | None:
+        """The share of the present tracking that is done; None when there is none."""
+        done_us = whole_us = 0
+        for segment, later in self._worker.jobs.items():
+            start_us, table = segment.anchor.t_start_us, segment.rows.table
+            whole_us += max(1, (later.t_start_us if later else self._last_start_us()) - start_us)
+            done_us += int(table["t_start_us"][-1]) - start_us if len(table) else 0
+        return min(1, done_us / whole_us) if whole_us else None
+
+    @property
+    def is_complete(self) -> bool:
+        return all(segment.is_tracked_to(later) for target in self.work.targets for segment, later in target.spans())
+
+    @property
+    def has_unsaved_work(self) -> bool:
+        return self._unsaved_work() is not None
+
+    @property
+    def trigger_times_us(self) -> NDArray[np.int64]:
+        return self._overview.trigger_times_us
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._done)
+
+    @property
+    def can_redo(self) -> bool:
+        return bool(self._undone)
+
+    def rates_per_s(self, times_us: NDArray[np.int64]) -> NDArray[np.float64]:
+        return self._overview.rates_per_s(times_us)
+
+    def take_notices(self) -> list[str]:
+        notices = self._autosave.notices
+        return [notices.popleft() for _ in range(len(notices))]
+
+    def preload_model(self) -> None:
+        self._worker.preload(self.settings_here.model)
+
+    def start_as_example(self, box: Box, windowing: Windowing | None) -> None:
+        """Track from the start with a box that is not the operator's, and so is not work to be saved."""
+        self.work = replace(self.work, settings=changed(self.work.settings, windowing=windowing))
+        self.place_box(box)
+        self._example = self.work
+
+    def toggle_playing(self) -> None:
+        if not self.playing and self.position_us >= self._last_start_us():
+            self.seek(min((segment.anchor.t_start_us for segment in self.target.segments), default=self.origin_us))
+        super().toggle_playing()
+
+    def jump_to_doubt(self) -> bool:
+        """Returns whether there is an uncertain or lost span after the playhead."""
+        if (t_us := next_doubtful_us(self.target.table(), self.position_us)) is not None:
+            self.position_us, self.playing = t_us, False
+        return t_us is not None
+
+    def remove_box(self) -> None:
+        """The operator's box that the track under the playhead comes from."""
+        if span := self.target.span_at(self._shown_start_us()):
+            kept = tuple(segment for segment in self.target.segments if segment is not span[0])
+            self._edit(self._with_target(Target(self.target.name, kept)))
+
+    def track_again(self) -> None:
+        """From the operator's last box before the playhead. This brings back the maps, which a file does not hold."""
+        if span := self.target.span_at(self._shown_start_us()):
+            anchor = span[0].anchor
+            self._track(changed(anchor, weights_sha256=weights_sha256(anchor.settings.model)))
+
+    def add_target(self) -> None:
+        names = [target.name for target in self.work.targets]
+        name = next(
+            name for number in range(len(names) + 1, 2 * len(names) + 2) if (name := f"target {number}") not in names
+        )
+        self._edit(replace(self.work, targets=(*self.work.targets, Target(name))))
+        self.active, self.playing = len(names), False
+
+    def rename_target(self, name: str) -> None:
+        name = " ".join(name.split())
+        if not name or any(target.name == name for target in self.work.targets if target is not self.target):
+            raise SettingsError("A target needs a name of its own; type another.")
+        self._edit(self._with_target(Target(name, self.target.segments)))
+
+    def remove_target(self) -> None:
+        others = tuple(target for target in self.work.targets if target is not self.target)
+        self._edit(replace(self.work, targets=others or Work().targets))
+
+    def undo(self) -> None:
+        self._travel(self._done, self._undone)
+
+    def redo(self) -> None:
+        self._travel(self._undone, self._done)
+
+    def cancel_tracking(self) -> None:
+        """The rows made so far stay."""
+        self._worker.assign({}, [segment for target in self.work.targets for segment in target.segments])
+
+    def resume_tracking(self) -> None:
+        jobs = {segment: later for target in self.work.targets for segment, later in target.spans()}
+        self._worker.assign(jobs, list(jobs))
+
+    def save(self, path: Path) -> None:
+        fingerprint = self._fingerprint()
+        write_session(path, self.source, self.work)
+        self.path, self._saved = path, fingerprint
+
+    def take_over(self, abandoned: Path) -> None:
+        """The work came from this autosave, so it has no file of its own yet."""
+        self.path = self._saved = None
+        if self._autosave.save_now():
+            discard(abandoned)
+        self.resume_tracking()
+
+    def close(self, keep_autosave: bool = False) -> None:
+        self._worker.close()
+        self._overview.close()
+        self._autosave.close(keep_autosave)
+        super().close()
+        self.source.close()
+
+    def _fingerprint(self) -> tuple[Work, int]:
+        work = self.work
+        return work, sum(len(segment.rows.table) for target in work.targets for segment in target.segments)
+
+    def _unsaved_work(self) -> tuple[Work, int] | None:
+        fingerprint = self._fingerprint()
+        work = fingerprint[0]
+        is_worth_keeping = self.path or (work is not self._example and any(target.segments for target in work.targets))
+        return fingerprint if is_worth_keeping and fingerprint != self._saved else None
+
+    def _edit(self, work: Work, amend: bool = False) -> None:
+        if work == self.work:
+            return
+        if not amend:
+            self._done = [*self._done[1 - MOST_UNDO_STEPS :], (self.work, self.active, self._shown_start_us())]
+        self._undone.clear()
+        self._adopt(work, self.active)
+
+    def _travel(self, source: list[tuple[Work, int, int]], destination: list[tuple[Work, int, int]]) -> None:
+        if source:
+            work, active, self.position_us = source.pop()
+            destination.append((self.work, self.active, self.position_us))
+            self._adopt(work, active)
+            self.playing = False
+
+    def _adopt(self, work: Work, active: int) -> None:
+        boxes_changed = [t.segments for t in work.targets if t.segments] != [
+            t.segments for t in self.work.targets if t.segments
+        ]
+        self.work, self.active = work, min(active, len(work.targets) - 1)
+        if boxes_changed:
+            self.resume_tracking()
+
+    def _track(self, anchor: Anchor) -> None:
+        is_first = not any(target.segments for target in self.work.targets)
+        self._edit(self._with_target(self.target.with_segment(Segment(anchor))))
+        self.position_us, self.playing = anchor.t_start_us, True
+        if is_first:
+            self._choose_speed()
+
+    def _choose_speed(self) -> None:
+        """Slow enough to follow: a rotor's whole recording may last a twentieth of a second."""
+        windowing = self.settings_here.windowing
+        if isinstance(windowing, ByDuration):
+            fastest = min(1, MOST_WINDOWS_PER_S * windowing.stride_us / 1e6)
+            self.speed = max((speed for speed in SPEEDS if speed <= fastest), default=SPEEDS[0])
+
+    def _last_start_us(self) -> int:
+        return self.source.t_last_us or 0
+
+    def _advance(self, elapsed_s: float) -> None:
+        """The playhead waits for the tracker, so that the operator sees every part of the track."""
+        limit_us, is_waiting = self._last_start_us(), False
+        for segment, later in self._worker.jobs.items():
+            if later is None or self.position_us < later.t_start_us:
+                table = segment.rows.table
+                reached_us = int(table["t_start_us"][-1]) if len(table) else segment.anchor.t_start_us
+                limit_us, is_waiting = min(limit_us, max(reached_us, self.position_us)), True
+        speed = self.speed if is_waiting or math.isfinite(self.speed) else 100
+        self.position_us = round(min(self.position_us + speed * max(elapsed_s, 1e-3) * 1e6, limit_us))
+        self.playing = is_waiting or self.position_us < limit_us

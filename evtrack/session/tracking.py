@@ -1,0 +1,79 @@
+"""Turn an operator's boxes into rows."""
+
+import hashlib
+import threading
+import warnings
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evtrack.errors import EvtrackWarning, WeightsError
+from evtrack.events import Source
+from evtrack.ingest.recording import Recording
+from evtrack.pipeline.planning import settle
+from evtrack.results import Result
+from evtrack.session.targets import Anchor, Target
+from evtrack.settings import ModelChoice
+
+if TYPE_CHECKING:
+    from evtrack.trackers.models import Model
+
+
+def weights_sha256(choice: ModelChoice) -> str:
+    try:
+        return _sha256(choice.path, choice.path.stat().st_mtime_ns)
+    except OSError as error:
+        raise WeightsError(f"Cannot open the weights file {choice.path}: {error.strerror}; check the path.") from error
+
+
+@lru_cache(maxsize=8)
+def _sha256(path: Path, modified_ns: int) -> str:
+    if not path.is_file():
+        raise OSError(0, "it is not a file")
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class Models:
+    """The last few models, so that a correction does not load its weights again."""
+
+    def __init__(self, source: Source, device: str) -> None:
+        self._source, self._device = source, device
+        self._load = lru_cache(maxsize=2)(self._load_anew)
+        self._lock = threading.Lock()
+        self.device_name = ""
+
+    def get(self, choice: ModelChoice) -> "Model":
+        with self._lock:
+            return self._load(choice, weights_sha256(choice))
+
+    def _load_anew(self, choice: ModelChoice, sha256: str) -> "Model":
+        # Here, so that the window opens and shows its first picture before torch has loaded.
+        from evtrack.pipeline.follower import load_model_for, warm_up
+
+        model = load_model_for(self._source, choice, self._device)
+        self.device_name = next(model.network.parameters()).device.type
+        if model.spec.network.detail_width:
+            warm_up(model)
+        return model
+
+
+def track_from(recording: Recording, anchor: Anchor, models: Models) -> Iterator[Result]:
+    """To the recording's end."""
+    from evtrack.pipeline.replay import replay
+
+    choice = anchor.settings.model
+    if weights_sha256(choice) != anchor.weights_sha256:
+        message = f"{choice.path.name} is not the file that this session was tracked with, so the rows may differ."
+        warnings.warn(message, EvtrackWarning, stacklevel=2)
+    settings = settle(recording, anchor.box, anchor.t_start_us, anchor.settings)
+    yield from replay(recording, anchor.box, anchor.t_start_us, None, settings, models.get(choice))
+
+
+def track_again(recording: Recording, target: Target, models: Models) -> Iterator[Result]:
+    """Every row of a target, made afresh from its boxes."""
+    for segment, later in target.spans():
+        results = track_from(recording, segment.anchor, models)
+        yield from takewhile(lambda row, later=later: not later or later.follows(row.t_start_us, row.t_us), results)  # type: ignore[misc]

@@ -1,0 +1,90 @@
+"""Draw the window under the playhead, off the caller's thread. What the operator views never changes the track."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from evtrack.events import Image, Source, to_rgb8
+from evtrack.pipeline.observer import Observer
+from evtrack.representations.composing import compose
+from evtrack.representations.frames import MultiScale, Picture, Representation, TimeSurface
+from evtrack.settings import ByDuration, Filters, Windowing
+
+LOOKS: dict[str, Representation] = {"Picture": Picture(), "Multi-scale": MultiScale(), "Time surface": TimeSurface()}
+
+
+@dataclass(frozen=True)
+class ViewRequest:
+    start_us: int
+    windowing: Windowing
+    filters: Filters
+    look: Representation
+    camera_opacity: float
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    request: ViewRequest
+    t_start_us: int
+    t_end_us: int
+    event_count: int
+    image: Image
+    camera: Image | None
+
+
+class Viewer:
+    """Only the latest request counts, so scrubbing never builds a queue."""
+
+    def __init__(self, source: Source, report: Callable[[Exception], None]) -> None:
+        self.latest: View | None = None
+        self._source, self._report = source, report
+        self._observer: tuple[Filters, Observer] | None = None
+        self._wanted: ViewRequest | None = None
+        self._pending = self._closing = False
+        self._changed = threading.Condition()
+        self._thread = threading.Thread(target=self._run, name="evtrack viewer", daemon=True)
+        self._thread.start()
+
+    def request(self, request: ViewRequest) -> None:
+        with self._changed:
+            if request != self._wanted:
+                self._wanted, self._pending = request, True
+                self._changed.notify()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closing = True
+            self._changed.notify()
+        self._thread.join()
+
+    def _run(self) -> None:
+        failure = ""
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._closing or self._pending)
+                if self._closing or self._wanted is None:
+                    return
+                request, self._pending = self._wanted, False
+            try:
+                self.latest = self._draw(request)
+            except Exception as error:
+                if str(error) != failure:
+                    self._report(error)
+                failure = str(error)
+
+    def _draw(self, request: ViewRequest) -> View:
+        if self._observer is None or self._observer[0] != request.filters:
+            self._observer = request.filters, Observer(self._source, request.filters)
+        observer, start_us, windowing, reach = (
+            self._observer[1],
+            request.start_us,
+            request.windowing,
+            request.look.reach,
+        )
+        if isinstance(windowing, ByDuration):
+            observation = observer.at(start_us, start_us + windowing.length_us, reach)
+        else:
+            observation = next(observer.run(windowing, start_us, reach), None) or observer.at(start_us, start_us + 1)
+        window, image = observation.window, compose(observation, request.look, request.camera_opacity)
+        camera = observation.camera and to_rgb8(observation.camera.pixels)
+        return View(request, window.t_start_us, window.t_end_us, window.event_count, image, camera)

@@ -1,0 +1,46 @@
+"""Start the window."""
+
+import signal
+import sys
+import warnings
+
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QApplication
+
+from evtrack.boxes import Box
+from evtrack.gui.dialogs import reporting, show_error
+from evtrack.gui.main_window import MainWindow
+from evtrack.gui.themes import apply_theme, saved_theme
+from evtrack.ingest.options import ReadOptions
+from evtrack.quantities import parse_windowing
+from evtrack.session.replaying import ReplaySession
+
+INTERRUPTED = 130
+
+
+def run_window(source: str | None, options: ReadOptions, device: str, first_box: tuple[Box, str] | None = None) -> int:
+    """Returns the exit status. `first_box` is a box and a window length to start tracking with."""
+    application = QApplication(["evtrack"])
+    application.setStyle("Fusion")
+    apply_theme(saved_theme())
+    window = MainWindow(device)
+    warnings.showwarning = lambda message, *place, **more: window.notices.append(str(message))
+    sys.excepthook = lambda kind, error, trace: show_error(window, error)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: application.exit(INTERRUPTED))
+
+    def start_tracking(session: ReplaySession) -> None:
+        if first_box:
+            with reporting(window):
+                session.start_as_example(first_box[0], parse_windowing(first_box[1]))
+
+    def begin() -> None:
+        if not window.documents.offer_recovery() and source:
+            window.documents.open(source, options, start_tracking)
+
+    window.show()
+    QTimer.singleShot(0, window, begin)
+    status = application.exec()
+    # After a signal nobody was asked about unsaved work, so it stays for the next start.
+    window.shut_down(keep_autosave=True)
+    return status

@@ -1,0 +1,81 @@
+"""Messages, questions and file choosers. Their text may quote a file or a name, so it is always plain text."""
+
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from PySide6.QtCore import QSettings, Qt
+from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
+
+from evtrack.errors import EvtrackError
+
+
+def preferences() -> QSettings:
+    return QSettings(QSettings.Format.IniFormat, QSettings.Scope.UserScope, "evtrack", "window")
+
+
+def _message_box(parent: QWidget, icon: QMessageBox.Icon, text: str) -> QMessageBox:
+    box = QMessageBox(icon, "evtrack", "", parent=parent.window())
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setText(text)
+    return box
+
+
+def show_error(parent: QWidget, error: BaseException, remedy: tuple[str, Callable[[], object]] | None = None) -> None:
+    """It does not block. `remedy` is a button's title and what it does."""
+    expected = isinstance(error, EvtrackError)
+    text = (
+        str(error)
+        if expected
+        else f"evtrack has hit a fault of its own ({error!r}). Save your work, and please report it."
+    )
+    if any(box.isVisible() and box.text() == text for box in parent.window().findChildren(QMessageBox)):
+        return
+    box = _message_box(parent, QMessageBox.Icon.Warning, text)
+    box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    box.addButton(QMessageBox.StandardButton.Ok)
+    if remedy:
+        box.addButton(remedy[0], QMessageBox.ButtonRole.ActionRole).clicked.connect(lambda: remedy[1]())
+    if not expected:
+        box.setDetailedText("".join(traceback.format_exception(error)))
+    box.open()
+
+
+@contextmanager
+def reporting(parent: QWidget) -> Iterator[None]:
+    try:
+        yield
+    except EvtrackError as error:
+        show_error(parent, error)
+
+
+def ask(parent: QWidget, question: str, accept: str, refuse: str, postpone: str = "Cancel") -> bool | None:
+    """None if the operator would rather not say."""
+    box = _message_box(parent, QMessageBox.Icon.Question, question)
+    roles = QMessageBox.ButtonRole
+    yes, no = box.addButton(accept, roles.AcceptRole), box.addButton(refuse, roles.DestructiveRole)
+    box.addButton(postpone, roles.RejectRole)
+    box.setDefaultButton(yes)
+    box.exec()
+    box.deleteLater()
+    return True if box.clickedButton() is yes else False if box.clickedButton() is no else None
+
+
+def choose_path(
+    parent: QWidget, title: str, kinds: str = "", save_as: Path | None = None, folder: bool = False
+) -> Path | None:
+    """With `save_as`, the dialog adds that suffix itself, so that it asks before replacing the file really written."""
+    dialog = QFileDialog(parent.window(), title, str(save_as or preferences().value("folder", "")), kinds)
+    if save_as:
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.setDefaultSuffix(save_as.suffix)
+    else:
+        dialog.setFileMode(QFileDialog.FileMode.Directory if folder else QFileDialog.FileMode.ExistingFile)
+    accepted = dialog.exec()
+    dialog.deleteLater()
+    if not accepted:
+        return None
+    path = Path(dialog.selectedFiles()[0])
+    preferences().setValue("folder", str(path.parent))
+    return path

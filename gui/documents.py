@@ -1,0 +1,146 @@
+"""Opening, saving and recovering sessions, and the list of recent files."""
+
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtWidgets import QWidget
+
+from evtrack.files import check_output
+from evtrack.gui import dialogs
+from evtrack.gui.read_dialog import ReadDialog
+from evtrack.gui.tasks import Task
+from evtrack.ingest.live.addresses import is_live
+from evtrack.ingest.options import ReadOptions
+from evtrack.session import autosave
+from evtrack.session.base import Session
+from evtrack.session.document import SUFFIX
+from evtrack.session.replaying import ReplaySession
+from evtrack.session.watching import LiveSession
+
+MOST_RECENT = 10
+
+
+def recent_sources() -> list[str]:
+    stored = dialogs.preferences().value("recent", [], list)
+    return [str(source) for source in stored] if isinstance(stored, list) else []
+
+
+def _remember(source: str) -> None:
+    dialogs.preferences().setValue(
+        "recent", [source, *(other for other in recent_sources() if other != source)][:MOST_RECENT]
+    )
+
+
+class Documents(QObject):
+    """Owns the window's one session."""
+
+    session_changed = Signal()
+
+    def __init__(self, window: QWidget, device: str) -> None:
+        super().__init__(window)
+        self.session: Session[Any] | None = None
+        self.device, self._window = device, window
+
+    def open(
+        self, source: str, options: ReadOptions | None = None, then: Callable[[Any], object] | None = None
+    ) -> None:
+        """The present session stays until the new one has opened. `then` gets the new one."""
+        if not self.may_close():
+            return
+        live = is_live(source)
+        if live and isinstance(self.session, LiveSession):
+            self.close()  # It may be the same camera.
+
+        def job(progress: Callable[[float], None]) -> Session[Any]:
+            return (
+                LiveSession(source, self.device)
+                if live
+                else ReplaySession(Path(source).absolute(), options, self.device, progress)
+            )
+
+        def done(session: Session[Any]) -> None:
+            self.close()
+            self.session = session
+            if not Path(source).is_relative_to(autosave.autosave_folder()):
+                _remember(source if live else str(Path(source).absolute()))
+            if then:
+                then(session)
+            self.session_changed.emit()
+
+        def failed(error: Exception) -> None:
+            remedy = "Reading options…", lambda: self._edit_reading(source, [str(error)], options or ReadOptions())
+            dialogs.show_error(
+                self._window, error, remedy if "--read" in str(error) or options not in (None, ReadOptions()) else None
+            )
+
+        self._abandon_tasks()
+        Task(self._window, f"Opening {source}", job, done, failed)
+
+    def choose_and_open(self, folder: bool = False) -> None:
+        if path := dialogs.choose_path(
+            self._window, "Open an image folder" if folder else "Open a recording or a session", folder=folder
+        ):
+            self.open(str(path))
+
+    def show_reading(self) -> None:
+        if isinstance(self.session, ReplaySession):
+            recording = self.session.source
+            summary = f"{recording.path}: {recording.format}, {recording.width}×{recording.height}"
+            self._edit_reading(str(recording.path), [summary, *recording.assumptions], recording.options)
+
+    def save(self, choose_name: bool = False) -> bool:
+        """Returns whether it was saved."""
+        if not isinstance(session := self.session, ReplaySession):
+            return False
+        path, suggestion = session.path, session.path or session.source.path.with_suffix(SUFFIX)
+        if choose_name or path is None:
+            path = dialogs.choose_path(self._window, "Save the session", f"Sessions (*{SUFFIX})", save_as=suggestion)
+        with dialogs.reporting(self._window):
+            if path:
+                check_output(path, True, session.source.path)
+                session.save(path)
+                _remember(str(path))
+                return True
+        return False
+
+    def may_close(self) -> bool:
+        """Asks about unsaved work, and about a recording that is under way."""
+        session = self.session
+        if isinstance(session, LiveSession) and session.is_recording:
+            return bool(dialogs.ask(self._window, "A recording is under way.", "Stop recording", "Keep recording"))
+        if not (isinstance(session, ReplaySession) and session.has_unsaved_work):
+            return True
+        answer = dialogs.ask(self._window, f"Save your work on {session.title}?", "Save", "Discard")
+        return self.save() if answer else answer is not None
+
+    def offer_recovery(self) -> bool:
+        """Returns whether the operator took some earlier work back."""
+        for path in autosave.abandoned_work():
+            when = f"{datetime.fromtimestamp(path.stat().st_mtime):%Y-%m-%d %H:%M}"
+            question = f"evtrack was stopped with unsaved work on {autosave.recording_name(path)} ({when})."
+            answer = dialogs.ask(self._window, question, "Recover", "Discard", "Later")
+            if answer:
+                self.open(str(path), then=lambda session, path=path: session.take_over(path))  # type: ignore[misc]
+                return True
+            if answer is False:
+                autosave.discard(path)
+        return False
+
+    def close(self, keep_autosave: bool = False) -> None:
+        self._abandon_tasks()
+        session, self.session = self.session, None
+        if session:
+            self.session_changed.emit()
+            session.close(keep_autosave)
+
+    def _abandon_tasks(self) -> None:
+        for task in self._window.findChildren(Task):
+            task.abandon()
+
+    def _edit_reading(self, source: str, findings: list[str], options: ReadOptions) -> None:
+        dialog = ReadDialog(self._window, findings, options)
+        dialog.accepted.connect(lambda: self.open(source, dialog.options))
+        dialog.open()

@@ -1,0 +1,75 @@
+"""The Export menu."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import QBuffer
+from PySide6.QtWidgets import QWidget
+
+from evtrack.files import check_output, replace_atomically
+from evtrack.gui import dialogs
+from evtrack.gui.documents import Documents
+from evtrack.gui.tasks import Task
+from evtrack.ingest.recording import Progress
+from evtrack.session import exporting
+from evtrack.session.replaying import ReplaySession
+from evtrack.session.watching import captures_folder
+
+
+class Exports:
+    def __init__(self, view: QWidget, documents: Documents, announce: Callable[[str], object]) -> None:
+        self._view, self._documents, self._announce = view, documents, announce
+
+    def csv(self) -> None:
+        self._export("CSV (*.csv)", "-track.csv", lambda session, path, _: exporting.export_csv(session.work, path))
+
+    def benchmark(self) -> None:
+        self._export(
+            "Text (*.txt)", "-result.txt", lambda session, path, _: exporting.export_benchmark(session.target, path)
+        )
+
+    def maps(self) -> None:
+        def write(session: ReplaySession, path: Path, progress: Progress) -> None:
+            exporting.export_maps(session.source, session.work, self._documents.device, path, progress)
+
+        self._export("HDF5 (*.h5)", "-maps.h5", write)
+
+    def video(self) -> None:
+        def write(session: ReplaySession, path: Path, progress: Progress) -> None:
+            speed = session.speed if math.isfinite(session.speed) else None
+            exporting.export_video(session.source, session.work, speed, path, progress)
+
+        self._export("Videos (*.mp4 *.gif)", "-track.mp4", write)
+
+    def snapshot(self) -> None:
+        picture, encoded = self._view.grab(), QBuffer()
+        picture.save(encoded, "PNG")
+        with dialogs.reporting(self._view):
+            if path := self._choose("PNG (*.png)", "-snapshot.png"):
+                with replace_atomically(path) as file:
+                    file.write(encoded.data().data())
+                self._announce(f"Wrote {path}.")
+
+    def _export(self, kinds: str, ending: str, write: Callable[[ReplaySession, Path, Progress], None]) -> None:
+        session = self._documents.session
+        with dialogs.reporting(self._view):
+            if isinstance(session, ReplaySession) and (path := self._choose(kinds, ending)):
+                message = f"Wrote {path}." + " Tracking had not finished, so it ends early." * (not session.is_complete)
+                Task(
+                    self._view.window(),
+                    f"Writing {path}",
+                    lambda progress: write(session, path, progress),
+                    lambda _: self._announce(message),
+                )
+
+    def _choose(self, kinds: str, ending: str) -> Path | None:
+        session = self._documents.session
+        inputs = (
+            [path for path in (session.path, session.source.path) if path] if isinstance(session, ReplaySession) else []
+        )
+        model = inputs[0] if inputs else captures_folder() / "live"
+        path = dialogs.choose_path(self._view, "Export", kinds, save_as=model.with_name(model.stem + ending))
+        if path:
+            check_output(path, True, *inputs)
+        return path

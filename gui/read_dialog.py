@@ -1,0 +1,46 @@
+"""Show what was assumed about a file, and let the operator overrule each assumption."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QCheckBox, QDialog, QDialogButtonBox, QFormLayout, QLineEdit, QPlainTextEdit, QWidget
+
+from evtrack.gui.dialogs import reporting
+from evtrack.ingest.options import HELP, ReadOptions, parse_options
+
+
+class ReadDialog(QDialog):
+    def __init__(self, parent: QWidget, findings: list[str], options: ReadOptions) -> None:
+        """After it is accepted, `options` holds the operator's choice."""
+        super().__init__(parent)
+        self.setWindowTitle("How the file is read")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setMinimumWidth(680)
+        self.options = options
+        self.findings = QPlainTextEdit(readOnly=True, maximumHeight=150)
+        self.findings.setPlainText(
+            "\n".join(findings) or "The file states everything; nothing was assumed or repaired."
+        )
+        form, present = QFormLayout(self), options.as_text()
+        form.addRow(self.findings)
+        self.fields: dict[str, QLineEdit | QCheckBox] = {}
+        for name, hint in HELP.items():
+            is_switch = hint == "yes or no"
+            self.fields[name] = (
+                QCheckBox(checked=name in present)
+                if is_switch
+                else QLineEdit(present.get(name, ""), placeholderText=hint)
+            )
+            form.addRow(name, self.fields[name])
+        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
+        buttons.addButton("Open again with these", QDialogButtonBox.ButtonRole.AcceptRole).setDefault(True)
+        buttons.accepted.connect(self._apply)
+        buttons.rejected.connect(self.reject)
+        form.addRow(buttons)
+
+    def _apply(self) -> None:
+        values = {
+            name: field.isChecked() if isinstance(field, QCheckBox) else field.text().strip()
+            for name, field in self.fields.items()
+        }
+        with reporting(self):
+            self.options = parse_options({name: value for name, value in values.items() if value})
+            self.accept()

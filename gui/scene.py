@@ -1,0 +1,54 @@
+"""What the views draw at one moment, gathered from the session once per redraw."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from PySide6.QtGui import QImage
+
+from evtrack.boxes import Box
+from evtrack.events import count_before
+from evtrack.results import Result
+from evtrack.session.base import Session
+from evtrack.session.rows import Table
+from evtrack.session.viewer import View
+
+TRAIL_ROWS = 60
+
+
+@dataclass
+class Layers:
+    trail: bool = True
+    search_region: bool = True
+    response: bool = True
+    frame_mask: bool = True
+    event_mask: bool = True
+    bsi_layer: int = 63
+    """Past a model's last layer means its last."""
+
+
+@dataclass(frozen=True)
+class Scene:
+    view: View
+    image: QImage = field(compare=False)
+    names: list[str]
+    results: list[Result | None] = field(compare=False)
+    """One for each target."""
+    active: int
+    trail: Table = field(compare=False)
+    excluded: tuple[Box, ...]
+    identity: tuple[Any, ...]
+    """Stands in for the results in comparisons, which tell whether a redraw is needed."""
+
+    @property
+    def result(self) -> Result | None:
+        return self.results[self.active]
+
+
+def gather(session: Session[Any], view: View, image: QImage) -> Scene:
+    results, span = session.results_shown(), session.target.span_at(view.t_start_us)
+    table = span[0].table_before(span[1]) if span else session.target.table()[:0]
+    stop = count_before(table, view.t_end_us + 1)
+    identity = tuple(row and (row.t_us, row.box, row.state, row.response is None) for row in results)
+    names = [target.name for target in session.work.targets]
+    trail = table[max(0, stop - TRAIL_ROWS) : stop]
+    return Scene(view, image, names, results, session.active, trail, view.request.filters.excluded, identity)

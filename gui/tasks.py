@@ -1,0 +1,92 @@
+"""Slow jobs, such as opening and exporting, on a thread behind a progress dialog that can cancel them."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtWidgets import QLabel, QProgressDialog, QWidget
+
+from evtrack.gui.dialogs import show_error
+
+POLL_MS = 15
+SHOW_AFTER_POLLS = 25
+
+
+class Cancelled(BaseException):
+    """Not an Exception, so that no reader takes it for damage."""
+
+
+class Task(QProgressDialog):
+    def __init__(
+        self,
+        parent: QWidget,
+        title: str,
+        job: Callable[[Callable[[float], None]], Any],
+        done: Callable[[Any], object],
+        failed: Callable[[Exception], object] | None = None,
+    ) -> None:
+        """`job` gets a function to report its progress to. The other two are called on the Qt thread."""
+        super().__init__("", "Cancel", 0, 0, parent)
+        self.reset()  # Or Qt's own timer would show it.
+        self.setLabel(QLabel(title, textFormat=Qt.TextFormat.PlainText))
+        self.setWindowTitle("evtrack")
+        self.setWindowModality(Qt.WindowModality.WindowModal)
+        self.setAutoReset(False)
+        self._done, self._failed = done, failed or (lambda error: show_error(parent, error))
+        self._share: float | None = None
+        self._outcome: Any = None
+        self._polls, self._cancelled = 0, False
+        self.canceled.connect(self._note_cancel)
+        self._thread = threading.Thread(target=self._run, args=(job,), name="evtrack task", daemon=True)
+        self._thread.start()
+        self._timer = QTimer(self, interval=POLL_MS)
+        self._timer.timeout.connect(self._poll)
+        self._timer.start()
+
+    @property
+    def is_running(self) -> bool:
+        return self._timer.isActive()
+
+    def abandon(self) -> None:
+        """Cancel, and wait for the job to end."""
+        self._cancelled = True
+        self._thread.join()
+        self._poll()
+
+    def _note_cancel(self) -> None:
+        self._cancelled = True
+
+    def _report(self, share: float) -> None:
+        if self._cancelled:
+            raise Cancelled
+        self._share = share
+
+    def _run(self, job: Callable[[Callable[[float], None]], Any]) -> None:
+        try:
+            self._outcome = job(self._report)
+        except (Exception, Cancelled) as error:
+            self._outcome = error
+
+    def _poll(self) -> None:
+        if not self.is_running:
+            return
+        if self._thread.is_alive():
+            self._polls += 1
+            if self._polls == SHOW_AFTER_POLLS and not self._cancelled:
+                self.show()
+            if self._share is not None and self.isVisible():
+                self.setMaximum(1000)
+                self.setValue(min(999, round(1000 * self._share)))
+            return
+        self._timer.stop()
+        self.hide()
+        self.deleteLater()
+        outcome, self._outcome = self._outcome, None
+        if self._cancelled:
+            # A session that opened too late holds threads and perhaps a camera.
+            getattr(outcome, "close", lambda: None)()
+        elif isinstance(outcome, Exception):
+            self._failed(outcome)
+        else:
+            self._done(outcome)
