@@ -43,6 +43,9 @@ class Box(NamedTuple):
         right, bottom = min(self.x + self.w, other.x + other.w), min(self.y + self.h, other.y + other.h)
         return Box(left, top, max(0.0, right - left), max(0.0, bottom - top))
 
+    def touches(self, other: "Box") -> bool:
+        return min(self.intersection(other)[2:]) > 0
+
     def iou(self, other: "Box") -> float:
         shared = self.intersection(other)
         overlap = shared.w * shared.h

@@ -28,7 +28,7 @@ def parse_duration_us(duration: str | timedelta) -> int:
     """
     if isinstance(duration, timedelta) and duration >= timedelta(0):
         return duration // timedelta(microseconds=1)
-    if duration in (0, "0"):  # type: ignore[comparison-overlap]
+    if duration in (0, "0"):
         return 0
     match = DURATION.fullmatch(str(duration).strip().lower())
     if not match:

@@ -22,7 +22,9 @@ class Chooser(QComboBox):
     chosen = Signal()
 
     def __init__(self, tip: str) -> None:
-        super().__init__(toolTip=tip, accessibleName=tip)
+        super().__init__()
+        self.setToolTip(tip)
+        self.setAccessibleName(tip)
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.setMinimumContentsLength(8)

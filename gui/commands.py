@@ -171,7 +171,7 @@ class Commands:
             menu,
             "&Next doubtful span",
             "N",
-            lambda s: s.jump_to_doubt() or self._window.announce("No uncertain or lost rows lie ahead."),
+            self._jump_to_doubt,
             has_track,
         )
         menu.addSeparator()
@@ -203,9 +203,8 @@ class Commands:
         bar.toggleViewAction().setVisible(False)
 
         def add_menu(menu: QMenu) -> None:
-            button = QToolButton(
-                text=menu.title().replace("&", "") + " ", popupMode=QToolButton.ToolButtonPopupMode.InstantPopup
-            )
+            button = QToolButton(popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
+            button.setText(menu.title().replace("&", "") + " ")
             button.setMenu(menu)
             button.setFocusPolicy(Qt.FocusPolicy.NoFocus)
             bar.addWidget(button)
@@ -223,8 +222,8 @@ class Commands:
         bar.addWidget(self.speed)
         bar.addSeparator()
         add_menu(self._export)
-        for chooser in self._choosers:
-            chooser.chosen.connect(self._window.view.setFocus)
+        for each in self._choosers:
+            each.chosen.connect(self._window.view.setFocus)
 
     def _list_recent(self) -> None:
         self.recent.clear()
@@ -245,6 +244,10 @@ class Commands:
         address, accepted = QInputDialog.getText(self._window, "Network stream", "HOST:PORT", text="127.0.0.1:7777")
         if accepted:
             self._documents.open(f"tcp://{address.strip().removeprefix('tcp://')}")
+
+    def _jump_to_doubt(self, session: ReplaySession) -> None:
+        if not session.jump_to_doubt():
+            self._window.announce("No uncertain or lost rows lie ahead.")
 
     def _rename(self, session: ReplaySession) -> None:
         name, accepted = QInputDialog.getText(self._window, "Rename the target", "Name", text=session.target.name)

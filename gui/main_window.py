@@ -96,9 +96,10 @@ class MainWindow(QMainWindow):
         self.setStatusBar(self.status)
         self.setAcceptDrops(True)
         self.setTabPosition(Qt.DockWidgetArea.AllDockWidgetAreas, QTabWidget.TabPosition.North)
-        self.docks = []
+        self.docks: list[QDockWidget] = []
         for title, panel in (("Model", self.model_panel), ("Settings", self.settings_panel), ("Plots", self.plots)):
-            dock = QDockWidget(title, self, objectName=title)
+            dock = QDockWidget(title, self)
+            dock.setObjectName(title)
             dock.setWidget(panel)
             self.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, dock)
             if self.docks:

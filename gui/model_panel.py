@@ -37,11 +37,11 @@ class MapsView(QWidget):
                 flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
                 painter.drawText(self.rect().adjusted(12, 0, -12, 0), flags, NO_MAPS if result else NO_TRACK)
                 return
-            tile = partial(self._tile, painter, result, result.search_region)
+            tile = partial(self._tile, painter, result)
             half_px = min((self.width() - GAP_PX) / 2, self.height() / 3.7)
             side_px = half_px if result.masks else min(self.width() - 60, self.height() / 2.5)
             response = partial(draw_response, response=result.response, least_opacity=0.55)
-            top = tile("Response", QRectF(0, LINE_PX, side_px, side_px), scene.image, response)
+            top = tile(result.response.region, "Response", QRectF(0, LINE_PX, side_px, side_px), scene.image, response)
             self._scale_bar(painter, QRectF(side_px + GAP_PX, LINE_PX, 12, side_px))
             if result.masks:
                 camera = scene.view.camera
@@ -52,6 +52,7 @@ class MapsView(QWidget):
                 for stream, (name, image) in enumerate(streams):
                     area = QRectF(stream * (half_px + GAP_PX), top + LINE_PX, half_px, half_px)
                     tile(
+                        result.masks.region,
                         f"BSI: {name.lower()}",
                         area,
                         image,

@@ -15,7 +15,8 @@ class ReadDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(680)
         self.options = options
-        self.findings = QPlainTextEdit(readOnly=True, maximumHeight=150)
+        self.findings = QPlainTextEdit(readOnly=True)
+        self.findings.setMaximumHeight(150)
         self.findings.setPlainText(
             "\n".join(findings) or "The file states everything; nothing was assumed or repaired."
         )
@@ -23,12 +24,11 @@ class ReadDialog(QDialog):
         form.addRow(self.findings)
         self.fields: dict[str, QLineEdit | QCheckBox] = {}
         for name, hint in HELP.items():
-            is_switch = hint == "yes or no"
-            self.fields[name] = (
-                QCheckBox(checked=name in present)
-                if is_switch
-                else QLineEdit(present.get(name, ""), placeholderText=hint)
-            )
+            if hint == "yes or no":
+                self.fields[name] = switch = QCheckBox()
+                switch.setChecked(name in present)
+            else:
+                self.fields[name] = QLineEdit(present.get(name, ""), placeholderText=hint)
             form.addRow(name, self.fields[name])
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
         buttons.addButton("Open again with these", QDialogButtonBox.ButtonRole.AcceptRole).setDefault(True)

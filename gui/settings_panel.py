@@ -25,6 +25,14 @@ from evtrack.session.watching import LiveSession
 from evtrack.settings import ByDuration, Filters, checked
 
 
+def _slider(lowest: int, value: int, highest: int) -> QSlider:
+    slider = QSlider(Qt.Orientation.Horizontal)
+    slider.setRange(lowest, highest)
+    slider.setPageStep((highest - lowest) // 8)
+    slider.setValue(value)
+    return slider
+
+
 class SettingsPanel(QWidget):
     exclusion_wanted = Signal()
     edited = Signal()
@@ -38,13 +46,10 @@ class SettingsPanel(QWidget):
         )
         self.hot_pixels, self.look = QCheckBox("Remove"), QComboBox()
         self.exclude, self.clear_exclusions = QPushButton("Draw"), QPushButton("Clear")
-        self.opacity = QSlider(Qt.Orientation.Horizontal, maximum=100, value=50)
-        self.sensitivity = QSlider(
-            Qt.Orientation.Horizontal, minimum=-MOST_SENSITIVITY, maximum=MOST_SENSITIVITY, pageStep=1
-        )
-        self.exposure = QDoubleSpinBox(
-            maximum=LONGEST_EXPOSURE_US / 1000, suffix=" ms", specialValueText="automatic", keyboardTracking=False
-        )
+        self.opacity, self.sensitivity = _slider(0, 50, 100), _slider(-MOST_SENSITIVITY, 0, MOST_SENSITIVITY)
+        self.exposure = QDoubleSpinBox(maximum=LONGEST_EXPOSURE_US / 1000, suffix=" ms")
+        self.exposure.setSpecialValueText("automatic")
+        self.exposure.setKeyboardTracking(False)
         self.sensitivity.setTickPosition(QSlider.TickPosition.TicksBelow)
         self.sensitivity.setTracking(False)
         self.look.addItems(list(LOOKS))

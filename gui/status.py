@@ -57,10 +57,10 @@ class StatusBar(QStatusBar):
         super().__init__()
         self.text = QLabel(textFormat=Qt.TextFormat.PlainText)
         self.text.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        self.progress, self.stop_or_resume = QProgressBar(maximumWidth=160, maximumHeight=18), QPushButton()
-        self.assumptions = QPushButton(
-            flat=True, toolTip="What was assumed or repaired in this file, and how to overrule it"
-        )
+        self.progress, self.stop_or_resume = QProgressBar(), QPushButton()
+        self.progress.setMaximumSize(160, 18)
+        self.assumptions = QPushButton(flat=True)
+        self.assumptions.setToolTip("What was assumed or repaired in this file, and how to overrule it")
         self.addWidget(self.text, 1)
         for widget in (self.progress, self.stop_or_resume, self.assumptions):
             widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -87,7 +87,8 @@ class Banner(QFrame):
         self.text = QLabel(textFormat=Qt.TextFormat.PlainText, wordWrap=True)
         self.text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.text.setMinimumWidth(100)
-        close = QToolButton(text="×", autoRaise=True, toolTip="Close")
+        close = QToolButton(autoRaise=True)
+        close.setText("×")
         close.clicked.connect(self.hide)
         row = QHBoxLayout(self)
         row.setContentsMargins(8, 2, 2, 2)

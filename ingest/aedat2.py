@@ -20,8 +20,8 @@ CHIP_ALIASES = {"tmpdiff128": "dvs128", "sbret10": "davis240"}
 OFF, EXTERNAL, ON, RESET_READ, SIGNAL_READ = 0, 1, 2, 4, 5
 EXTERNAL_KINDS = np.array([PULSE, PULSE, FALLING_EDGE, RISING_EDGE, PULSE, PULSE, PULSE, PULSE])
 ADC_BITS = 10
-FRAME_START, FRAME_SAMPLES, FIRST_ADDRESS = 1, 2, 3
-"""In the state: the offset and the signal reads so far of the frame being read out, and the pixel that opens one."""
+FRAME_START, SIGNALS_MISSING, LAST_RESET = 1, 2, 3
+"""In the state: where the frame being read out began, how many signal reads it lacks, and the last pixel reset."""
 
 
 def chip_named(text: str) -> str | None:
@@ -64,31 +64,27 @@ class Aedat2Recording(ScannedRecording):
         x, y = _coordinates(address[is_event])
         events = make_events(t_us[is_event], width - 1 - x, height - 1 - y, kinds[is_event] == ON)
         triggers = make_triggers(t_us[is_external], EXTERNAL_KINDS[address[is_external] & 7])
-        return Decoded(
-            events,
-            triggers,
-            self._find_frames(stored, start, state) if SIGNAL_READ in kinds or RESET_READ in kinds else (),
-        )
+        has_samples = ((kinds == RESET_READ) | (kinds == SIGNAL_READ)).any()
+        return Decoded(events, triggers, self._find_frames(stored, start, state) if has_samples else ())
 
     def _find_frames(self, records: NDArray[Any], start: int, state: State) -> list[tuple[int, int, int]]:
-        """A frame is every pixel's reset read and signal read. It begins with the reset read of a corner pixel."""
+        """A frame is a reset read and a signal read of every pixel. Reset reads run from corner to opposite corner."""
         width, height = self._size
         address = records["address"].astype(np.uint32)
-        kinds, (x, y) = _kinds(address), _coordinates(address)
-        corners = np.flatnonzero((kinds == RESET_READ) & np.isin(x, (0, width - 1)) & np.isin(y, (0, height - 1)))
-        signals, frames, position = np.flatnonzero(kinds == SIGNAL_READ), [], 0
-        for corner in [*corners.tolist(), len(records)]:
-            reads = signals[signals.searchsorted(position) : signals.searchsorted(corner)]
-            missing = width * height - int(state[FRAME_SAMPLES])
-            if state[FRAME_START] >= 0 and 0 < missing <= len(reads):
-                last = int(reads[missing - 1])
+        kinds = _kinds(address)
+        resets, signals = np.flatnonzero(kinds == RESET_READ), np.flatnonzero(kinds == SIGNAL_READ)
+        x, y = _coordinates(address[resets])
+        pixels = np.append(state[LAST_RESET], y * width + x)
+        follows_opposite = (pixels[1:] + pixels[:-1] == width * height - 1) | (pixels[:-1] < 0)
+        openings = resets[follows_opposite & np.isin(x, (0, width - 1)) & np.isin(y, (0, height - 1))].tolist()
+        state[LAST_RESET], frames = pixels[-1], []
+        for opening, reads in zip([None, *openings], np.split(signals, signals.searchsorted(openings)), strict=True):
+            if opening is not None:
+                state[FRAME_START], state[SIGNALS_MISSING] = start + 8 * opening, width * height
+            if 0 < state[SIGNALS_MISSING] <= len(reads):
+                last = int(reads[state[SIGNALS_MISSING] - 1])
                 frames.append((int(records["t_us"][last]), int(state[FRAME_START]), start + 8 * (last + 1)))
-                state[FRAME_START], state[FIRST_ADDRESS] = -1, -1
-            state[FRAME_SAMPLES] += len(reads)
-            position = corner
-            # The same corner again means that the last frame was incomplete, as at the start of a recording.
-            if corner < len(records) and state[FIRST_ADDRESS] in (-1, address[corner] >> 12):
-                state[FRAME_START : FIRST_ADDRESS + 1] = start + 8 * corner, 0, address[corner] >> 12
+            state[SIGNALS_MISSING] -= len(reads)
         return frames
 
     def _read_frame(self, number: int) -> NDArray[Any] | None:
@@ -104,7 +100,7 @@ class Aedat2Recording(ScannedRecording):
         return (np.maximum(levels[0] - levels[1], 0) << 16 - ADC_BITS).astype(np.uint16)
 
 
-def _kinds(address: NDArray[np.uint32]) -> NDArray[np.uint32]:
+def _kinds(address: NDArray[np.uint32]) -> NDArray[Any]:
     return address >> 31 << 2 | address >> 10 & 3
 
 

@@ -39,7 +39,7 @@ def _pack(
     words: NDArray[np.int64], t_us: NDArray[Any], x: NDArray[Any], y: NDArray[Any], polarity: NDArray[Any]
 ) -> None:
     for index in range(len(t_us)):
-        column = min(max(np.int64(x[index]), -1), LARGEST_SENSOR_SIDE_PX) & 0xFFFF
-        row = min(max(np.int64(y[index]), -1), LARGEST_SENSOR_SIDE_PX) & 0xFFFF
+        column = min(max(int(np.int64(x[index])), -1), LARGEST_SENSOR_SIDE_PX) & 0xFFFF
+        row = min(max(int(np.int64(y[index])), -1), LARGEST_SENSOR_SIDE_PX) & 0xFFFF
         words[2 * index] = t_us[index]
         words[2 * index + 1] = column | row << 16 | np.int64(polarity[index] > 0) << 32

@@ -12,7 +12,7 @@ from evtrack.errors import RecordingError, SettingsError
 UNIT_WORDS = {"s": "s|secs?|seconds?", "ms": "ms|milliseconds?", "us": "[uµμ]s|microseconds?", "ns": "ns|nanoseconds?"}
 US_PER_UNIT = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 COLUMN_NAMES = (
-    rf"(t|ts|times?|time ?stamps?)( ({'|'.join(UNIT_WORDS.values())}))?",
+    rf"(t|ts|times?|time ?stamps?)( float| int)?( ({'|'.join(UNIT_WORDS.values())}))?",
     r"(xs?|x (pos|coord|addr)\w*)( (px|pixels?))?",
     r"(ys?|y (pos|coord|addr)\w*)( (px|pixels?))?",
     r"ps?|pols?|polarity|polarities|on",

@@ -23,7 +23,7 @@ def decode_event_stream(
     """Fills `events`. Returns how many, the bytes used, and the time reached."""
     count = position = 0
     while position < len(data):
-        first = np.int64(data[position])
+        first = int(np.int64(data[position]))
         if first >= (0xFC if is_atis else 0xFE):
             t_us += 63 * (first & 3) if is_atis else 127 * (first & 1)
             position += 1

@@ -1,6 +1,7 @@
 """HDF5 recordings, in the layouts that `hdf5_layouts` recognises."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import h5py
@@ -11,12 +12,12 @@ from numpy.typing import NDArray
 from evtrack.errors import RecordingError
 from evtrack.events import FALLING_EDGE, RISING_EDGE, Triggers, make_triggers
 from evtrack.ingest import hdf5_layouts
-from evtrack.ingest.ecf import ECF_FILTER, decode_ecf
 from evtrack.ingest.index_cache import Index
 from evtrack.ingest.options import choose
 from evtrack.ingest.tabular import BLOCK_ROWS, Columns, TabularRecording, block_edge_rows
 
 FORMAT_ATTRIBUTE, FORMAT_VERSION = "evtrack_format", 1
+ECF_FILTER = 0x8ECF
 LARGEST_CHUNK_BYTES = 2**28
 MOST_ROWS = 2**36
 # What h5py raises on a damaged file, besides OSError.
@@ -39,11 +40,10 @@ class Hdf5Recording(TabularRecording):
         try:
             if file.attrs.get(FORMAT_ATTRIBUTE, 0) > FORMAT_VERSION:
                 raise RecordingError(f"{self.path} was written by a newer evtrack; upgrade evtrack.")
-            self._table = table = self._choose_table(file)
-            self._decoded = self._check_storage(table)
+            self._table = table = self._readable(self._choose_table(file))
             if self.options.time_offset_us is None:
                 self._offset_us = hdf5_layouts.time_offset_us(file)
-            self._set_times(self._cached(self._read_edges)["edges"], len(table), table.unit)
+            self._set_times(self._cached(self._read_edges)["edges"], table.rows, table.unit)
             if stated := hdf5_layouts.stated_sensor(file, table):
                 self._set_sensor(*stated)
             else:
@@ -69,10 +69,10 @@ class Hdf5Recording(TabularRecording):
             self._note(table.assumption)
         return table
 
-    def _check_storage(self, table: hdf5_layouts.EventTable) -> Columns | None:
-        """Returns the whole table if HDF5 itself cannot decode it."""
+    def _readable(self, table: hdf5_layouts.EventTable) -> hdf5_layouts.EventTable:
+        """The table, once its storage is checked; with our own decoder, if it needs that."""
         if len({len(dataset) for dataset, _ in table.columns}) > 1:
-            self._report_loss(f"The columns differ in length; the first {len(table):,} rows are read.")
+            self._report_loss(f"The columns differ in length; the first {table.rows:,} rows are read.")
         for dataset, part in table.columns:
             dtype = dataset.dtype[part] if isinstance(part, str) else dataset.dtype
             chunk_bytes = math.prod(dataset.chunks or (BLOCK_ROWS, *dataset.shape[1:])) * dataset.dtype.itemsize
@@ -88,37 +88,34 @@ class Hdf5Recording(TabularRecording):
             creation = dataset.id.get_create_plist()
             for code, _, _, name in map(creation.get_filter, range(creation.get_nfilters())):
                 if code == ECF_FILTER and not h5py.h5z.filter_avail(code):
-                    return decode_ecf(self.path, len(dataset))
+                    from evtrack.ingest.ecf import EcfDataset
+
+                    return replace(table, reader=EcfDataset(dataset))
                 if not h5py.h5z.filter_avail(code):
                     raise RecordingError(
                         f"{self.path} is compressed with the HDF5 filter {name.decode('latin-1')!r} ({code}), which is "
                         "not installed; put its plugin on HDF5_PLUGIN_PATH, or open the original recording."
                     )
-        return None
+        return table
 
     def _read_edges(self) -> Index:
-        edge_rows, times = block_edge_rows(len(self._table)).ravel().tolist(), []
+        edge_rows, times = block_edge_rows(self._table.rows).ravel().tolist(), []
         for done, row in enumerate(edge_rows):
             self._progress(done / len(edge_rows))
-            found = self._read(slice(row, row + 1), 1)[0]
-            # A damaged or empty edge borrows its neighbour's time.
-            times.append(found if len(found) and np.isfinite(found[0]) else None)
-        known = [index for index, found in enumerate(times) if found is not None]
-        if edge_rows and not known:
+            (found,) = self._read(slice(row, row + 1), 1)
+            times.append(found[np.isfinite(found)])
+        readable = np.flatnonzero(list(map(len, times)))
+        if edge_rows and not len(readable):
             raise self._fault("has no readable time")
-        filled = [
-            times[known[min(np.searchsorted(known, index), len(known) - 1)]] if times[index] is None else times[index]
-            for index in range(len(times))
-        ]
-        return {"edges": np.concatenate(filled or [np.zeros(0, np.int64)]).reshape(-1, 2)}
+        # A damaged edge borrows the next readable one's time.
+        nearest = readable.searchsorted(np.arange(len(times))).clip(max=len(readable) - 1)
+        return {"edges": np.concatenate(times or [np.zeros(0, np.int64)])[nearest].reshape(-1, 2)}
 
     def _read_columns(self, block: int) -> Columns:
-        return self._read(slice(block * BLOCK_ROWS, min((block + 1) * BLOCK_ROWS, len(self._table))))
+        return self._read(slice(block * BLOCK_ROWS, min((block + 1) * BLOCK_ROWS, self._table.rows)))
 
     def _read(self, rows: slice, count: int = 4) -> Columns:
         """Without the rows in damaged chunks."""
-        if self._decoded is not None:
-            return [column[rows] for column in self._decoded[:count]]
         try:
             return self._table.read(rows, count)
         except OSError:

@@ -23,22 +23,22 @@ class EventTable:
     """For t, x, y and polarity: the dataset, and the field or matrix column in it."""
     assumption: str | None = None
     unit: str | None = None
+    reader: Any = None
+    """Is sliced in place of the one dataset, where HDF5 cannot decode that."""
 
-    def __len__(self) -> int:
+    @property
+    def rows(self) -> int:
         return min(len(dataset) for dataset, _ in self.columns)
 
     def read(self, rows: slice, count: int = 4) -> Columns:
         """The first `count` columns. A dataset that holds several is read once."""
-        stored: dict[int, NDArray[Any]] = {}
-        for dataset, _ in self.columns[:count]:
-            if id(dataset) not in stored:
-                stored[id(dataset)] = dataset[rows]
-        return [
-            stored[id(dataset)][part]
-            if isinstance(part, str)
-            else stored[id(dataset)].reshape(-1, *dataset.shape[1:2] or [1])[:, part or 0]
-            for dataset, part in self.columns[:count]
-        ]
+        datasets = {id(dataset): self.reader or dataset for dataset, _ in self.columns[:count]}
+        stored = {key: dataset[rows] for key, dataset in datasets.items()}
+        return [_column(stored[id(dataset)], part) for dataset, part in self.columns[:count]]
+
+
+def _column(values: NDArray[Any], part: str | int | None) -> NDArray[Any]:
+    return values[part] if isinstance(part, str) else values if values.ndim == 1 else values[:, part or 0]
 
 
 def candidates(file: h5py.File) -> list[h5py.Group | h5py.Dataset]:

@@ -118,7 +118,7 @@ class NumpyRecording(TabularRecording):
             for done, member in enumerate(members):
                 self._progress(done / len(members))
                 # A compressed member cannot seek, so it is unpacked into a nameless temporary file.
-                unpacked = files.enter_context(tempfile.TemporaryFile())
+                unpacked = files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
                 with archive.open(member) as packed:
                     shutil.copyfileobj(packed, unpacked)
                 unpacked.seek(0)

@@ -51,7 +51,7 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
 def parse_options(options: Mapping[str, Any] | Iterable[str]) -> ReadOptions:
     """From keyword arguments, or from texts such as `sensor=346x260` and `flip-y`."""
     pairs = options.items() if isinstance(options, Mapping) else (text.partition("=")[::2] for text in options)
-    fields = {}
+    fields: dict[str, Any] = {}
     for key, value in pairs:
         name = key.strip().lower().replace("_", "-")
         if name not in HELP:

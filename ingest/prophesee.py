@@ -1,6 +1,7 @@
 """Prophesee's RAW and DAT: `% key value` lines, then EVT 2.0 or EVT 3.0 words, or plain 8-byte records."""
 
 import re
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,10 @@ from evtrack.ingest.text_header import read_header
 
 BLOCK_WORDS = 2**17
 # Decoder, word type and the most events that a word holds.
-CODECS = {"2.0": (decode_evt2, np.dtype("<u4"), 1), "3.0": (decode_evt3, np.dtype("<u2"), 12)}
+CODECS: dict[str, tuple[Any, np.dtype[Any], int]] = {
+    "2.0": (decode_evt2, np.dtype("<u4"), 1),
+    "3.0": (decode_evt3, np.dtype("<u2"), 12),
+}
 FORMAT_NAMES = {"EVT2": "2.0", "EVT21": "2.1", "EVT3": "3.0"}
 # Older files state no geometry, but name the camera's plugin.
 PLUGIN_SENSORS = {"gen31?_": (640, 480), "gen41?_|imx636": (1280, 720), "genx320": (320, 320)}

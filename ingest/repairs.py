@@ -18,7 +18,9 @@ LONGEST_PAUSE_AT_STALE_US = 1_000_000
 # What a device's buffer may still hold from an earlier run.
 LONGEST_STALE_START = 8
 STALE_START_GAP_US = 60_000_000
-MOST_RESETS = 100
+# In one block. More than this, or this many steps back by this much, and the events were never sorted.
+MOST_JUMPS_BACK = 100
+UNSORTED_SHARE, UNSORTED_LAG_US = 0.2, 5000
 
 WRAPS, RESETS, STALE, STEPS_BACK = "counter wraps", "clock resets", "stale timestamps", "small steps back"
 
@@ -50,6 +52,8 @@ def mend_jumps(times_us: Times, count: int, before_us: int | None) -> tuple[int,
     steps_us = np.diff(times_us, prepend=before_us)
     jumps = np.flatnonzero(np.abs(steps_us) > LONGEST_STEP_BACK_US)
     backward = jumps[steps_us[jumps] < 0]
+    if len(backward) > MOST_JUMPS_BACK:
+        raise Disordered
     shift_us = done = 0
     for back in backward.tolist():
         if back < done:
@@ -68,8 +72,6 @@ def mend_jumps(times_us: Times, count: int, before_us: int | None) -> tuple[int,
             times_us[back:] += rise_us
             shift_us, done = shift_us + rise_us, back + 1
             repairs[WRAPS if periods_us else RESETS] += 1
-            if repairs[RESETS] > MOST_RESETS:
-                raise Disordered
     return shift_us, repairs
 
 
@@ -77,6 +79,9 @@ def raise_steps_back(times_us: Times, floor_us: int, ceiling_us: int) -> int:
     """Puts the times in order between these bounds, in place. Returns how many changed."""
     ordered_us = np.maximum.accumulate(times_us.clip(floor_us, ceiling_us))
     changed = int(np.count_nonzero(ordered_us != times_us))
+    is_shuffled = np.count_nonzero(times_us[1:] < times_us[:-1]) > max(MOST_JUMPS_BACK, UNSORTED_SHARE * len(times_us))
+    if is_shuffled and np.mean(ordered_us - times_us) > UNSORTED_LAG_US:
+        raise Disordered
     times_us[:] = ordered_us
     return changed
 

@@ -1,7 +1,7 @@
 """What HDF5, NumPy and text recordings share: four columns of any number type, in any unit, on an unstated sensor."""
 
 from abc import abstractmethod
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,7 @@ SURE_REACH = 0.97
 
 
 class TabularRecording(Recording):
-    own_options = ("time-unit", "columns", "datasets", "camera")
+    own_options: ClassVar[tuple[str, ...]] = ("time-unit", "columns", "datasets", "camera")
 
     @abstractmethod
     def _read_columns(self, block: int) -> Columns:
@@ -134,7 +134,7 @@ def _whole(column: NDArray[Any]) -> NDArray[Any]:
 
 def _usual_span(sample: NDArray[Any], edges: NDArray[Any], rows: int) -> float:
     """The time that all rows cover, without the few longest jumps: a pause or a stale stamp says nothing of the unit."""
-    steps = np.sort(np.diff(sample.astype(np.float64)).clip(0))
+    steps = np.sort(np.diff(np.sort(sample).astype(np.float64)))
     span = steps[: len(steps) - min(4, len(steps) // 20)].sum() * rows / len(sample)
     later = np.diff(edges[1:].astype(np.float64), axis=1).clip(0)
     return float(max(span, np.nan_to_num(np.median(later)) * len(later) if len(later) > 2 else 0))

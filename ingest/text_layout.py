@@ -65,8 +65,10 @@ def _layout_from(
     cells, above = split_cells(lines[first_line], separator), lines[:first_line]
     sizes = [(int(size[1]), int(size[2])) for line in above if (size := SIZE_LINE.fullmatch(line))]
     # A comment may join a header's names with other separators than the data's.
-    headers = [split_cells(line.lstrip("#% "), choice) for line in reversed(above) for choice in (separator, ",", None)]
-    names = next((names for names in headers if match_names(names) and len(names) <= len(cells) + 1), None)
+    headers = [
+        split_cells(line.lstrip("#% "), choice) for line in reversed(above) for choice in (separator or ",", ",", None)
+    ]
+    names = next((names for names in headers if max(match_names(names) or [len(cells)]) < len(cells)), None)
     assumption = None
     if order:
         places = parse_order(order, len(cells))

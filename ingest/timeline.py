@@ -24,7 +24,7 @@ class Timeline:
     def __init__(self, spans_us: NDArray[np.int64], stored_times: Callable[[int], Times]) -> None:
         """spans_us: (blocks, 2), each block's first and last time as stored. Raises Disordered.
 
-        Only blocks near a jump back are read, and the first two, where a reset need not show in the spans.
+        Only blocks near a jump back are read, the last, and the first two, where a reset need not show in the spans.
         """
         self._stored_times = stored_times
         spans_us = spans_us.astype(np.int64)
@@ -36,9 +36,12 @@ class Timeline:
         if len(falls) > MOST_JUMPING_BLOCKS:
             raise Disordered
         near_jumps = {block for fall in falls.tolist() for block in range(fall // 2 - 1, (fall + 1) // 2 + 1)}
-        for block in sorted((near_jumps | {0, 1}) & set(range(len(spans_us)))):
+        for block in sorted((near_jumps | {0, 1, len(spans_us) - 1}) & set(range(len(spans_us)))):
             self._settle(block, spans_us)
-        self.ends_us = np.maximum.accumulate(spans_us.max(1, initial=-(2**62)))
+        # A block may reach up to the next one's start, in case its own last time has stepped back.
+        before_next_us = np.append(spans_us[1:, 0] - 1, spans_us[-1:, 1])
+        self.ends_us = np.maximum.accumulate(np.maximum(spans_us.max(1, initial=-(2**62)), before_next_us))
+        """No time in a block is later than this, nor earlier than the entry before."""
         self.first_us = int(spans_us[0, 0]) if len(spans_us) else None
 
     @property

@@ -75,7 +75,7 @@ def track(
 ) -> int:
     """Track an object without a window, and write one row per time window."""
     from evtrack import api
-    from evtrack.export.relay import JsonLines, Osc
+    from evtrack.export.relay import Consumer, JsonLines, Osc
     from evtrack.ingest.live.addresses import is_live
     from evtrack.session.document import is_session
 
@@ -93,7 +93,7 @@ def track(
         check_output(out, overwrite, Path(sources[0]), *filter(None, [weights]))
     elif jsonl:
         raise SettingsError("--jsonl and --out - would share standard output; write the CSV to a file.")
-    consumers = [*([JsonLines(sys.stdout)] if jsonl else []), *([Osc(osc)] if osc else [])]
+    consumers: list[Consumer] = [*([JsonLines(sys.stdout)] if jsonl else []), *([Osc(osc)] if osc else [])]
     with ExitStack() as resources:
         source = sources[0] if live else resources.enter_context(open_file(Path(sources[0]), read))
         if box is None:

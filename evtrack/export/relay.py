@@ -103,7 +103,8 @@ class Osc(_Messages):
         """`address` is HOST:PORT."""
         host, port = host_and_port(address if "://" in address else f"udp://{address}")
         try:
-            self._family, *_, self._receiver = min(socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM))
+            # IPv4 first, which is what most receivers listen on.
+            self._family, _, _, _, self._receiver = min(socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM))
         except OSError as error:
             raise OutputError(f"Cannot send to {address} ({error.strerror}); check the address.") from error
 

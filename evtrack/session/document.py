@@ -172,7 +172,7 @@ def _parse_row(line: str) -> Result:
     box = Box(float(x), float(y), float(w), float(h)) if x else None
     if not all(map(math.isfinite, box or ())):
         raise ValueError(f"the row {line!r} has no valid box")
-    return Result(int(start_us), int(end_us), box, float(score), STATES[STATES.index(state)])  # type: ignore[arg-type]
+    return Result(int(start_us), int(end_us), box, float(score), STATES[STATES.index(state)])
 
 
 def _relative(path: Path, folder: Path) -> str:

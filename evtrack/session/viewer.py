@@ -86,5 +86,5 @@ class Viewer:
         else:
             observation = next(observer.run(windowing, start_us, reach), None) or observer.at(start_us, start_us + 1)
         window, image = observation.window, compose(observation, request.look, request.camera_opacity)
-        camera = observation.camera and to_rgb8(observation.camera.pixels)
+        camera = to_rgb8(observation.camera.pixels) if observation.camera else None
         return View(request, window.t_start_us, window.t_end_us, window.event_count, image, camera)

@@ -10,7 +10,7 @@ from evtrack.boxes import Box
 
 CELLS_PER_EXTENT = 6
 # A bystander's faint parts come and go, and it may pause; its place stays its own for this many windows.
-MEMORY_WINDOWS = 8
+MEMORY_WINDOWS = 5
 
 
 class Blob(NamedTuple):

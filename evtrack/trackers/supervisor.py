@@ -1,7 +1,7 @@
 """Decide when to believe the network. A still object fires no events, and a network always returns some peak."""
 
 import math
-from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,43 +15,31 @@ from evtrack.representations.windows import history_us
 from evtrack.results import State
 from evtrack.trackers.bystanders import Blob, Bystanders
 from evtrack.trackers.contract import Estimate, Tracker
+from evtrack.trackers.trials import BYSTANDER, NEWCOMER, Trials
 
 ACTIVITY_REACH = 2
 # Fewer moving pixels than this share of the target's usual number is stillness.
 STILL_SHARE = 0.04
 FEWEST_MOVING_PX = 3
 USUAL_RATE = 0.1
+FIRST_USUAL_SCORE = 0.6
 
 DOUBTFUL_SCORE = 0.2
 HOPELESS_SCORE = 0.08
 HOPELESS_WINDOWS = 15
-# What a candidate must score, and for how many windows: motion that has just appeared, and motion that was there.
-NEWCOMER_TRIAL = (0.25, 2)
-BYSTANDER_TRIAL = (0.6, 5)
-NEWCOMER_WINDOWS = 12
-MOST_TRIALS = 3
+# Motion that begins this near a resting target, in box sizes, may be the whole of which it is a part: an eye, an arm.
+NEIGHBOURHOOD = 3
+LONGEST_STIRRING_WINDOWS = 10
+# After something has passed over a resting target, the target may have left under it.
+SUSPICIOUS_WINDOWS = 40
 BORDER_PX = 2
+GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
 class Verdict(NamedTuple):
     state: State
     box: Box | None
     estimate: Estimate | None
-
-
-@dataclass
-class Trial:
-    """A candidate that is followed, but not yet believed."""
-
-    box: Box
-    needed: tuple[float, int]
-    windows_left: int
-    scores: list[float] = field(default_factory=list)
-
-    @property
-    def passed(self) -> bool:
-        score, windows = self.needed
-        return len(self.scores) >= windows and np.mean(self.scores[-windows:]) >= score
 
 
 class Supervisor:
@@ -65,7 +53,8 @@ class Supervisor:
         self._velocity_px = np.zeros(2)
         self._hopeless_windows = self._turn = 0
         self._moving = self._find_motion(observation)
-        self._usual_px = float(self._moving_px(box))
+        self._usual_px, self._usual_score = float(self._moving_px(box)), FIRST_USUAL_SCORE
+        self._is_leaving = False
         self._state: State = "tracking"
         # A box drawn round a still object gives an empty template; the real one is cut when it first moves.
         self._has_template = self._moves(box)
@@ -82,15 +71,15 @@ class Supervisor:
         return self._follow(frame)
 
     def _follow(self, frame: Image) -> Verdict:
-        estimate = self._tracker.look(frame, self._box)
+        estimate, extent_px = self._tracker.look(frame, self._box), self._whole_box.extent_px
         step_px = np.subtract(estimate.box.centre, self._box.centre)
-        surprise = math.hypot(*(step_px - self._velocity_px)) / self._whole_box.extent_px
-        jumped = (
-            surprise > 0.5 and not self._moves(self._box) and math.hypot(*self._velocity_px) < 0.2 * self._box.extent_px
-        )
-        if self._is_leaving() and (not self._moves(estimate.box) or surprise > 0.7 or estimate.score < DOUBTFUL_SCORE):
+        surprise = math.hypot(*(step_px - self._velocity_px)) / extent_px
+        is_still = not self._moves(estimate.box.scaled(1.2))
+        if self._is_leaving and (is_still or surprise > 0.7 or estimate.score < DOUBTFUL_SCORE):
             return self._wait("lost", estimate)
-        if jumped or not self._moves(estimate.box.scaled(1.2)):
+        # A slow target does not leap away from a box that has gone quiet; the network has seized on something else.
+        leapt = surprise > 0.5 and math.hypot(*self._velocity_px) < 0.2 * extent_px and not self._moves(self._box)
+        if is_still or leapt:
             return self._wait("resting", estimate)
         self._hopeless_windows = self._hopeless_windows + 1 if estimate.score < HOPELESS_SCORE else 0
         if self._hopeless_windows >= HOPELESS_WINDOWS:
@@ -101,71 +90,75 @@ class Supervisor:
     def _accept(self, frame: Image, estimate: Estimate) -> Verdict:
         self._box = estimate.box
         self._state = "tracking" if estimate.score >= DOUBTFUL_SCORE else "uncertain"
+        self._is_leaving = self._is_on_its_way_out()
         if self._state == "tracking":
             self._tracker.learn(frame, estimate)
-            self._usual_px += USUAL_RATE * (self._moving_px(self._box) - self._usual_px)
             if not self._outward().any():
                 self._whole_box = self._box
+                self._usual_px += USUAL_RATE * (self._moving_px(self._box) - self._usual_px)
+                self._usual_score += USUAL_RATE * (estimate.score - self._usual_score)
         return Verdict(self._state, self._box, estimate)
 
     def _wait(self, state: State, estimate: Estimate | None = None) -> Verdict:
         """Whatever moves now is not the target."""
-        self._state, self._hopeless_windows, self._velocity_px = state, 0, np.zeros(2)
-        self._trials: list[Trial] = []
+        self._state, self._velocity_px = state, np.zeros(2)
+        self._hopeless_windows = self._stirring_windows = self._suspicious_windows = 0
+        self._trials = Trials(self._whole_box, self._usual_score)
         self._bystanders = Bystanders(self._whole_box.extent_px)
         blobs = self._bystanders.blobs(self._moving)
-        self._bystanders.settle([blob for blob in blobs if state == "lost" or not self._is_at_target(blob)])
+        self._bystanders.settle([blob for blob in blobs if state == "lost" or not self._is_stirring(blob)])
         return Verdict(state, None if state == "lost" else self._box, estimate)
 
     def _watch(self, frame: Image) -> Verdict:
         """Motion that begins at a resting target is the target's. Motion that arrives there has to prove it."""
         blobs = self._bystanders.blobs(self._moving)
-        own = [blob for blob in blobs if blob.is_new and self._is_at_target(blob)]
-        self._bystanders.settle([blob for blob in blobs if blob not in own])
-        if own and self._moves(self._box):
+        passing = [blob for blob in blobs if not blob.is_new and blob.moving_px >= self._fewest_px]
+        is_crowded = any(blob.box.touches(self._box.scaled(1.5)) for blob in passing)
+        stirring = [blob for blob in blobs if blob.is_new and self._is_stirring(blob) and not is_crowded]
+        self._stirring_windows = self._stirring_windows + 1 if stirring else 0
+        is_patient = self._stirring_windows <= LONGEST_STIRRING_WINDOWS
+        self._bystanders.settle(
+            [blob for blob in blobs if blob not in stirring or not (is_patient or blob.box.touches(self._box))]
+        )
+        if stirring and self._moves(self._box.scaled(1.2)):
             if not self._has_template:
-                self._has_template, self._state = True, "tracking"
+                self._has_template = True
                 self._tracker.start(frame, self._box)
             return self._accept(frame, self._tracker.look(frame, self._box))
-        if self._has_template and not self._trials and self._moves(self._box):
-            self._trials.append(Trial(self._box, BYSTANDER_TRIAL, BYSTANDER_TRIAL[1]))
+        if not self._has_template:
+            return Verdict("resting", self._box, None)
+        is_covered = self._moves(self._box)
+        self._suspicious_windows = SUSPICIOUS_WINDOWS if is_covered else max(0, self._suspicious_windows - 1)
+        if not self._trials.has(BYSTANDER):
+            if is_covered and self._turn % 2:
+                self._turn += 1
+                self._trials.add(self._box.centre, BYSTANDER)
+            elif passing:
+                self._trials.add(self._next_moving_pixel(), BYSTANDER, is_impostor=not self._suspicious_windows)
+            else:
+                self._turn += 1
         return self._run_trials(frame) or Verdict("resting", self._box, None)
 
     def _search(self, frame: Image) -> Verdict:
         """Look wherever something moves: at newcomers first, then at one of the others in turn."""
-        blobs = self._bystanders.blobs(self._moving)
-        sizeable = [blob for blob in blobs if blob.moving_px >= self._fewest_px]
-        self._bystanders.settle(sizeable)
-        for blob in sorted((blob for blob in sizeable if blob.is_new), key=lambda blob: -blob.moving_px):
-            self._add_trial(blob.box.centre, NEWCOMER_TRIAL, NEWCOMER_WINDOWS)
-        if sizeable and all(trial.needed != BYSTANDER_TRIAL for trial in self._trials):
-            self._turn += 1
-            # A prime stride visits all the motion, also inside a blob much larger than the search region.
-            pixels = np.flatnonzero(self._moving)
-            y, x = divmod(int(pixels[self._turn * 7919 * 104_729 % len(pixels)]), self._moving.shape[1])
-            self._add_trial((x, y), BYSTANDER_TRIAL, 2)
+        blobs = [blob for blob in self._bystanders.blobs(self._moving) if blob.moving_px >= self._fewest_px]
+        self._bystanders.settle(blobs)
+        for blob in sorted((blob for blob in blobs if blob.is_new), key=lambda blob: -blob.moving_px):
+            self._trials.add(blob.box.centre, NEWCOMER)
+        if blobs and not self._trials.has(BYSTANDER):
+            self._trials.add(self._next_moving_pixel(), BYSTANDER)
         return self._run_trials(frame) or Verdict("lost", None, None)
 
-    def _add_trial(self, centre: tuple[float, float], needed: tuple[float, int], windows: int) -> None:
-        box = Box.around(*centre, self._whole_box.w, self._whole_box.h)
-        if len(self._trials) < MOST_TRIALS and all(box.iou(trial.box) < 0.3 for trial in self._trials):
-            self._trials.append(Trial(box, needed, windows))
-
     def _run_trials(self, frame: Image) -> Verdict | None:
-        for trial in self._trials:
-            estimate = self._tracker.look(frame, trial.box)
-            size_ratio = estimate.box.extent_px / self._whole_box.extent_px
-            plausible = self._moves(estimate.box) and 0.5 < size_ratio < 1.6
-            if self._state == "resting" and not trial.scores:
-                plausible = plausible and estimate.box.iou(self._box) > 0.5
-            trial.scores.append(estimate.score * plausible)
-            if trial.passed:
-                return self._accept(frame, estimate)
-            trial.box = Box.around(*estimate.box.centre, self._whole_box.w, self._whole_box.h)
-            promising = trial.scores[-1] >= trial.needed[0]
-            trial.windows_left = max(trial.windows_left - 1, promising) if plausible or self._state == "lost" else 0
-        self._trials = [trial for trial in self._trials if trial.windows_left > 0]
-        return None
+        estimate = self._trials.run(partial(self._tracker.look, frame), self._moves)
+        return self._accept(frame, estimate) if estimate else None
+
+    def _next_moving_pixel(self) -> tuple[int, int]:
+        """In turn these visit all the motion, also inside a blob much larger than the search region."""
+        self._turn += 1
+        pixels = np.flatnonzero(self._moving)
+        y, x = divmod(int(pixels[int(self._turn * GOLDEN_RATIO % 1 * len(pixels))]), self._moving.shape[1])
+        return x, y
 
     def _find_motion(self, observation: Observation) -> NDArray[np.bool_]:
         window = observation.window
@@ -184,9 +177,10 @@ class Supervisor:
     def _moves(self, box: Box) -> bool:
         return self._moving_px(box) >= self._fewest_px
 
-    def _is_at_target(self, blob: Blob) -> bool:
-        shared = blob.box.intersection(self._box)
-        return shared.w * shared.h > 0.2 * min(blob.box.w * blob.box.h, self._box.w * self._box.h)
+    def _is_stirring(self, blob: Blob) -> bool:
+        """Near the target, and not simply coming in over the sensor's edge."""
+        is_entering = blob.box.intersection(Box(1, 1, self._sensor.w - 2, self._sensor.h - 2)) != blob.box
+        return blob.box.touches(self._box if is_entering else self._box.scaled(NEIGHBOURHOOD))
 
     def _outward(self) -> NDArray[np.int64]:
         """For x and y: −1 or 1 towards the border that the box touches, else 0."""
@@ -195,9 +189,16 @@ class Supervisor:
         margin_px = BORDER_PX + 0.1 * self._whole_box.extent_px
         return (high < margin_px).astype(np.int64) - (low < margin_px)
 
-    def _is_leaving(self) -> bool:
-        """At a border and either cut down by it or heading out fast; a target may also just stop there."""
-        outward = self._outward()
-        shrunk = np.array([self._box.w / self._whole_box.w, self._box.h / self._whole_box.h]) < 0.7
-        fast = outward * self._velocity_px > 0.08 * self._whole_box.extent_px
-        return bool(((outward != 0) & (shrunk | fast)).any())
+    def _is_on_its_way_out(self) -> bool:
+        """Its motion is down to a strip along the border, or it heads out fast. A target may also just stop there."""
+        outward, (rows, columns) = self._outward(), self._box.pixels()
+        if not outward.any() or not self._sees_events:
+            return False
+        y, x = np.nonzero(self._moving[rows, columns])
+        if len(x) < FEWEST_MOVING_PX:
+            return self._is_leaving
+        places, sides = np.array([x + columns.start, y + rows.start]), np.array(self._sensor[2:])[:, None]
+        depths_px = np.percentile(np.where(outward[:, None] > 0, sides - places, places), 80, axis=1)
+        is_strip = depths_px < 0.45 * np.array(self._whole_box[2:])
+        is_fast = outward * self._velocity_px > 0.15 * self._whole_box.extent_px
+        return bool(((outward != 0) & (is_strip | is_fast)).any())

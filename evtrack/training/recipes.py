@@ -123,7 +123,7 @@ RECIPES = {
             update=TemplateUpdate(interval=3, threshold=0.4),
             decoding=DECODING,
         ),
-        schedule=Schedule(steps=10_000, batch=6, rate=3e-3),
+        schedule=Schedule(steps=7000, batch=6, rate=3e-3),
         clips=ClipStyle(run_steps=8, camera_share=0.5, halt_share=0.25),
         dynamic_template_odds=(1,),
         # The fifth is the first to see a full queue.

@@ -34,7 +34,7 @@ class Setup:
 
 def demo_setup() -> Setup:
     return Setup(
-        demo_scene(250), SensorTraits(threshold=0.45, fire_probability=0.7, noise_per_px_step=6e-4), None, 20_000
+        demo_scene(200), SensorTraits(threshold=0.3, fire_probability=0.9, noise_per_px_step=6e-4), None, 20_000
     )
 
 

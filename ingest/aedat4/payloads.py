@@ -1,7 +1,7 @@
 """What AEDAT4's packets hold: events, a frame, triggers, or the index of all packets."""
 
 import struct
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flatbuffers
 import lz4.frame
@@ -20,7 +20,7 @@ DAMAGE = (ValueError, RuntimeError, IndexError, struct.error, zstandard.ZstdErro
 
 OFFSET = "UOffsetTRelative"
 # A frame's format is an OpenCV type: the depth in the low three bits, and the channel count less one above them.
-PIXEL_TYPES = {0: np.dtype("u1"), 2: np.dtype("<u2")}
+PIXEL_TYPES: dict[int, np.dtype[Any]] = {0: np.dtype("u1"), 2: np.dtype("<u2")}
 FRAME_TIME, FRAME_FORMAT, FRAME_WIDTH, FRAME_HEIGHT, FRAME_LEFT, FRAME_TOP, FRAME_PIXELS = 0, 5, 6, 7, 8, 9, 10
 
 

@@ -38,7 +38,8 @@ class DvInput:
     def __init__(self, source: Any, address: str) -> None:
         self._source = source
         frames, triggers = source.isFrameStreamAvailable(), source.isTriggerStreamAvailable()
-        self.info = DeviceInfo(source.getCameraName(), *source.getEventResolution(), address, frames, triggers)
+        width, height = source.getEventResolution()
+        self.info = DeviceInfo(source.getCameraName(), width, height, address, frames, triggers)
         self._has_imu = source.isImuStreamAvailable()
 
     def poll(self) -> Batch | None:
@@ -59,7 +60,7 @@ class DvInput:
             image = frame.image
             batch.frames.append(CameraFrame(frame.timestamp, np.array(image[..., 2::-1] if image.ndim == 3 else image)))
         if triggers is not None:
-            batch.triggers = np.array([(row.timestamp, int(row.type)) for row in triggers], TRIGGER_DTYPE)
+            batch.triggers = np.array([(row.timestamp, row.type.value) for row in triggers], TRIGGER_DTYPE)
         return batch
 
 

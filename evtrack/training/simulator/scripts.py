@@ -35,11 +35,11 @@ def demo_scene(steps: int) -> Scene:
         [Part(ROUNDED, block, 0.7 + 0.35j)], _course(30 + 222j + 290 * time, 30, 0.3 * np.sin(9 * time)), 2
     )
     wing, trunk = Surface(-0.9, 2, 0.35, 30, 0), Surface(-1.3, 3, 0.2, 30, 0)
-    wings = [Part(ELLIPSE, wing, 0.26 + 0.15j, 0.05, 0.27, side * 1.75, side * 0.3) for side in (-1, 1)]
+    wings = [Part(ELLIPSE, wing, 0.26 + 0.15j, 0.05, 0.27, side * 1.75, side * 0.22) for side in (-1, 1)]
     moth = [*wings, Part(ELLIPSE, trunk, 0.4 + 0.12j), Part(ELLIPSE, trunk, 0.1 + 0.1j, 0.42)]
     phase = 2 * np.pi * 1.15 * time - 1.1
     path = 173 + 120j + 115 * np.sin(phase) + 62j * np.sin(2 * phase)
-    flight = _course(path, 36, np.unwrap(np.angle(np.gradient(path))), np.sin(0.9 * np.arange(steps + 1)))
+    flight = _course(path, 36, np.unwrap(np.angle(np.gradient(path))), np.sin(1.3 * np.arange(steps + 1)))
     builder.add_body(moth, flight.halted(range(steps * 11 // 20, steps * 13 // 20)), 0)
     return builder.build()
 

@@ -1,0 +1,139 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from evtrack.cli import display
+from evtrack.recordings import DEMO, DEMO_TRUTH
+from support.data import RING_PATH, csv_rows, random_events, ring_recording, row_box, wait_for, write_aedat4
+from support.streams import EVTRACK
+
+BOX = "--box", "18,28,24,24"
+
+
+@pytest.fixture
+def no_display(monkeypatch):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"):
+        monkeypatch.delenv(name, raising=False)
+
+
+def test_without_a_display_the_demo_tracks_and_says_where_the_result_is(cli, no_display):
+    for name in ("demo-track.csv", "demo-track-2.csv"):
+        status, _, said = cli("demo")
+        assert (status, "simulated" in said, str(Path(name).absolute()) in said) == (0, True, True)
+    rows, truth = csv_rows("demo-track.csv"), csv_rows(DEMO_TRUTH)
+    assert [row["t_us"] for row in rows] == [row["t_us"] for row in truth]
+    assert np.mean([row_box(a).iou(row_box(b)) for a, b in zip(rows, truth, strict=True)]) > 0.6
+    assert np.mean([a["state"] == b["state"] for a, b in zip(rows, truth, strict=True)]) > 0.95
+
+
+def test_without_a_display_or_a_library_the_window_gives_advice(refusal, no_display, monkeypatch):
+    assert "no display" in refusal()
+    monkeypatch.setenv("QT_QPA_PLATFORM", "no-such-plugin")
+    monkeypatch.setattr(display, "missing_qt_libraries", lambda: ["libxcb-icccm.so.4", "libEGL.so.1"])
+    assert "apt install libegl1 libxcb-icccm4" in refusal(DEMO)
+
+
+def test_the_window_starts_on_a_real_x_server():
+    if not shutil.which("xvfb-run"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("xvfb-run is not installed")
+    script = "import cv2; from PySide6.QtWidgets import QApplication as A; from evtrack.gui.main_window import MainWindow as W; a = A([]); w = W(); w.show(); a.processEvents(); print(a.platformName(), w.isVisible())"
+    printed = subprocess.check_output(
+        ["xvfb-run", "-a", EVTRACK[0], "-P", "-c", script], env=os.environ | {"QT_QPA_PLATFORM": "xcb"}, text=True
+    )
+    assert printed.split() == ["xcb", "True"]
+
+
+def test_the_csv(tmp_path, cli):
+    status, printed, said = cli("track", ring_recording(tmp_path), *BOX, "--out", "-")
+    assert (status, printed.splitlines()[0], "Window: " in said) == (0, "t_us,x,y,w,h,score,state", True)
+    assert printed.splitlines()[1].endswith(",18.000,28.000,24.000,24.000,1.0000,tracking")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--box", "500,500,20,20"], "outside the 160×120 sensor"),
+        (["--box", "150,110,90,90"], "mostly outside"),
+        (["--box", "10,10,0,5"], "at least one pixel"),
+        (["--box", "10,10"], "X,Y,W,H"),
+        ([], "no box"),
+        ([*BOX, "--start", "9s"], "past the end"),
+        ([*BOX, "--start", "0.2s", "--end", "0.1s"], "not after"),
+        ([*BOX, "--window", "20"], "us, ms or s"),
+        ([*BOX, "--window", "frames"], "no camera frame"),
+        ([*BOX, "--window", "9ms", "--model", "yolo"], "--model"),
+        ([*BOX, "--window", "9ms", "--weights", DEMO], "not a weights file"),
+        ([*BOX, "--window", "9ms", "--device", "tpu"], "auto, cpu or cuda"),
+        ([*BOX, "--window", "9ms", "--short-term", "0"], "--short-term"),
+        ([*BOX, "--noise-filter", "0ms"], "--noise-filter"),
+        ([*BOX, "--out", "nowhere/a.csv"], "folder does not exist"),
+        ([*BOX, "--record", "a.aedat4"], "Only a live source"),
+        ([*BOX, "--read", "flip=x"], "no reading option"),
+        ([*BOX, "--frobnicate"], "No such option"),
+    ],
+)
+def test_a_bad_request_gets_one_line_and_leaves_no_file(tmp_path, refusal, arguments, cause):
+    assert cause in refusal("track", ring_recording(tmp_path), *arguments)
+    assert not Path("track.csv").exists()
+
+
+def test_bad_files(tmp_path, refusal):
+    (tmp_path / "empty").touch()
+    assert "No such file" in refusal("info", tmp_path / "missing")
+    assert "is empty" in refusal("track", tmp_path / "empty", *BOX)
+    assert "holds no events" in refusal("track", write_aedat4(tmp_path / "a.aedat4", random_events(0)), *BOX)
+    assert "neither a file nor a command" in refusal("trak")
+
+
+def test_an_output_is_replaced_only_when_asked_and_the_source_never(tmp_path, cli, refusal):
+    path, out = ring_recording(tmp_path), tmp_path / "out.csv"
+    out.write_text("precious")
+    assert "--overwrite" in refusal("track", path, *BOX, "--out", out)
+    assert "one of the inputs" in refusal("track", path, *BOX, "--out", path, "--overwrite")
+    assert out.read_text() == "precious"
+    assert cli("track", path, *BOX, "--out", out, "--overwrite")[0] == 0
+    assert csv_rows(out)
+
+
+def test_ctrl_c_keeps_the_rows(tmp_path):
+    path, out = ring_recording(tmp_path, (RING_PATH + RING_PATH[::-1]) * 20), tmp_path / "out.csv"
+    with subprocess.Popen(
+        [*EVTRACK, "track", path, *BOX, "--window", "10ms", "--stride", "1ms", "--out", out],
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as run:
+        wait_for(lambda: out.exists() and out.stat().st_size > 500)
+        run.send_signal(signal.SIGINT)
+        said = run.communicate()[1]
+    assert (run.returncode, said.startswith("Interrupted; kept"), len(said.splitlines())) == (130, True, 1)
+    assert all(row["state"] == "tracking" for row in csv_rows(out))
+
+
+def test_info(cli):
+    facts = json.loads(cli("info", DEMO, "--json", "--read", "flip-y")[1])
+    assert list(facts) == [
+        "format",
+        "width",
+        "height",
+        "events",
+        "on_events",
+        "t_first_us",
+        "t_last_us",
+        "frames",
+        "triggers",
+        "assumptions",
+    ]
+    assert facts["assumptions"] == ["Read with flip-y=yes, as you asked."]
+    assert f"events       {facts['events']}" in cli("info", DEMO)[1]
+
+
+def test_doctor_reports_each_topic(cli):
+    status, printed, _ = cli("doctor")
+    assert status == 0
+    assert {"device", "scan", "cameras", "USB", "Qt", "display"} <= {text.split()[0] for text in printed.splitlines()}

@@ -1,0 +1,74 @@
+import gc
+import os
+import threading
+import time
+
+import psutil
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ["QT_QPA_PLATFORM"] = "offscreen"
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def private_home(tmp_path_factory, monkeypatch):
+    """No test reads or writes the user's own settings, autosaves, caches or captures."""
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(home))
+    for name in ("CONFIG_HOME", "STATE_HOME", "CACHE_HOME"):
+        monkeypatch.setenv(f"XDG_{name}", str(home / name.lower()))
+    monkeypatch.chdir(home)
+    return home
+
+
+@pytest.fixture(autouse=True)
+def nothing_leaks():
+    def running():
+        # The standard library keeps its resource tracker for the life of the process.
+        children = [child for child in psutil.Process().children(recursive=True) if not _is_resource_tracker(child)]
+        return {*(t for t in threading.enumerate() if not isinstance(t, threading._DummyThread)), *children}
+
+    before = running()
+    yield
+    deadline = time.monotonic() + 5
+    while (leaked := running() - before) and time.monotonic() < deadline:
+        gc.collect()
+        time.sleep(0.05)
+    assert not leaked
+
+
+def _is_resource_tracker(process):
+    try:
+        return "resource_tracker" in " ".join(process.cmdline())
+    except psutil.Error:
+        return False
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process. Returns its status, standard output and standard error."""
+    from evtrack.cli import run
+
+    def invoke(*arguments):
+        capsys.readouterr()
+        status = run([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return invoke
+
+
+@pytest.fixture
+def refusal(cli):
+    """Runs a command that must fail with one line, and returns that line."""
+
+    def invoke(*arguments):
+        status, _, error = cli(*arguments)
+        assert status != 0
+        assert len(error.splitlines()) == 1, error
+        return error
+
+    return invoke

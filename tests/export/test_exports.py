@@ -1,0 +1,114 @@
+import io
+
+import cv2
+import h5py
+import numpy as np
+import PIL.Image
+import pytest
+
+import evtrack
+from evtrack.boxes import Box
+from evtrack.errors import SettingsError
+from evtrack.export.maps import write_maps
+from evtrack.export.tables import TrackWriter, read_tracks, write_benchmark_result
+from evtrack.results import STATE_COLOURS, Result
+from support.data import FIXTURES, RING_PATH, ring_box, ring_recording
+
+ROWS = [
+    Result(0, 10_000, Box(10, 20, 4, 6), 1.0, "tracking"),
+    Result(10_000, 20_000, Box(13, 24, 4, 6), 0.5, "uncertain"),
+    Result(20_000, 30_000, None, 0.0, "lost"),
+]
+
+
+def as_csv(rows, name="", **options):
+    writer = TrackWriter(text := io.StringIO(), **options)
+    for row in rows:
+        writer.write(row, name)
+    return text.getvalue()
+
+
+def test_a_scale_adds_millimetres():
+    assert as_csv(ROWS, mm_per_px=0.5).splitlines() == [
+        "t_us,x,y,w,h,score,state,centre_x_mm,centre_y_mm,speed_mm_s",
+        "10000,10.000,20.000,4.000,6.000,1.0000,tracking,6.000,11.500,",
+        "20000,13.000,24.000,4.000,6.000,0.5000,uncertain,7.500,13.500,250.000",
+        "30000,,,,,0.0000,lost,,,",
+    ]
+
+
+@pytest.mark.parametrize("name", ["=1+1", "@SUM(A1)", "-2", 'fly, "left"', "'quoted"])
+def test_a_targets_name_stays_text(tmp_path, name):
+    (tmp_path / "a.csv").write_text(text := as_csv(ROWS, name, named=True))
+    assert text.splitlines()[1].split("tracking,")[1][0] in "'\""
+    assert list(read_tracks(tmp_path / "a.csv")) == [name]
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: text,
+        lambda text: (
+            "\ufeffMy track\r\n\r\n" + text.upper().replace(",", ";").replace(".", ",").replace("\n", "\r\n;;;;;;\r\n")
+        ),
+        lambda text: text.replace(",", "\t"),
+        lambda text: text.replace(",", ", ").replace("10000,", "10000.0,"),
+    ],
+)
+def test_a_track_is_read_as_a_spreadsheet_saves_it(tmp_path, resave):
+    (tmp_path / "a.csv").write_text(resave((FIXTURES / "track.csv").read_text()), encoding="utf-8")
+    assert [row[1:] for row in map(summary, read_tracks(tmp_path / "a.csv")[""])] == [
+        row[1:] for row in map(summary, ROWS)
+    ]
+    assert (FIXTURES / "track.csv").read_text() == as_csv(ROWS)
+
+
+def summary(row):
+    return row.t_start_us, row.t_us, row.box, row.score, row.state
+
+
+def test_a_bad_track_names_its_line(tmp_path):
+    (tmp_path / "a.csv").write_text(as_csv(ROWS).replace("20000", "1.63395E+15"))
+    with pytest.raises(SettingsError, match="Line 3"):
+        read_tracks(tmp_path / "a.csv")
+
+
+def test_the_benchmark_format():
+    write_benchmark_result(text := io.StringIO(), ROWS)
+    assert np.loadtxt(io.StringIO(text.getvalue())).tolist() == [[10, 20, 4, 6], [13, 24, 4, 6], [0, 0, 0, 0]]
+
+
+def test_maps_and_masks(tmp_path):
+    rows = list(
+        evtrack.track(ring_recording(tmp_path), ring_box(RING_PATH[0]), window="10ms", end="60ms", model="sttrack")
+    )
+    write_maps(tmp_path / "maps.h5", [("a/b", rows)])
+    with h5py.File(tmp_path / "maps.h5") as file, h5py.File(FIXTURES / "maps-format-1.h5") as released:
+        names, released_names = [], []
+        file.visit(names.append)
+        released.visit(released_names.append)
+        assert (names, dict(file.attrs)) == (released_names, dict(released.attrs))
+        assert file["targets/1"].attrs["name"] == "a/b"
+        for kind in ("response", "masks"):
+            assert file[f"targets/1/{kind}/t_us"][:].tolist() == [row.t_us for row in rows[1:]]
+            assert np.array_equal(file[f"targets/1/{kind}/values"], [getattr(row, kind).values for row in rows[1:]])
+            assert np.array_equal(file[f"targets/1/{kind}/region"], [getattr(row, kind).region for row in rows[1:]])
+
+
+def test_videos(tmp_path, cli, refusal):
+    rows = [
+        Result(10_000 * step, 10_000 * (step + 1), ring_box(centre), 1.0, "tracking")
+        for step, centre in enumerate(RING_PATH[:11])
+    ]
+    (tmp_path / "t.csv").write_text(as_csv(rows))
+    command = "render", ring_recording(tmp_path), "--track", tmp_path / "t.csv", "--out"
+    assert cli(*command, "a.gif")[0] == cli(*command, "slow.mp4", "--speed", "0.1")[0] == 0
+    with PIL.Image.open("a.gif") as animation:
+        animation.seek(10)
+        assert animation.n_frames == 11
+        x, y, _, h = (round(4 * value) for value in rows[10].box)
+        assert np.allclose(animation.convert("RGB").getpixel((x, y + h // 2)), STATE_COLOURS["tracking"], atol=20)
+    assert cv2.VideoCapture("slow.mp4").get(cv2.CAP_PROP_FRAME_COUNT) == 31
+    assert "already exists" in refusal(*command, "a.gif")
+    assert "limit for .gif" in refusal(*command, "b.gif", "--speed", "0.00001")
+    assert ".mp4 or .gif" in refusal(*command, "a.avi")

@@ -1,0 +1,327 @@
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QMessageBox
+
+import evtrack
+from evtrack.boxes import Box
+from evtrack.events import CameraFrame
+from evtrack.gui.read_dialog import ReadDialog
+from evtrack.pipeline.follower import Follower
+from evtrack.recordings import DEMO
+from evtrack.results import STATE_COLOURS
+from evtrack.session import autosave
+from evtrack.settings import ByDuration
+from support.data import RING_PATH, csv_rows, random_events, read_all, ring_box, ring_recording, row_box
+from support.formats import text
+from support.operator import LEFT
+from support.streams import serving
+
+BOX = ring_box(RING_PATH[0])
+
+
+@pytest.fixture
+def opened(operator, tmp_path):
+    operator.open(ring_recording(tmp_path))
+    operator.choose(operator.window.commands.windowing, "10ms")
+    operator.settle()
+    return operator
+
+
+@pytest.fixture
+def tracked(opened):
+    opened.draw(BOX)
+    opened.settle()
+    return opened
+
+
+def anchors(operator):
+    return [(segment.anchor.t_start_us, segment.anchor.box) for segment in operator.session.target.segments]
+
+
+def test_a_whole_day(opened, tmp_path, monkeypatch):
+    """Open, draw, track, correct, undo, save, reopen, export."""
+    operator, step, threads = opened, Follower.step, set()
+    monkeypatch.setattr(
+        Follower, "step", lambda *arguments: threads.add(threading.current_thread()) or step(*arguments)
+    )
+    operator.drag(BOX[:2], (BOX.x + BOX.w, BOX.y + BOX.h))
+    operator.settle()
+    ((_, drawn),) = anchors(operator)
+    assert np.allclose(drawn, BOX, atol=0.3)
+    assert threads and threading.main_thread() not in threads
+    first_track = operator.session.target.table()
+
+    operator.click_timeline(205_000)
+    shown = operator.window.view.scene.result
+    assert (shown.t_us, shown.box) == (210_000, Box(*first_track["box"][20]))
+    assert operator.colour_at(shown.box.x, shown.box.y + shown.box.h / 4) == STATE_COLOURS["tracking"]
+    operator.draw(Box(120, 5, 20, 20))
+    operator.settle()
+    assert [t_us for t_us, _ in anchors(operator)] == [0, 200_000]
+    assert not np.array_equal(operator.session.target.table(), first_track)
+    operator.press("Ctrl+Z")
+    assert np.array_equal(operator.session.target.table(), first_track)
+    operator.press("Ctrl+Shift+Z")
+    assert len(anchors(operator)) == 2
+    operator.press("Ctrl+Z")
+
+    operator.will_answer(tmp_path / "day")
+    operator.press("Ctrl+S")
+    assert operator.window.close()
+    operator.start()
+    operator.open(tmp_path / "day.evtrack")
+    operator.will_answer(tmp_path / "out")
+    operator.press("Ctrl+E")
+    operator.settle()
+    wanted = [row.box for row in evtrack.track(tmp_path / "ring.aedat4", drawn, window="10ms")]
+    assert np.allclose([row_box(row) for row in csv_rows(tmp_path / "out.csv")], wanted, atol=5e-4)
+    assert not operator.errors()
+
+
+def test_play_pause_step_and_seek(opened):
+    def shown_us():
+        opened.settle()
+        return opened.session.view.t_start_us
+
+    for keys, wanted_us in (
+        ("Right", 10_000),
+        ("Shift+Right", 110_000),
+        ("Left", 100_000),
+        ("End", 490_000),
+        ("Home", 0),
+        ("Space", 490_000),
+    ):
+        opened.press(keys)
+        assert shown_us() == wanted_us
+    for _ in range(9):
+        opened.press("[")
+    opened.press("Space")
+    opened.wait(lambda: 0 < opened.session.position_us < 10_000)
+    opened.press("Space")
+    assert (opened.session.speed, shown_us()) == (0.001, 0)
+
+
+def test_handles_resize_the_inside_moves_and_escape_cancels(tracked):
+    tracked.press("Home")
+    tracked.settle()
+    ((_, box),) = anchors(tracked)
+    for start, end, wanted in (
+        ((42, 52), (50, 56), (18, 28, 32, 28)),
+        ((30, 40), (35, 37), (23, 25, 32, 28)),
+        ((23, 39), (20, 80), (20, 25, 35, 28)),
+    ):
+        tracked.drag(start, end)
+        tracked.settle()
+        tracked.press("Home")
+        tracked.settle()
+        ((_, box),) = anchors(tracked)
+        assert np.allclose(box, wanted, atol=0.8)
+    tracked.drag((100, 10), (130, 40), release=False)
+    tracked.press("Esc")
+    QTest.mouseRelease(tracked.window.view, LEFT, pos=tracked.point(130, 40))
+    QTest.mouseClick(tracked.window.view, LEFT, pos=tracked.point(100, 100))
+    assert anchors(tracked) == [(0, box)]
+
+
+def test_zoom_and_pan_allow_a_box_of_three_pixels(opened):
+    about = opened.point(30, 40)
+    opened.scroll(opened.window.view, about, 8)
+    assert (opened.point(30, 40) - about).manhattanLength() <= 3
+    opened.drag((30, 40), (33, 40), Qt.MouseButton.RightButton)
+    assert opened.point(30, 40).x() - about.x() > 60
+    opened.drag((29, 39), (32, 42))
+    assert np.allclose(anchors(opened)[0][1], (29, 39, 3, 3), atol=0.11)
+
+
+def test_the_panel_shows_libraries_and_after_a_switch_bsi_masks(tracked):
+    def tiles():
+        tracked.window.model_panel.maps.grab()
+        return [title.removesuffix(" (in use)") for title in tracked.window.model_panel.maps.tiles]
+
+    tracked.click_timeline(205_000)
+    assert tiles() == ["Response", "First", "Short-term", "Long-term"]
+    assert sum("in use" in title for title in tracked.window.model_panel.maps.tiles) == 2
+    tracked.choose(tracked.window.commands.model, "STTrack")
+    tracked.settle()
+    tracked.click_timeline(305_000)
+    assert tiles() == ["Response", "BSI: slow events", "BSI: events", "First", "Updated"]
+    for keys in "134":
+        tracked.press(keys)
+    masks, choice = tracked.window.view.scene.result.masks, tracked.window.model_panel.layer_choice
+    for layer in (2, 1, 0):
+        choice.activated.emit(layer)
+        for (row, column), suppressed in np.ndenumerate(masks.values[layer, 1]):
+            if row in (0, 1, 6, 7) and Box(0, 0, 160, 120).touches(
+                Box(*(centre := masks.cell_box(row, column).centre), 0.1, 0.1)
+            ):
+                colour = tracked.colour_at(*centre)
+                assert len(set(colour)) > 1 or (colour != (255, 255, 255)) == suppressed
+
+
+def test_a_wrong_weights_file_leaves_the_track_alone(tracked):
+    tracked.click_timeline(205_000)
+    tracked.will_answer(DEMO)
+    tracked.choose(tracked.window.commands.model, "Weights file…")
+    assert "not a weights file" in tracked.dismiss_error()
+    tracked.settle()
+    assert (len(anchors(tracked)), tracked.window.commands.model.currentText()) == (1, "MambaEVT")
+
+
+def test_the_camera_frame_shows_beneath_with_the_chosen_opacity(operator, tmp_path):
+    operator.open(ring_recording(tmp_path, frames=[CameraFrame(0, np.full((120, 160), 55, np.uint8))]))
+    for percent, level in ((100, 55), (0, 255)):
+        operator.window.settings_panel.opacity.setValue(percent)
+        operator.wait(lambda level=level: operator.colour_at(140.5, 100.5) == (level,) * 3)
+
+
+def test_targets_scale_plots_filters_and_exports(tracked, tmp_path):
+    window = tracked.window
+    tracked.press("T")
+    tracked.will_answer("<b>fly</b>")
+    tracked.press("F2")
+    tracked.click_timeline(405_000)
+    tracked.draw(ring_box(RING_PATH[40]))
+    tracked.settle()
+    tracked.press("L")
+    tracked.will_answer("50")
+    tracked.drag((20, 100), (120, 100))
+    assert tracked.session.work.mm_per_px == pytest.approx(0.5, abs=0.005)
+    window.docks[2].raise_()
+    tracked.wait(lambda: window.plots.speed_curve.yData is not None)
+    assert np.nanmedian(window.plots.speed_curve.yData) == pytest.approx(110, rel=0.3)
+    tracked.press("X")
+    tracked.drag((0, 0), (50, 20))
+    QTest.keyClicks(window.settings_panel.noise, "5ms\r")
+    tracked.settle()
+    filters = tracked.session.view.request.filters
+    assert (filters.noise_us, len(filters.excluded)) == (5000, 1)
+    names = {
+        "Track as CSV": "a.csv",
+        "Track in the benchmarks' format": "a.txt",
+        "Maps and masks as HDF5": "a.h5",
+        "Video at the playback speed": "a.mp4",
+        "Snapshot": "a.png",
+    }
+    for action, name in names.items():
+        tracked.will_answer(tmp_path / name)
+        window.commands.actions[action].trigger()
+        tracked.settle()
+        assert (tmp_path / name).stat().st_size > 100
+    assert {row["target"] for row in csv_rows(tmp_path / "a.csv")} == {"target 1", "<b>fly</b>"}
+    assert QImage(str(tmp_path / "a.png")).size() == window.view.size()
+
+
+def test_an_existing_file_is_replaced_only_when_the_operator_says_so(tracked, tmp_path):
+    (tmp_path / "a.csv").write_text("precious")
+    tracked.will_answer(tmp_path / "a", "No", tmp_path / "b")
+    tracked.press("Ctrl+E")
+    tracked.settle()
+    assert ((tmp_path / "a.csv").read_text(), len(csv_rows(tmp_path / "b.csv"))) == ("precious", 50)
+
+
+def test_a_dropped_file_opens_and_a_bad_one_gets_a_dialog(operator, tmp_path):
+    def drop(path):
+        data = QMimeData()
+        data.setUrls([QUrl.fromLocalFile(str(path))])
+        rest = Qt.DropAction.CopyAction, data, LEFT, Qt.KeyboardModifier.NoModifier
+        QApplication.sendEvent(operator.window, QDragEnterEvent(QPoint(9, 9), *rest))
+        QApplication.sendEvent(operator.window, QDropEvent(QPointF(9, 9), *rest))
+
+    drop(ring_recording(tmp_path))
+    operator.settle()
+    (tmp_path / "empty").touch()
+    drop(tmp_path / "empty")
+    assert "is empty" in operator.dismiss_error()
+    operator.choose(operator.window.commands.windowing, "soon")
+    assert "not a duration" in operator.dismiss_error()
+    operator.drag((-30, 10), (-10, 50))
+    assert "at least one pixel" in operator.dismiss_error()
+    assert operator.session.title == "ring.aedat4"
+
+
+def test_assumptions_are_listed_and_an_unclear_file_is_asked_about(operator, tmp_path):
+    text("", "{t} {y} {x} {p}\n")(tmp_path / "a.txt", events := random_events())
+    operator.window.documents.open(str(tmp_path / "a.txt"))
+    operator.wait(operator.errors)
+    QTest.mouseClick(next(b for b in operator.window.findChild(QMessageBox).buttons() if "Reading" in b.text()), LEFT)
+    QTest.keyClicks(operator.window.findChild(ReadDialog).fields["columns"], "t,y,x,p\r")
+    operator.settle()
+    assert np.array_equal(read_all(operator.session.source)["x"], events["x"])
+    QTest.mouseClick(operator.window.status.assumptions, LEFT)
+    (dialog,) = [dialog for dialog in operator.window.findChildren(ReadDialog) if dialog.isVisible()]
+    assert "346×260 is assumed" in dialog.findings.toPlainText()
+    dialog.reject()
+
+
+def test_unsaved_work_is_asked_about_and_offered_back_after_a_signal(tracked):
+    tracked.will_answer("Cancel")
+    assert not tracked.window.close()
+    before = anchors(tracked)
+    tracked.window.shut_down(keep_autosave=True)
+    tracked.window.hide()
+    tracked.start()
+    tracked.will_answer("Recover")
+    assert tracked.window.documents.offer_recovery()
+    tracked.settle()
+    assert anchors(tracked) == before
+    tracked.will_answer("Discard")
+    assert tracked.window.close()
+    assert not list(autosave.autosave_folder().iterdir())
+
+
+def test_layout_theme_and_recent_files_are_remembered_and_it_fits_a_laptop(opened, tmp_path):
+    assert opened.window.minimumSizeHint().width() <= 1366 and opened.window.minimumSizeHint().height() <= 700
+    opened.window.commands.actions["Dark"].trigger()
+    opened.window.docks[2].close()
+    assert opened.window.close()
+    opened.start()
+    commands = opened.window.commands
+    commands.recent.aboutToShow.emit()
+    assert [action.text() for action in commands.recent.actions()] == [str(tmp_path / "ring.aedat4")]
+    assert (opened.window.docks[2].isHidden(), commands.actions["Dark"].isChecked()) == (True, True)
+    assert QApplication.palette().window().color().lightness() < 80
+    commands.actions["Light"].trigger()
+
+
+def test_live_freeze_step_back_draw_catch_up_and_record(operator, tmp_path):
+    circle = [80 + 60j + 35 * np.exp(2j * np.pi * step / 400) for step in range(400)]
+    Path("recordings").mkdir()
+    with serving(ring_recording(tmp_path, circle), loop=True) as address:
+        operator.will_answer(address.removeprefix("tcp://"))
+        operator.window.commands.actions["Network stream"].trigger()
+        operator.wait(
+            lambda: operator.session and operator.session.models.device_name and operator.session.position_us > 500_000
+        )
+        session = operator.session
+        operator.choose(operator.window.commands.windowing, "10ms")
+        operator.press("Ctrl+R")
+        operator.press("Space")
+        for _ in range(3):
+            operator.press("Shift+Left")
+        operator.settle()
+        frozen_us = session.view.t_start_us
+        operator.wait(lambda: session.source.t_last_us > frozen_us + 1_000_000)
+        operator.draw(ring_box(circle[frozen_us // 10_000 % 400]))
+        operator.wait(
+            lambda: session.delays_us and session.source.t_last_us - session.target.table()["t_us"][-1] < 100_000
+        )
+        last = session.target.table()[-1]
+        assert Box(*last["box"]).iou(ring_box(circle[last["t_start_us"] // 10_000 % 400])) > 0.4
+        assert session.settings_here.windowing == ByDuration(10_000, 10_000)
+        operator.window.refresh_controls()
+        assert all(
+            word in operator.window.status.text.text() for word in ("160×120", "steps/s", "delay", "skipped", "REC")
+        )
+        assert int(csv_rows(session.track_path)[0]["t_us"]) == frozen_us + 10_000
+    operator.wait(lambda: "Reconnecting" in operator.window.banner.text.text())
+    operator.will_answer("Stop recording")
+    assert operator.window.close()
+    with evtrack.open(session.source.recorder.path) as recording:
+        assert recording.path.parent == Path("recordings").absolute()
+        assert len(read_all(recording)) == session.source.recorder.written_events > 20_000

@@ -1,0 +1,184 @@
+"""The real capture process, against real servers and against cameras that misbehave."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+
+import dv_processing as dv
+import numpy as np
+import psutil
+import pytest
+
+import evtrack
+from evtrack.errors import DeviceError, SettingsError
+from evtrack.events import GAP, CameraFrame, join_events, make_events, make_triggers
+from evtrack.ingest.live import recent
+from evtrack.ingest.live.clock import LiveClock
+from evtrack.ingest.live.device import CameraSettings
+from evtrack.ingest.live.inivation import DvInput
+from evtrack.ingest.live.ring import RING_EVENTS, Ring, ring_file
+from evtrack.ingest.live.source import LiveSource
+from support.data import random_events, read_all, same_events, wait_for, write_aedat4
+from support.streams import SCRIPTED_CAPTURE, serving
+
+EVENTS = random_events(30_000)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def scripted(script, **options):
+    return LiveSource(f"camera:{script}", command=SCRIPTED_CAPTURE, **options)
+
+
+def test_a_served_recording_arrives_whole_and_no_faster_than_real_time(tmp_path):
+    frames = [CameraFrame(t_us, np.full((260, 346), t_us % 251, np.uint8)) for t_us in (50_000, 150_000)]
+    path = write_aedat4(tmp_path / "a.aedat4", EVENTS, frames=frames, triggers=make_triggers([60_000], 1))
+    began_s = time.monotonic()
+    with serving(path, frames=True) as address, evtrack.open(address) as live:
+        wait_for(lambda: live.health == "ended")
+        assert time.monotonic() - began_s > 0.2
+        assert same_events(read_all(live), EVENTS)
+        assert same_events(
+            read_all(live, 70_000, 90_000), EVENTS[(EVENTS["t_us"] >= 70_000) & (EVENTS["t_us"] < 90_000)]
+        )
+        assert np.array_equal(live.latest_frame(149_999).pixels, frames[0].pixels)
+        assert (list(live.trigger_times_us), list(live.gaps_us), live.dropped_events) == ([60_000], [], 0)
+
+
+def test_time_rises_across_loops(tmp_path):
+    with serving(write_aedat4(tmp_path / "a.aedat4", EVENTS), loop=True) as address, evtrack.open(address) as live:
+        wait_for(lambda: live.received_events >= 3 * len(EVENTS))
+        period_us = EVENTS["t_us"][-1] - EVENTS["t_us"][0] + 1
+        assert np.array_equal(
+            read_all(live)["t_us"][: 3 * len(EVENTS)],
+            np.concatenate([EVENTS["t_us"] + k * period_us for k in range(3)]),
+        )
+        assert not live.gaps_us
+
+
+def test_dv_reads_our_stream(tmp_path):
+    """Through the same polling as a camera. The server is a process, because dv-processing holds the GIL."""
+    path, port = write_aedat4(tmp_path / "a.aedat4", EVENTS), free_port()
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", "evtrack", "serve", path, "--port", str(port)], stderr=subprocess.PIPE, text=True
+    ) as server:
+        assert f"tcp://127.0.0.1:{port}" in server.stderr.readline()
+        assert {connection.laddr.ip for connection in psutil.Process(server.pid).net_connections()} == {"127.0.0.1"}
+        device, pieces = DvInput(dv.io.NetworkReader("127.0.0.1", port), ""), []
+        with pytest.raises(DeviceError, match="unplugged"):
+            while True:
+                pieces += [batch.events for batch in filter(None, [device.poll()])]
+    assert server.returncode == 0
+    assert same_events(join_events(pieces), EVENTS)
+
+
+def test_we_read_dvs_stream():
+    port = free_port()
+    script = f"""
+import time, dv_processing as dv
+writer = dv.io.NetworkWriter("127.0.0.1", {port}, dv.io.Stream.EventStream(0, "events", "DVX", (64, 48)))
+print(flush=True)
+for t_us in range(0, 60_000_000, 10_000):
+    store = dv.EventStore(); store.push_back(t_us, 63, 47, True); writer.writeEvents(store); time.sleep(0.01)
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as server:
+        try:
+            server.stdout.readline()
+            with evtrack.open(f"tcp://127.0.0.1:{port}") as live:
+                wait_for(lambda: live.received_events > 5)
+                assert (live.info.name, live.width, live.height) == ("DVX", 64, 48)
+                assert {event[1:] for event in read_all(live).tolist()} == {(63, 47, True)}
+        finally:
+            server.kill()
+
+
+def test_a_missing_or_foreign_server_is_named():
+    with pytest.raises(DeviceError, match="Cannot connect"):
+        evtrack.open(f"tcp://127.0.0.1:{free_port()}")
+    with pytest.raises(SettingsError, match="host and a port"):
+        evtrack.open("tcp://127.0.0.1")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        talker = threading.Thread(target=lambda: listener.accept()[0].sendall(b"SSH-2.0-something\r\n"))
+        talker.start()
+        with pytest.raises(DeviceError, match="does not send a DV event stream"):
+            evtrack.open(f"tcp://127.0.0.1:{listener.getsockname()[1]}")
+        talker.join()
+
+
+@pytest.mark.parametrize(
+    ("script", "notice"),
+    [("unplug", "unplugged"), ("abort", "crashed"), ("hang", "stopped answering"), ("freeze", "No data is arriving")],
+)
+def test_a_fault_is_reported_and_the_camera_reconnects_with_the_gap_marked(tmp_path, script, notice):
+    with scripted(script, record_to=tmp_path / "r.aedat4") as live:
+        start_us, end_us = wait_for(lambda: list(live.gaps_us))[0]
+        assert notice in live.notices[0]
+        assert "Reconnected; the gap is marked." in live.notices
+        assert live.is_in_gap(start_us + 1000, start_us + 2000)
+    with evtrack.open(tmp_path / "r.aedat4") as recording:
+        assert len(read_all(recording)) == live.received_events
+        assert recording.triggers().tolist()[:2] == [(start_us, GAP), (end_us, GAP)]
+        assert (recording.assumptions, end_us - start_us > 400_000) == ([], True)
+
+
+def test_a_quiet_camera_is_left_alone_and_its_clock_runs_on():
+    with scripted("quiet") as live:
+        assert live.wait_until(2_000_000, threading.Event())
+        assert (live.health, list(live.notices), len(read_all(live, 400_000))) == ("running", [], 0)
+
+
+def test_a_flood_is_dropped_counted_and_marked_and_memory_stays_bounded(monkeypatch):
+    monkeypatch.setattr(recent, "MOST_KEPT_EVENTS", 2_000_000)
+    read = Ring.read
+    monkeypatch.setattr(Ring, "read", lambda ring, count: time.sleep(count / 3e6) or read(ring, count))
+    with scripted("flood") as live:
+        wait_for(lambda: live.dropped_events and live.gaps_us)
+        assert "faster than they can be taken" in live.notices[0]
+        assert len(read_all(live)) <= 2_000_000
+
+
+def test_camera_settings_reach_the_camera_and_are_remembered():
+    def row(live):
+        return read_all(live)["y"][-1:].tolist()
+
+    with scripted("steady") as live:
+        live.configure(CameraSettings(3))
+        wait_for(lambda: row(live) == [13])
+    with scripted("steady") as live:
+        wait_for(lambda: row(live) == [13])
+        assert live.camera_settings == CameraSettings(3)
+
+
+@pytest.mark.parametrize("script", ["steady", "hang"])
+def test_the_capture_process_does_not_outlive_a_killed_application(script):
+    code = f"import time; from evtrack.ingest.live.source import LiveSource; s = LiveSource('camera:{script}', command={SCRIPTED_CAPTURE}); time.sleep(0.6); print(s._process.pid, flush=True); time.sleep(99)"
+    with subprocess.Popen([sys.executable, "-P", "-c", code], stdout=subprocess.PIPE) as application:
+        capture = psutil.Process(int(application.stdout.readline()))
+        os.kill(application.pid, signal.SIGKILL)
+    wait_for(lambda: not capture.is_running() or capture.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_the_ring_wraps():
+    with ring_file() as file:
+        writer, reader, events = Ring(file.fileno()), Ring(file.fileno()), random_events(RING_EVENTS // 3 + 1)
+        for _ in range(4):
+            writer.write(events)
+            assert writer.room == RING_EVENTS - len(events)
+            assert same_events(reader.read(len(events)), events)
+
+
+def test_the_live_clock_never_runs_back_and_drops_strays():
+    clock = LiveClock(10, 10)
+    assert clock.order(make_events([500_000, 499_950, 500_010], [1, 2, 10], 0, True), 1.0)["t_us"].tolist() == [
+        500_000,
+        500_000,
+    ]
+    assert clock.order(make_events([7, 17], 1, 1, True), 1.5)["t_us"].tolist() == [1_000_001, 1_000_011]
+    assert clock.restarts == 1

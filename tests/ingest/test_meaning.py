@@ -1,0 +1,229 @@
+"""Units, column order, polarity, orientation and size: read right, overruled, or asked about."""
+
+import struct
+
+import h5py
+import numpy as np
+import pytest
+
+import evtrack
+from evtrack.errors import EvtrackError, EvtrackWarning, RecordingError
+from evtrack.events import FALLING_EDGE, RISING_EDGE, make_events
+from support import formats
+from support.checkpoints import save_pictures
+from support.data import random_events, read_all, same_events
+from support.formats import HEIGHT, WIDTH, WRITERS, hdf5, npy, text
+
+EVENTS = random_events(3000)
+
+
+def read(path, **options):
+    with evtrack.open(path, **options) as recording:
+        return read_all(recording)
+
+
+@pytest.mark.parametrize(
+    ("write", "message", "options"),
+    [
+        (
+            hdf5(lambda f, t, x, y, p: f.create_dataset("events", data=np.stack([t, y, x, p], 1).astype("u4"))),
+            "swapped.*columns=",
+            {"columns": "t,y,x,p"},
+        ),
+        (text("%geometry:346,260\n", "{y},{x},{p},{t}\n"), "swapped.*columns=", {"columns": "y x p t"}),
+        (npy(lambda t, x, y, p: {"t": t, "x": y, "y": x, "p": p}), "swapped.*columns=", {"columns": "tyxp"}),
+        (text("", "7,{t},{x},{y},{p}\n"), "no names.*columns=", {"columns": "-,t,x,y,p"}),
+        (
+            npy(lambda t, x, y, p: {"t": 1000 * t, "x": x, "y": y, "p": p}),
+            "unit.*unclear.*time-unit",
+            {"time_unit": "ns"},
+        ),
+        (
+            npy(lambda t, x, y, p: {"t": t / 1000, "x": x, "y": y, "p": p}),
+            "unit.*unclear.*time-unit",
+            {"time_unit": "ms"},
+        ),
+        (
+            hdf5(lambda f, *c: formats.group(f, "g", "when col row sign", c, "i8 i2 i2 i1")),
+            r"g/col \(3000,\).*datasets=",
+            {"datasets": "g/when,g/col,g/row,g/sign"},
+        ),
+        (lambda path, events: formats.aedat2(path, events, chip="Mystery"), "Mystery.*chip=", {"chip": "DAVIS346"}),
+    ],
+)
+def test_an_unclear_file_names_the_option_that_settles_it(tmp_path, write, message, options):
+    write(tmp_path / "a", EVENTS)
+    with pytest.raises(RecordingError, match=message):
+        read(tmp_path / "a")
+    assert same_events(read(tmp_path / "a", **options), EVENTS)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1000])
+def test_unix_times_give_their_unit_away(tmp_path, scale):
+    events = random_events(start_us=1_600_000_000_000_000)
+    npy(lambda t, x, y, p: {"t": t * scale, "x": x, "y": y, "p": p})(tmp_path / "a", events)
+    assert same_events(read(tmp_path / "a"), events)
+
+
+@pytest.mark.parametrize(
+    "polarity",
+    [
+        lambda p: np.arange(len(p)) % 4,
+        lambda p: 255 * p,
+        lambda p: p + 1,
+        lambda p: np.arange(len(p)) % 3 - 1,
+        lambda p: p / 2,
+    ],
+)
+def test_other_polarities_are_refused(tmp_path, polarity):
+    npy(lambda t, x, y, p: {"t": t, "x": x, "y": y, "p": polarity(p)})(tmp_path / "a", EVENTS)
+    with pytest.raises(RecordingError, match="polarities"):
+        read(tmp_path / "a")
+
+
+@pytest.mark.parametrize("name", ["aedat4", "dsec", "evt3", "rpg"])
+def test_each_assumption_can_be_overruled(tmp_path, name):
+    WRITERS[name](tmp_path / "a", EVENTS)
+    offset_us = 5 - EVENTS["t_us"][0] * (name == "dsec")
+    wanted = make_events(EVENTS["t_us"] + offset_us, 399 - EVENTS["x"], 299 - EVENTS["y"], ~EVENTS["on"])
+    with evtrack.open(
+        tmp_path / "a", sensor="400x300", flip_x=True, flip_y="yes", invert_polarity=True, time_offset_us=5
+    ) as recording:
+        assert same_events(read_all(recording), wanted)
+        assert same_events(read_all(recording), wanted), "a second read must not flip back"
+        assert "Read with sensor=400x300, as you asked." in recording.assumptions
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"time_unit": "s"},
+        {"sensor": "346"},
+        {"sensor": "9999x9999"},
+        {"sensor": "100x100"},
+        {"colour": "red"},
+        {"camera": "3"},
+    ],
+)
+def test_an_option_that_cannot_apply_is_refused(tmp_path, options):
+    WRITERS["aedat4"](tmp_path / "a", EVENTS)
+    with pytest.raises(EvtrackError):
+        read(tmp_path / "a", **options)
+
+
+@pytest.mark.parametrize("name", ["mvsec", "m3ed"])
+def test_the_other_camera_of_a_stereo_pair(tmp_path, name):
+    WRITERS[name](tmp_path / "a", EVENTS)
+    for camera in ("right", "2"):
+        assert np.array_equal(read(tmp_path / "a", camera=camera)["on"], ~EVENTS["on"])
+
+
+@pytest.mark.parametrize("stray", [WIDTH, -1, 65_536 + 5])
+def test_stray_events_are_left_out_and_counted(tmp_path, stray):
+    def fill(file, t, x, y, p):
+        x[100] = stray
+        formats.group(file, "events", "t x y p", (t, x, y, p), "i8 i4 i4 i1")
+        file["events/width"], file["events/height"] = WIDTH, HEIGHT
+
+    hdf5(fill)(tmp_path / "a", EVENTS)
+    with pytest.warns(EvtrackWarning, match="outside"), evtrack.open(tmp_path / "a") as recording:
+        assert same_events(read_all(recording), np.delete(EVENTS, 100))
+        assert "Events outside the sensor, left out: 1." in recording.assumptions
+
+
+def test_times_that_a_spreadsheet_rounded_are_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("t,x,y,p\n" + "1.63395E+15,3,4,1\n" * 50)
+    with pytest.raises(RecordingError, match=r"Line 2 .* rounded"):
+        read(tmp_path / "a.csv")
+
+
+def test_dvs128_addresses(tmp_path):
+    records = np.array([[100 << 8 | 20 << 1, 5], [0x8000, 6], [3 << 8 | 127 << 1 | 1, 7]])
+    formats.aedat2(tmp_path / "a", None, "ch.unizh.ini.jaer.chip.retina.DVS128", records)
+    assert read(tmp_path / "a").tolist() == [(5, 107, 27, True), (7, 0, 124, False)]
+
+
+def test_aedat2_frames_lie_under_their_events(tmp_path):
+    """An F, which shows any mirroring, both as events and as two frames after an incomplete one."""
+    letter = np.zeros((HEIGHT, WIDTH), bool)
+    letter[20:120, 30:40] = letter[20:30, 30:90] = letter[60:70, 30:70] = True
+    y, x = np.indices(letter.shape).reshape(2, -1)
+    pixel = 1 << 31 | (HEIGHT - 1 - y) << 22 | x << 12
+
+    def frame(t_us, level):
+        address = np.append(pixel | 900, pixel | 1 << 10 | (900 - level * letter.ravel()))
+        return np.stack([address, np.full(len(address), t_us)], axis=1)
+
+    events = make_events(np.full(letter.sum(), 25), x[letter.ravel()], y[letter.ravel()], True)
+    imu, edges = [[1 << 31 | 3 << 10 | 77, 26]], [[1 << 10 | 3, 27], [1 << 10 | 2, 28]]
+    formats.aedat2(
+        tmp_path / "a",
+        None,
+        records=np.vstack(
+            [frame(10, 1)[50_000:], frame(20, 300), formats.aedat2_records(events), imu, edges, frame(30, 500)]
+        ),
+    )
+    with evtrack.open(tmp_path / "a") as recording:
+        assert same_events(read_all(recording), events)
+        assert recording.triggers().tolist() == [(27, RISING_EDGE), (28, FALLING_EDGE)]
+        assert recording.frame_times_us == [20, 30]
+        assert all(
+            np.array_equal(frame.pixels, 64 * level * letter)
+            for frame, level in zip(recording.frames(), (300, 500), strict=True)
+        )
+
+
+def test_aedat3_frames_triggers_and_invalid_events(tmp_path):
+    frame = struct.pack("<I8i", 1 | 1 << 1, 1, 9, 2, 8, 2, 1, 5, 6) + struct.pack("<2H", 1000, 2000)
+    packets = [
+        (1, struct.pack("<4I", 4 << 17 | 3 << 2 | 3, 5, 9 << 17, 6), 8),
+        (2, frame, len(frame)),
+        (3, bytes(36), 36),
+        (0, struct.pack("<2I", 2 << 1 | 1, 7), 8),
+    ]
+    (tmp_path / "a").write_bytes(formats.AEDAT3_HEADER + b"".join(formats.aedat3_packet(*packet) for packet in packets))
+    with pytest.warns(EvtrackWarning, match="some of its events are lost"), evtrack.open(tmp_path / "a") as recording:
+        assert read_all(recording).tolist() == [(5, 4, 3, True)]
+        assert recording.triggers().tolist() == [(7, RISING_EDGE)]
+        assert (recording.frame_times_us, recording.frame(0).pixels[6, 4:8].tolist()) == ([8], [0, 1000, 2000, 0])
+
+
+def test_an_atis_event_stream_leaves_out_exposure_measurements(tmp_path):
+    def event(step_us, flags, x, y):
+        return struct.pack("<BHH", step_us << 2 | flags, x, y)
+
+    header = b"Event Stream" + struct.pack("<4BHH", 2, 0, 0, 2, 304, 240)
+    (tmp_path / "a").write_bytes(header + event(5, 2, 7, 9) + b"\xfe\xfc" + event(1, 3, 1, 1) + event(2, 0, 303, 239))
+    assert read(tmp_path / "a").tolist() == [(5, 7, 230, True), (5 + 126 + 3, 303, 0, False)]
+
+
+def test_an_unknown_hdf5_filter_is_named(tmp_path):
+    with h5py.File(tmp_path / "a", "w") as file:
+        for name in "txyp":
+            file.create_dataset(
+                name, 10, "i4", chunks=10, compression=399, allow_unknown_filter=True
+            ).id.write_direct_chunk((0,), b"x")
+    with pytest.raises(RecordingError, match=r"\(399\).*HDF5_PLUGIN_PATH"):
+        read(tmp_path / "a")
+
+
+def test_an_image_folder_is_read_in_number_order_with_its_camera_images(tmp_path):
+    pictures = np.full((11, 20, 30, 3), 255, np.uint8)
+    for index, picture in enumerate(pictures):
+        picture[5, index], picture[9, index] = (220, 30, 30), (30, 30, 200)
+    save_pictures(tmp_path / "Event_imgs", pictures)
+    save_pictures(tmp_path / "vis_imgs", [np.full((20, 30), 1000 * index, np.uint16) for index in range(11)])
+    with evtrack.open(tmp_path) as folder:
+        assert read_all(folder, 400_000).tolist() == [(400_000, 10, 5, True), (400_000, 10, 9, False)]
+        assert folder.latest_frame(120_000).pixels[0, 0] == 2000
+    (tmp_path / "vis_imgs" / "3.png").unlink()
+    with pytest.raises(RecordingError, match="pair up"):
+        evtrack.open(tmp_path)
+
+
+def test_depth_is_coloured_as_the_authors_do(tmp_path):
+    save_pictures(tmp_path / "depth", [np.array([[1000, 2000, 2000, 60_000]], np.uint16)])
+    save_pictures(tmp_path / "color", [np.zeros((1, 4, 3), np.uint8)])
+    with evtrack.open(tmp_path) as folder:
+        assert (folder.modality, folder.has_events) == ("depth", False)
+        assert folder.picture(0)[0, [0, 3]].tolist() == [[128, 0, 0], [0, 0, 128]]

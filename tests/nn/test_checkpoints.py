@@ -1,0 +1,114 @@
+import json
+import os
+
+import msgspec
+import pytest
+import safetensors.torch
+import torch
+
+import evtrack
+from evtrack.errors import EvtrackWarning, SettingsError, WeightsError
+from evtrack.nn.checkpoints import read_checkpoint
+from evtrack.nn.devices import choose_device
+from evtrack.nn.mambaevt import MambaEVT, MambaEVTConfig
+from evtrack.settings import ModelChoice
+from evtrack.trackers.models import build_network, load_model, save_model
+from evtrack.trackers.specs import TrainingRecord
+from evtrack.weights import bundled_weights
+from support.data import FIXTURES, RING_PATH, ring_box, ring_recording
+
+
+def load(path, name=None):
+    return load_model(ModelChoice(name, str(path)), "cpu")
+
+
+@pytest.mark.parametrize(("name", "megabytes"), [("mambaevt", 8), ("sttrack", 16)])
+def test_bundled_models_are_small_trained_and_use_their_template(name, megabytes):
+    model = load_model(ModelChoice(name))
+    assert bundled_weights(name).stat().st_size < megabytes * 1e6
+    assert model.training.command.startswith(f"evtrack train --model {name} ")
+    assert model.training.iou - model.training.iou_with_wrong_template >= 0.15
+
+
+@pytest.mark.parametrize("name", ["mambaevt", "sttrack"])
+def test_weights_of_format_1_still_load_and_run(name, tmp_path):
+    with pytest.warns(EvtrackWarning, match="barely trained"):
+        rows = list(
+            evtrack.track(
+                ring_recording(tmp_path),
+                ring_box(RING_PATH[0]),
+                window="10ms",
+                end="30ms",
+                raw=True,
+                weights=FIXTURES / f"{name}-format-1.safetensors",
+            )
+        )
+    assert rows[1].score == pytest.approx(json.loads((FIXTURES / "format-1-scores.json").read_text())[name], rel=1e-3)
+
+
+def test_untrained_weights_never_track_silently(tmp_path):
+    spec = load_model(ModelChoice()).spec
+    save_model(tmp_path / "fresh.safetensors", build_network(spec), spec, TrainingRecord("", 1, 0.05, 0.05))
+    with pytest.warns(EvtrackWarning, match="barely trained"):
+        load(tmp_path / "fresh.safetensors")
+
+
+def test_pickled_code_is_refused_and_not_run(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save({"net": {}, "settings": Trap()}, tmp_path / "trap.pth")
+    with pytest.raises(WeightsError, match="could run code"):
+        load(tmp_path / "trap.pth")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda tensors, _: tensors.pop("backbone.pos_embed_x"), "1 missing"),
+        (lambda tensors, _: tensors.update(extra=torch.zeros(1)), "1 unknown"),
+        (lambda tensors, _: tensors["backbone.pos_embed_x"].fill_(float("nan")), "NaN"),
+        (lambda _, description: description.update(format_version=99), "upgrade evtrack"),
+        (lambda _, description: description["spec"]["network"].update(depth=10**9), "damaged configuration"),
+    ],
+)
+def test_loading_is_strict(tmp_path, change, message):
+    tensors, text = read_checkpoint(bundled_weights("mambaevt"))
+    change(tensors, description := json.loads(text))
+    safetensors.torch.save_file(tensors, tmp_path / "changed.safetensors", {"evtrack": json.dumps(description)})
+    with pytest.raises(WeightsError, match=message):
+        load(tmp_path / "changed.safetensors")
+
+
+def test_other_files_and_the_other_model_are_refused(tmp_path):
+    (tmp_path / "cut").write_bytes(bundled_weights("mambaevt").read_bytes()[:50_000])
+    (tmp_path / "empty").touch()
+    for name in ("cut", "empty", "missing", "."):
+        with pytest.raises(WeightsError):
+            load(tmp_path / name)
+    with pytest.raises(WeightsError, match="holds MambaEVT, not STTrack"):
+        load(bundled_weights("mambaevt"), "sttrack")
+
+
+def test_mambaevt_p_has_a_memory_of_its_own():
+    shared, separate = MambaEVTConfig(), MambaEVTConfig(separate_memory=True)
+    with torch.device("meta"):
+        assert (
+            sum(p.numel() for p in MambaEVT(separate).parameters())
+            - sum(p.numel() for p in MambaEVT(shared).parameters())
+            == 24 * 1_043_328 + 384
+        )
+    network = MambaEVT(msgspec.structs.replace(separate, width=16, scan_channels=16, depth=1))
+    network.remember(torch.randn(1, 2, 4, 16)).square().sum().backward()
+    assert {name.split(".")[0] for name, p in network.named_parameters() if p.grad is not None} == {"memory_mamba"}
+
+
+def test_auto_picks_cuda_when_there_is_one(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert (choose_device("auto").type, choose_device("cpu").type) == ("cuda", "cpu")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert choose_device("auto").type == "cpu"
+    with pytest.raises(SettingsError, match="no CUDA device"):
+        choose_device("cuda")

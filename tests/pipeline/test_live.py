@@ -1,0 +1,125 @@
+import json
+import socket
+import subprocess
+import sys
+import threading
+import time
+from itertools import islice, pairwise
+
+import numpy as np
+import pytest
+from pythonosc.osc_message import OscMessage
+
+import evtrack
+from evtrack.ingest.live.source import LiveSource
+from evtrack.pipeline.follower import Follower
+from support.data import REPOSITORY, csv_rows, line, read_all, ring_box, ring_recording, wait_for
+from support.streams import SCRIPTED_CAPTURE, serving
+
+CIRCLE = [80 + 60j + 35 * np.exp(2j * np.pi * step / 300) for step in range(300)]
+BOX = ring_box(CIRCLE[0])
+
+
+def true_box(row):
+    return ring_box(CIRCLE[row.t_start_us // 10_000 % 300])
+
+
+@pytest.fixture
+def circling(tmp_path):
+    with serving(ring_recording(tmp_path, CIRCLE), loop=True) as address:
+        yield address
+
+
+def test_a_slow_tracker_takes_the_newest_window_and_counts_the_rest(circling, monkeypatch):
+    step, ends = Follower.step, []
+    with evtrack.track(circling, BOX, window="10ms") as track:
+
+        def slow_step(follower, observation):
+            ends.append((observation.window.t_end_us, track.source.t_last_us))
+            time.sleep(0.05)
+            return step(follower, observation)
+
+        monkeypatch.setattr(Follower, "step", slow_step)
+        rows = list(islice(track, 40))
+    assert all(
+        later.t_us - earlier.t_us == 10_000 * (1 + later.timing.skipped_windows) for earlier, later in pairwise(rows)
+    )
+    assert sum(row.timing.skipped_windows for row in rows) > 100
+    assert np.median([now_us - end_us for end_us, now_us in ends[20:]]) < 20_000
+    assert rows[-1].box.iou(true_box(rows[-1])) > 0.4
+
+
+def test_filters_apply_to_tracking_and_the_recording_stays_raw(circling):
+    rows = list(evtrack.track(circling, BOX, window="10ms", end="300ms", exclude=[(0, 0, 160, 120)], record="r.aedat4"))
+    assert {row.state for row in rows} == {"resting"}
+    with evtrack.open("r.aedat4") as recording:
+        assert len(read_all(recording, 0, 300_000)) > 30 * 260
+
+
+def test_silence_gives_resting_rows_and_a_lost_connection_gives_lost_ones():
+    for script, state in (("quiet", "resting"), ("unplug", "lost")):
+        with (
+            LiveSource(f"camera:{script}", command=SCRIPTED_CAPTURE) as live,
+            evtrack.track(live, (5, 5, 20, 10), window="10ms") as track,
+        ):
+            assert any(
+                row.state == state and not len(read_all(live, row.t_start_us, row.t_us)) for row in islice(track, 1000)
+            )
+
+
+def test_a_stuck_callback_does_not_stall_tracking(circling):
+    release = threading.Event()
+    with evtrack.track(circling, BOX, window="10ms", callback=lambda row: release.wait()) as track:
+        assert len(list(islice(track, 60))) == 60
+        assert track.relays[0].dropped_results > 20
+        release.set()
+
+
+def test_leaving_the_loop_lets_go_of_the_source(circling):
+    for _ in evtrack.track(circling, BOX, window="10ms"):
+        break
+    wait_for(lambda: "evtrack pump" not in [thread.name for thread in threading.enumerate()])
+
+
+def test_json_osc_and_csv_carry_the_same_rows_also_when_lost(tmp_path, cli):
+    path = ring_recording(tmp_path, line(100 + 60j, 180 + 60j, 80) + [None] * 60)
+    with socket.socket(type=socket.SOCK_DGRAM) as receiver, serving(path) as address:
+        receiver.bind(("127.0.0.1", 0))
+        receiver.settimeout(5)
+        status, printed, said = cli(
+            "track",
+            address,
+            "--box",
+            "88,48,24,24",
+            "--window",
+            "20ms",
+            "--jsonl",
+            "--osc",
+            f"127.0.0.1:{receiver.getsockname()[1]}",
+        )
+        lines = [json.loads(text) for text in printed.splitlines()]
+        messages = [OscMessage(receiver.recv(999)) for _ in lines]
+    rows = csv_rows("track.csv")
+    assert (status, "Skipped windows" in said) == (0, True)
+    assert (
+        [(m.params[0], m.params[9]) for m in messages]
+        == [(j["t_us"], j["state"]) for j in lines]
+        == [(int(r["t_us"]), r["state"]) for r in rows]
+    )
+    assert list(lines[0]) == ["t_us", "host_s", "x", "y", "w", "h", "vx_px_s", "vy_px_s", "score", "state", "delay_us"]
+    assert (messages[0].address, abs(lines[0]["host_s"] - time.time()) < 60) == ("/evtrack", True)
+    assert np.median([line["vx_px_s"] for line in lines[1:] if line["t_us"] < 400_000]) == pytest.approx(101, abs=40)
+    assert (lines[-1]["state"], lines[-1]["x"], np.isnan(messages[-1].params[2]), rows[-1]["x"]) == (
+        "lost",
+        None,
+        True,
+        "",
+    )
+
+
+def test_the_example_script(tmp_path):
+    with serving(ring_recording(tmp_path, CIRCLE[:150])) as address:
+        printed = subprocess.check_output(
+            [sys.executable, REPOSITORY / "examples" / "closed_loop.py", address, ",".join(map(str, BOX))], text=True
+        )
+    assert [text.split()[0] for text in printed.splitlines()] == ["right", "left"]

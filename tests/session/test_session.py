@@ -1,0 +1,219 @@
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import evtrack
+from evtrack.boxes import Box
+from evtrack.errors import RecordingError, SettingsError
+from evtrack.session import autosave, exporting
+from evtrack.session.replaying import ReplaySession
+from evtrack.settings import ByDuration, ModelChoice
+from evtrack.weights import bundled_weights
+from support.data import FIXTURES, RING_PATH, csv_rows, line, ring_box, ring_recording, wait_for
+
+WINDOW = ByDuration(10_000, 10_000)
+
+
+@pytest.fixture
+def open_session():
+    opened = []
+
+    def make(path):
+        opened.append(ReplaySession(path))
+        return opened[-1]
+
+    yield make
+    for session in opened:
+        session.close()
+
+
+@pytest.fixture
+def session(tmp_path, open_session):
+    (tmp_path / "day").mkdir()
+    session = open_session(ring_recording(tmp_path / "day"))
+    session.change_settings(windowing=WINDOW)
+    return session
+
+
+def show(session, t_us):
+    session.playing = False
+    session.seek(t_us)
+    wait_for(lambda: session.tick(0) or (session.view and session.view.request.start_us == session.window_start_us()))
+
+
+def draw(session, step, box=None):
+    show(session, 10_000 * step)
+    session.place_box(box or ring_box(RING_PATH[step]))
+    finish(session)
+
+
+def finish(session):
+    wait_for(lambda: session.progress is None)
+    assert not session.errors
+
+
+def test_the_session_gives_the_librarys_rows(session):
+    draw(session, 0)
+    rows = list(evtrack.track(session.source.path, ring_box(RING_PATH[0]), window="10ms"))
+    assert exporting.stored_results(session.target) == [row.without_maps() for row in rows]
+
+
+def test_a_correction_is_tracked_only_up_to_the_next_box_and_can_be_undone(session):
+    draw(session, 0)
+    draw(session, 30)
+    before = session.target.table()
+    draw(session, 10, Box(120, 5, 20, 20))
+    after = session.target.table()
+    assert after["t_us"].tolist() == before["t_us"].tolist()
+    assert np.flatnonzero(after != before).tolist() == list(range(10, 30))
+    assert len(session.target.segments[1].rows.table) == 21
+    session.undo()
+    assert np.array_equal(session.target.table(), before)
+    session.redo()
+    assert np.array_equal(session.target.table(), after)
+    show(session, 150_000)
+    session.remove_box()
+    assert np.array_equal(session.target.table(), before)
+
+
+def test_a_model_is_switched_in_mid_track_as_one_step(session):
+    draw(session, 0)
+    show(session, 200_000)
+    session.change_settings(model=ModelChoice("sttrack"))
+    finish(session)
+    assert (session.target.result_at(190_000).masks is None, session.target.result_at(300_000).masks is None) == (
+        True,
+        False,
+    )
+    assert session.target.result_at(490_000).box.iou(ring_box(RING_PATH[-1])) > 0.5
+    session.undo()
+    assert (len(session.target.segments), session.work.settings.model) == (1, ModelChoice())
+
+
+def test_cancelled_tracking_resumes_to_the_same_rows(session):
+    show(session, 0)
+    session.change_settings(windowing=ByDuration(10_000, 2000))
+    session.place_box(ring_box(RING_PATH[0]))
+    wait_for(lambda: len(session.target.table()) > 3)
+    session.cancel_tracking()
+    assert (session.progress, session.is_complete) == (None, False)
+    session.resume_tracking()
+    finish(session)
+    rows = evtrack.track(session.source.path, ring_box(RING_PATH[0]), window="10ms", stride="2ms")
+    assert exporting.stored_results(session.target) == [row.without_maps() for row in rows]
+
+
+def test_the_next_doubtful_span(tmp_path, open_session):
+    centres = line(100 + 60j, 180 + 60j, 30) + [None] * 10
+    session = open_session(ring_recording(tmp_path, centres))
+    session.change_settings(windowing=WINDOW)
+    draw(session, 0, ring_box(centres[0]))
+    session.seek(0)
+    assert session.jump_to_doubt()
+    assert session.target.result_at(session.position_us).state in ("uncertain", "lost")
+    assert session.target.result_at(session.position_us - 1).state == "tracking"
+
+
+def days_work(session):
+    draw(session, 0)
+    draw(session, 25)
+    session.add_target()
+    session.rename_target("  second  fly ")
+    with pytest.raises(SettingsError, match="name of its own"):
+        session.rename_target("target 1")
+    shutil.copy(bundled_weights("sttrack"), weights := session.source.path.with_name("own.safetensors"))
+    session.change_settings(model=ModelChoice(weights=str(weights)))
+    draw(session, 40)
+    session.set_scale(0.25)
+    session.save(path := session.source.path.with_suffix(".evtrack"))
+    return path
+
+
+def test_a_session_moves_with_its_folder_and_reproduces_its_rows(session, open_session, tmp_path, cli):
+    days_work(session)
+    assert not session.has_unsaved_work
+    exporting.export_csv(session.work, tmp_path / "window.csv")
+    moved = (tmp_path / "day").rename(tmp_path / "elsewhere") / "ring.evtrack"
+    assert cli("track", moved)[0] == 0
+    assert moved.with_suffix(".csv").read_text() == (tmp_path / "window.csv").read_text()
+    assert {row["target"] for row in csv_rows(tmp_path / "window.csv")} == {"target 1", "second fly"}
+    reopened = open_session(moved)
+    assert (reopened.is_complete, reopened.has_unsaved_work, reopened.work.mm_per_px) == (True, False, 0.25)
+    assert np.allclose(reopened.work.targets[0].table()["box"], session.work.targets[0].table()["box"], atol=5e-4)
+
+
+def test_several_sessions_run_in_parallel_and_one_failure_spares_the_rest(session, tmp_path, cli, refusal):
+    draw(session, 40)
+    paths = [tmp_path / "day" / f"{name}.evtrack" for name in "abc"]
+    for path in paths:
+        session.save(path)
+    paths[1].write_text(paths[1].read_text()[:300])
+    status, _, said = cli("track", *paths, "--out", "results", "--jobs", "2")
+    assert (status, "b.evtrack is not a readable session" in said) == (1, True)
+    assert sorted(path.name for path in Path("results").iterdir()) == ["a.csv", "c.csv"]
+    assert len(csv_rows("results/a.csv")) == 10
+    assert "leave out --window" in refusal("track", paths[0], "--window", "5ms")
+
+
+def test_another_recording_a_newer_format_and_other_weights_are_noticed(session, tmp_path, open_session, cli):
+    draw(session, 40)
+    session.save(path := tmp_path / "a.evtrack")
+    document = json.loads(path.read_text())
+    document["targets"][0]["boxes"][0]["weights_sha256"] = "0"
+    path.write_text(json.dumps(document))
+    assert "rows may differ" in cli("track", path)[2]
+    for change, message in (
+        ({"format_version": 2}, "upgrade evtrack"),
+        ({"source": document["source"] | {"width": 9}}, "has changed since"),
+    ):
+        path.write_text(json.dumps(document | change))
+        with pytest.raises(RecordingError, match=message):
+            open_session(path)
+
+
+def test_format_1_still_opens_whole(tmp_path, open_session):
+    ring_recording(tmp_path)
+    session = open_session(Path(shutil.copy(FIXTURES / "session-format-1.evtrack", tmp_path)))
+    assert [(target.name, len(target.segments), len(target.table())) for target in session.work.targets] == [
+        ("target 1", 2, 10),
+        ("second", 1, 5),
+    ]
+    anchor = session.work.targets[1].segments[0].anchor
+    assert (anchor.box, anchor.settings.model.name, anchor.settings.filters.noise_us, session.work.mm_per_px) == (
+        ring_box(RING_PATH[45]),
+        "sttrack",
+        5000,
+        0.25,
+    )
+
+
+def test_work_survives_a_kill(tmp_path, open_session):
+    script = f"""
+import time, pathlib, evtrack
+from evtrack.session.replaying import ReplaySession
+session = ReplaySession(pathlib.Path({str(ring_recording(tmp_path))!r}))
+session.place_box(evtrack.Box(18, 28, 24, 24))
+time.sleep(99)
+"""
+    with subprocess.Popen([sys.executable, "-P", "-c", script]) as killed:
+        try:
+            wait_for(lambda: list(autosave.autosave_folder().glob("[!.]*.evtrack")))
+            assert autosave.abandoned_work() == [], "a running program's work is not abandoned"
+        finally:
+            killed.send_signal(signal.SIGKILL)
+    (found,) = autosave.abandoned_work()
+    session = open_session(found)
+    session.take_over(found)
+    finish(session)
+    assert (session.target.segments[0].anchor.box, session.is_complete, session.has_unsaved_work) == (
+        (18, 28, 24, 24),
+        True,
+        True,
+    )
+    assert autosave.abandoned_work() == []

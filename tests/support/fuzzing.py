@@ -1,0 +1,98 @@
+"""Mutate small valid files and read them. `python -m support.fuzzing SECONDS FOLDER [FORMAT...]` keeps what fails."""
+
+import faulthandler
+import sys
+import tempfile
+import time
+import traceback
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+import evtrack
+from evtrack.events import RISING_EDGE, CameraFrame, make_triggers
+from support.data import random_events, write_aedat4
+from support.formats import WRITERS
+
+SEEDS = ["aedat2", "aedat3", "aedat4", "evt2", "evt3", "dat", "event stream", "npy matrix", "npz", "rpg", "spreadsheet"]
+EXTREMES = [
+    b"\xff\xff\xff\x7f",
+    b"\xff" * 8,
+    b"\0\0\0\x80",
+    bytes(200),
+    b"99999999999999999999",
+    b"1e999",
+    b"nan",
+    b"-",
+    b'"',
+    b"\n",
+]
+
+
+def seed_file(name, folder):
+    path, events = folder / "seed", random_events(1200)
+    if name == "aedat4":
+        frames = [CameraFrame(5000, np.zeros((260, 346), np.uint8))]
+        write_aedat4(path, events, frames=frames, triggers=make_triggers([7000], RISING_EDGE), packet_events=300)
+    else:
+        WRITERS[name](path, events)
+    return path.read_bytes()
+
+
+def mutated(rng, data):
+    data = bytearray(data)
+    for _ in range(rng.choice([1, 1, 2, 8])):
+        # Headers and indexes lie at the ends.
+        place = int(len(data) * rng.choice([rng.random() ** 4, rng.random(), 1 - rng.random() ** 6])) % max(
+            1, len(data)
+        )
+        patch = [rng.bytes(1), rng.bytes(int(rng.integers(2, 64))), EXTREMES[rng.integers(len(EXTREMES))], b""][
+            rng.integers(4)
+        ]
+        replaced = rng.choice([len(patch), 0, rng.integers(16), len(data)], p=[0.7, 0.1, 0.15, 0.05])
+        data[place : place + replaced] = patch
+    return bytes(data)
+
+
+def exercise(path):
+    """Whatever is read must keep the contract; anything else must be one of our own errors."""
+    try:
+        with warnings.catch_warnings(action="ignore"), evtrack.open(path) as recording:
+            latest_us = recording.t_first_us
+            for chunk in recording.events():
+                assert latest_us <= chunk["t_us"][0] and (np.diff(chunk["t_us"]) >= 0).all()
+                assert chunk["x"].view("u2").max() < recording.width and chunk["y"].view("u2").max() < recording.height
+                assert chunk["on"].view("u1").max() <= 1
+                latest_us = chunk["t_us"][-1]
+            assert latest_us is None or latest_us <= recording.t_last_us
+            assert all(frame.pixels.shape[:2] == (recording.height, recording.width) for frame in recording.frames())
+            recording.triggers()
+    except evtrack.EvtrackError:
+        return "refused"
+    return "read"
+
+
+def main(seconds, failures, *names):
+    Path(failures).mkdir(exist_ok=True)
+    for name in names or SEEDS:
+        with tempfile.TemporaryDirectory() as folder:
+            data, rng, runs, seen = seed_file(name, Path(folder)), np.random.default_rng(), 0, set()
+            # Written before it is read, so that a hang or a hard crash leaves its file behind.
+            path, deadline = Path(failures) / f"current-{name}", time.process_time() + float(seconds)
+            while time.process_time() < deadline:
+                path.write_bytes(mutated(rng, data))
+                faulthandler.dump_traceback_later(60, exit=True)
+                try:
+                    exercise(path)
+                except Exception as error:
+                    if (place := traceback.extract_tb(error.__traceback__)[-1][:2]) not in seen:
+                        seen.add(place)
+                        print(path.rename(path.with_name(f"{name}-{runs}")), repr(error)[:200], place, flush=True)
+                runs += 1
+            path.unlink(missing_ok=True)
+            print(f"{name}: {runs:,} files, {len(seen)} faults", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
