@@ -76,7 +76,7 @@ def _rises(values: NDArray[np.float64]) -> bool:
 
 
 def infer_unit(sample: NDArray[Any], span: float, rows: int, subject: str) -> str:
-    """From some stored times, and the `span` that all `rows` cover. Fractions mean seconds, whole numbers microseconds."""
+    """From some stored times and the `span` of all `rows`. Fractions mean seconds, whole numbers microseconds."""
     middle, has_fractions = float(np.median(sample)), bool(sample.dtype.kind == "f" and (sample % 1).any())
     low, high = UNIX_SECONDS
     if low * 1e9 < middle < high * 1e9:

@@ -242,7 +242,8 @@ class Recording(ABC):
         if strays > max(16, LARGEST_STRAY_SHARE * len(events)):
             swapped = found.largest_x < self.height and found.largest_y < self.width and "columns" in self.own_options
             raise RecordingError(
-                f"{self.path} has events up to x={found.largest_x}, y={found.largest_y} on a {self.width}×{self.height} "
+                f"{self.path} has events up to x={found.largest_x}, y={found.largest_y} on a "
+                f"{self.width}×{self.height} "
                 + (
                     "sensor, so x and y look swapped; give their order with --read columns=..."
                     if swapped

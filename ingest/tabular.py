@@ -57,7 +57,8 @@ class TabularRecording(Recording):
         if largest_y > largest_x and known_sensor(largest_y, largest_x, 0.9):
             raise RecordingError(
                 f"In {self.path}, x reaches {largest_x} and y {largest_y}, so the two columns look swapped; give their "
-                f"true order with --read columns=t,y,x,p (or as it is), or confirm with --read sensor={largest_x + 1}x{largest_y + 1}."
+                "true order with --read columns=t,y,x,p (or as it is), or confirm with --read "
+                f"sensor={largest_x + 1}x{largest_y + 1}."
             )
         width, height, assumption = infer_sensor(largest_x, largest_y)
         self._note(assumption)
@@ -133,7 +134,7 @@ def _whole(column: NDArray[Any]) -> NDArray[Any]:
 
 
 def _usual_span(sample: NDArray[Any], edges: NDArray[Any], rows: int) -> float:
-    """The time that all rows cover, without the few longest jumps: a pause or a stale stamp says nothing of the unit."""
+    """The time that all rows cover, less the longest jumps: a pause or a stale stamp says nothing of the unit."""
     steps = np.sort(np.diff(np.sort(sample).astype(np.float64)))
     span = steps[: len(steps) - min(4, len(steps) // 20)].sum() * rows / len(sample)
     later = np.diff(edges[1:].astype(np.float64), axis=1).clip(0)

@@ -56,4 +56,7 @@ def display_problem() -> str | None:
         return None
     if missing := missing_qt_libraries():
         return library_advice(missing)
-    return f"Qt cannot open the display {os.environ.get('DISPLAY', '')}; check DISPLAY and QT_QPA_PLATFORM, or use evtrack track."
+    return (
+        f"Qt cannot open the display {os.environ.get('DISPLAY', '')}; check DISPLAY and QT_QPA_PLATFORM, or use "
+        "evtrack track."
+    )

@@ -65,7 +65,8 @@ def record(
     assert recorder is not None
     dropped = live.dropped_events + recorder.dropped_events
     say(
-        f"Recorded {recorder.written_events:,} events to {out}. Dropped events: {dropped:,}. Gaps: {len(live.gaps_us):,}."
+        f"Recorded {recorder.written_events:,} events to {out}. Dropped events: {dropped:,}. Gaps: "
+        f"{len(live.gaps_us):,}."
     )
     return int(bool(recorder.fault))
 

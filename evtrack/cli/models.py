@@ -56,7 +56,8 @@ def simulate(
         steps = parse_duration_us(duration) // max(step_us, 1)
         if not (2 <= steps <= MOST_STEPS and step_us >= 100 and min(size) >= 32 and max(size) <= LARGEST_SIDE_PX):
             raise SettingsError(
-                f"The simulator takes 2 to {MOST_STEPS:,} windows of at least 100us, and 32 to {LARGEST_SIDE_PX} pixels "
+                f"The simulator takes 2 to {MOST_STEPS:,} windows of at least 100us, and 32 to {LARGEST_SIDE_PX} "
+                "pixels "
                 "a side; change --duration, --window or --sensor."
             )
         rng = np.random.default_rng(seed)
@@ -99,5 +100,6 @@ def train(
 
         record = run.train(recipe, schedule, out, device, report)
     say(
-        f"Wrote {out}. IoU on simulated scenes: {record.iou:.3f}; with a wrong template: {record.iou_with_wrong_template:.3f}."
+        f"Wrote {out}. IoU on simulated scenes: {record.iou:.3f}; with a wrong template: "
+        f"{record.iou_with_wrong_template:.3f}."
     )

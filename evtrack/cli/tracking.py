@@ -129,7 +129,8 @@ def track(
             from evtrack.quantities import format_windowing
 
             say(
-                f"Window: {format_windowing(running.settings.windowing)}, chosen from the source; --window sets another."
+                f"Window: {format_windowing(running.settings.windowing)}, chosen from the source; --window sets "
+                "another."
             )
         return write_track(resources.enter_context(running), out, overwrite)
 

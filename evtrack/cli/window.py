@@ -56,7 +56,8 @@ def demo(
 
     if out is None:
         say(
-            f"{problem.partition(';')[0] if problem else ''}, so the demo, a simulated recording, is tracked without a window."
+            f"{problem.partition(';')[0] if problem else ''}, so the demo, a simulated recording, is tracked "
+            "without a window."
         )
         folder = Path.cwd() if os.access(Path.cwd(), os.W_OK) else Path(tempfile.mkdtemp(prefix="evtrack-"))
         out = unused_name(folder / "demo-track.csv")

@@ -104,7 +104,8 @@ class Osc(_Messages):
         host, port = host_and_port(address if "://" in address else f"udp://{address}")
         try:
             # IPv4 first, which is what most receivers listen on.
-            self._family, _, _, _, self._receiver = min(socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM))
+            found = sorted(socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM), key=lambda entry: entry[0])
+            self._family, self._receiver = found[0][0], found[0][4]
         except OSError as error:
             raise OutputError(f"Cannot send to {address} ({error.strerror}); check the address.") from error
 

@@ -16,7 +16,8 @@ def check_box(box: Box, source: Source) -> None:
     inside = box.intersection(Box(0, 0, source.width, source.height))
     if inside.w * inside.h < 0.5 * box.w * box.h:
         raise SettingsError(
-            f"The box {','.join(f'{value:g}' for value in box)} lies {'mostly ' * bool(inside.w * inside.h)}outside the "
+            f"The box {','.join(f'{value:g}' for value in box)} lies "
+            f"{'mostly ' * bool(inside.w * inside.h)}outside the "
             f"{source.width}×{source.height} sensor; give X,Y,W,H: its top-left corner and its size."
         )
 

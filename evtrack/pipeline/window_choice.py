@@ -11,9 +11,9 @@ from evtrack.settings import ByDuration, Filters
 CHOICES_US = (100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 50_000, 100_000)
 # When nothing moves, there is nothing to go by.
 FALLBACK_US = 20_000
-# An outline one or two pixels thick, plus some texture.
-OUTLINE_PX_PER_EXTENT = 2.5
-TEXTURE_SHARE = 0.06
+# An outline plus some texture. On simulated scenes these give the window that the bundled models were trained with.
+OUTLINE_PX_PER_EXTENT = 3
+TEXTURE_SHARE = 0.2
 VIEW_SHARE = 0.005
 LONGEST_VIEW_US = 20_000
 

@@ -11,6 +11,7 @@ from evtrack.boxes import Box
 CELLS_PER_EXTENT = 6
 # A bystander's faint parts come and go, and it may pause; its place stays its own for this many windows.
 MEMORY_WINDOWS = 5
+SPLIT_WINDOWS = 5
 
 
 class Blob(NamedTuple):
@@ -51,3 +52,30 @@ class Bystanders:
         """Remember these blobs as bystanders."""
         theirs = np.isin(self._labels, [blob.label for blob in others])
         self._windows_left = np.where(theirs, MEMORY_WINDOWS, np.maximum(self._windows_left, 1) - 1).astype(np.uint8)
+
+
+def group(blobs: list[Blob], gap_px: float) -> list[Box]:
+    """The bounds of each set of blobs that lie within `gap_px` of one another: about one per object."""
+    groups: list[Box] = []
+    for blob in blobs:
+        box = blob.box
+        while near := [g for g in groups if g.touches(Box.around(*box.centre, box.w + 2 * gap_px, box.h + 2 * gap_px))]:
+            groups = [g for g in groups if g not in near]
+            left, top = (min(part[axis] for part in (box, *near)) for axis in (0, 1))
+            right, bottom = (max(part[axis] + part[axis + 2] for part in (box, *near)) for axis in (0, 1))
+            box = Box(left, top, right - left, bottom - top)
+        groups.append(box)
+    return groups
+
+
+class Census:
+    """Counts the moving objects. If one passes over a resting target and two come away, the target is one of them."""
+
+    def __init__(self) -> None:
+        self._usual = self._windows_above = 0
+
+    def has_extra(self, objects: int, newcomers: int, is_suspicious: bool) -> bool:
+        """Call once a window. `newcomers` appeared away from the target, so they explain a rise."""
+        self._usual = max(self._usual, objects * (not is_suspicious), 1) + newcomers * (objects + newcomers > self._usual)
+        self._windows_above = self._windows_above + 1 if objects > self._usual else 0
+        return self._windows_above >= SPLIT_WINDOWS

@@ -13,9 +13,9 @@ from evtrack.representations.activity import moving_pixels
 from evtrack.representations.observation import Observation
 from evtrack.representations.windows import history_us
 from evtrack.results import State
-from evtrack.trackers.bystanders import Blob, Bystanders
+from evtrack.trackers.bystanders import Blob, Bystanders, Census, group
 from evtrack.trackers.contract import Estimate, Tracker
-from evtrack.trackers.trials import BYSTANDER, NEWCOMER, Trials
+from evtrack.trackers.trials import BYSTANDER, MOST_TRIALS, NEWCOMER, Trials
 
 ACTIVITY_REACH = 2
 # Fewer moving pixels than this share of the target's usual number is stillness.
@@ -30,8 +30,10 @@ HOPELESS_WINDOWS = 15
 # Motion that begins this near a resting target, in box sizes, may be the whole of which it is a part: an eye, an arm.
 NEIGHBOURHOOD = 3
 LONGEST_STIRRING_WINDOWS = 10
+CROWDED_SHARE = 0.2
 # After something has passed over a resting target, the target may have left under it.
-SUSPICIOUS_WINDOWS = 40
+SUSPICIOUS_WINDOWS = 60
+MOST_COUNTED_BLOBS = 40
 BORDER_PX = 2
 GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
@@ -103,8 +105,8 @@ class Supervisor:
         """Whatever moves now is not the target."""
         self._state, self._velocity_px = state, np.zeros(2)
         self._hopeless_windows = self._stirring_windows = self._suspicious_windows = 0
-        self._trials = Trials(self._whole_box, self._usual_score)
-        self._bystanders = Bystanders(self._whole_box.extent_px)
+        self._trials = Trials(self._whole_box, self._usual_score, is_in_view=state == "lost" and not self._is_leaving)
+        self._bystanders, self._census = Bystanders(self._whole_box.extent_px), Census()
         blobs = self._bystanders.blobs(self._moving)
         self._bystanders.settle([blob for blob in blobs if state == "lost" or not self._is_stirring(blob)])
         return Verdict(state, None if state == "lost" else self._box, estimate)
@@ -114,30 +116,35 @@ class Supervisor:
         blobs = self._bystanders.blobs(self._moving)
         passing = [blob for blob in blobs if not blob.is_new and blob.moving_px >= self._fewest_px]
         is_crowded = any(blob.box.touches(self._box.scaled(1.5)) for blob in passing)
-        stirring = [blob for blob in blobs if blob.is_new and self._is_stirring(blob) and not is_crowded]
+        # Beside something that passes, a small new patch is more likely a faint part of that.
+        fewest_px = CROWDED_SHARE * self._usual_px * is_crowded
+        stirring = [blob for blob in blobs if blob.is_new and blob.moving_px >= fewest_px and self._is_stirring(blob)]
         self._stirring_windows = self._stirring_windows + 1 if stirring else 0
         is_patient = self._stirring_windows <= LONGEST_STIRRING_WINDOWS
         self._bystanders.settle(
             [blob for blob in blobs if blob not in stirring or not (is_patient or blob.box.touches(self._box))]
         )
-        if stirring and self._moves(self._box.scaled(1.2)):
+        if any(blob.box.touches(self._box) for blob in stirring) and self._moves(self._box.scaled(1.2)):
             if not self._has_template:
                 self._has_template = True
                 self._tracker.start(frame, self._box)
             return self._accept(frame, self._tracker.look(frame, self._box))
         if not self._has_template:
             return Verdict("resting", self._box, None)
-        is_covered = self._moves(self._box)
-        self._suspicious_windows = SUSPICIOUS_WINDOWS if is_covered else max(0, self._suspicious_windows - 1)
-        if not self._trials.has(BYSTANDER):
-            if is_covered and self._turn % 2:
-                self._turn += 1
-                self._trials.add(self._box.centre, BYSTANDER)
-            elif passing:
-                self._trials.add(self._next_moving_pixel(), BYSTANDER, is_impostor=not self._suspicious_windows)
-            else:
-                self._turn += 1
+        self._suspicious_windows = SUSPICIOUS_WINDOWS if self._moves(self._box) else max(0, self._suspicious_windows - 1)
+        if len(blobs) <= MOST_COUNTED_BLOBS and (estimate := self._after_split(frame, blobs)):
+            return self._accept(frame, estimate)
+        if passing and not self._trials.has(BYSTANDER):
+            self._trials.add(self._next_moving_pixel(), BYSTANDER, is_impostor=not self._suspicious_windows)
         return self._run_trials(frame) or Verdict("resting", self._box, None)
+
+    def _after_split(self, frame: Image, blobs: list[Blob]) -> Estimate | None:
+        sizeable, gap_px = [blob for blob in blobs if blob.moving_px >= self._fewest_px], self._whole_box.extent_px / 2
+        objects = group([blob for blob in sizeable if not blob.is_new], gap_px)
+        newcomers = max(0, len(group(sizeable, gap_px)) - len(objects))
+        if self._census.has_extra(len(objects), newcomers, self._suspicious_windows > 0):
+            return self._trials.best_of(objects[:MOST_TRIALS], partial(self._tracker.look, frame))
+        return None
 
     def _search(self, frame: Image) -> Verdict:
         """Look wherever something moves: at newcomers first, then at one of the others in turn."""
@@ -146,7 +153,7 @@ class Supervisor:
         for blob in sorted((blob for blob in blobs if blob.is_new), key=lambda blob: -blob.moving_px):
             self._trials.add(blob.box.centre, NEWCOMER)
         if blobs and not self._trials.has(BYSTANDER):
-            self._trials.add(self._next_moving_pixel(), BYSTANDER)
+            self._trials.add(self._next_moving_pixel(), BYSTANDER, is_impostor=not self._trials.knows_impostors)
         return self._run_trials(frame) or Verdict("lost", None, None)
 
     def _run_trials(self, frame: Image) -> Verdict | None:

@@ -27,7 +27,7 @@ def check_recording_path(path: Path) -> None:
 
 
 class Recorder:
-    """`add` never waits. If a write fails, the recording stops, `report` gets the reason, and the file stays readable."""
+    """`add` never waits. If a write fails, the recording stops, readable so far, and `report` gets the reason."""
 
     def __init__(self, path: Path, info: DeviceInfo, report: Callable[[str], None]) -> None:
         check_recording_path(path)

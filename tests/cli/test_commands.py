@@ -42,7 +42,10 @@ def test_without_a_display_or_a_library_the_window_gives_advice(refusal, no_disp
 def test_the_window_starts_on_a_real_x_server():
     if not shutil.which("xvfb-run"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("xvfb-run is not installed")
-    script = "import cv2; from PySide6.QtWidgets import QApplication as A; from evtrack.gui.main_window import MainWindow as W; a = A([]); w = W(); w.show(); a.processEvents(); print(a.platformName(), w.isVisible())"
+    script = (
+        "import cv2; from PySide6.QtWidgets import QApplication as A; from evtrack.gui.main_window import "
+        "MainWindow as W; a = A([]); w = W(); w.show(); a.processEvents(); print(a.platformName(), w.isVisible())"
+    )
     printed = subprocess.check_output(
         ["xvfb-run", "-a", EVTRACK[0], "-P", "-c", script], env=os.environ | {"QT_QPA_PLATFORM": "xcb"}, text=True
     )

@@ -158,7 +158,10 @@ def test_camera_settings_reach_the_camera_and_are_remembered():
 
 @pytest.mark.parametrize("script", ["steady", "hang"])
 def test_the_capture_process_does_not_outlive_a_killed_application(script):
-    code = f"import time; from evtrack.ingest.live.source import LiveSource; s = LiveSource('camera:{script}', command={SCRIPTED_CAPTURE}); time.sleep(0.6); print(s._process.pid, flush=True); time.sleep(99)"
+    code = (
+        f"import time; from evtrack.ingest.live.source import LiveSource; s = LiveSource('camera:{script}', "
+        f"command={SCRIPTED_CAPTURE}); time.sleep(0.6); print(s._process.pid, flush=True); time.sleep(99)"
+    )
     with subprocess.Popen([sys.executable, "-P", "-c", code], stdout=subprocess.PIPE) as application:
         capture = psutil.Process(int(application.stdout.readline()))
         os.kill(application.pid, signal.SIGKILL)
