@@ -13,6 +13,7 @@ from evtrack.weights import bundled_weights
 MODEL_TITLES = {"mambaevt": "MambaEVT", "sttrack": "STTrack"}
 SHORTEST_WINDOW_US, LONGEST_WINDOW_US = 100, 60_000_000
 MOST_WINDOW_EVENTS = 50_000_000
+OPTION_NAMES = {"name": "model", "noise_us": "noise-filter", "refractory_us": "refractory"}
 
 Checked = TypeVar("Checked")
 Capacity: TypeAlias = Annotated[int, Meta(ge=1, le=64)]
@@ -81,5 +82,6 @@ def checked(kind: type[Checked], **fields: Any) -> Checked:
         return msgspec.convert(fields, kind)
     except msgspec.ValidationError as error:
         complaint, _, place = str(error).partition(" - at `$.")
-        option = f"--{place.rstrip('`').replace('_', '-')}" if place else "an option"
+        field = place.rstrip("`")
+        option = f"--{OPTION_NAMES.get(field, field.replace('_', '-'))}" if field else "an option"
         raise SettingsError(f"The value of {option} is not allowed ({complaint}); see --help.") from error

@@ -31,7 +31,7 @@ class Plots(pg.GraphicsLayoutWidget):
         self._drawn_s, self._style = 0.0, None
 
     def show_session(self, session: Session[Any] | None) -> None:
-        if self.visibleRegion().isEmpty() or time.monotonic() - self._drawn_s < REFRESH_S:
+        if self.viewport().visibleRegion().isEmpty() or time.monotonic() - self._drawn_s < REFRESH_S:
             return
         self._drawn_s = time.monotonic()
         mm_per_px = session.work.mm_per_px if session else None

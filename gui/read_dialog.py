@@ -31,10 +31,11 @@ class ReadDialog(QDialog):
                 self.fields[name] = QLineEdit(present.get(name, ""), placeholderText=hint)
             form.addRow(name, self.fields[name])
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
+        form.addRow(buttons)
         buttons.addButton("Open again with these", QDialogButtonBox.ButtonRole.AcceptRole).setDefault(True)
+        buttons.button(QDialogButtonBox.StandardButton.Close).setAutoDefault(False)
         buttons.accepted.connect(self._apply)
         buttons.rejected.connect(self.reject)
-        form.addRow(buttons)
 
     def _apply(self) -> None:
         values = {

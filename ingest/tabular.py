@@ -57,7 +57,7 @@ class TabularRecording(Recording):
         if largest_y > largest_x and known_sensor(largest_y, largest_x, 0.9):
             raise RecordingError(
                 f"In {self.path}, x reaches {largest_x} and y {largest_y}, so the two columns look swapped; give their "
-                "true order with --read columns=t,y,x,p (or as it is), or confirm with --read "
+                "true order with --read columns=t,y,x,p or the like, or confirm with --read "
                 f"sensor={largest_x + 1}x{largest_y + 1}."
             )
         width, height, assumption = infer_sensor(largest_x, largest_y)

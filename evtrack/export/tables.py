@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TextIO, get_args
@@ -14,7 +15,7 @@ from evtrack.results import Result, State
 COLUMNS = ("t_us", "x", "y", "w", "h", "score", "state")
 SCALE_COLUMNS = ("centre_x_mm", "centre_y_mm", "speed_mm_s")
 LIVE_COLUMNS = ("delay_us", "skipped_windows", "dropped_events")
-FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
+FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 class TrackWriter:
@@ -69,7 +70,7 @@ def read_tracks(path: Path) -> dict[str, list[Result]]:
     tracks: dict[str, list[Result]] = {}
     for line_number, row in _named_rows(text, path):
         try:
-            t_us, state = int(row["t_us"]), row.get("state", "tracking").lower()
+            t_us, state = int(re.sub(r"[.,]0*$", "", row["t_us"])), row.get("state", "tracking").lower()
             numbers = [float(row.get(name, "1").replace(",", ".") or "nan") for name in COLUMNS[1:6]]
             box = None if all(map(math.isnan, numbers[:4])) else Box(*numbers[:4])
             if state not in get_args(State) or not all(map(math.isfinite, box or ())):

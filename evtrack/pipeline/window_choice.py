@@ -14,6 +14,9 @@ FALLBACK_US = 20_000
 # An outline plus some texture. On simulated scenes these give the window that the bundled models were trained with.
 OUTLINE_PX_PER_EXTENT = 3
 TEXTURE_SHARE = 0.2
+SHAPED_SHARE = 0.05
+# Of the events' centre, in box sizes. The object itself has then moved twice as far.
+LARGEST_DRIFT = 0.15
 VIEW_SHARE = 0.005
 LONGEST_VIEW_US = 20_000
 
@@ -32,13 +35,20 @@ def window_for_view(source: Source, start_us: int) -> ByDuration:
 
 
 def _closest(observer: Observer, box: Box, start_us: int, wanted_px: float, choices_us: tuple[int, ...]) -> ByDuration:
-    source, counts = observer.source, []
+    source, counts, first_centre = observer.source, [], None
     for length_us in choices_us:
         moving = moving_pixels(observer.events(start_us, start_us + length_us), start_us, source.width, source.height)
-        counts.append(np.count_nonzero(moving[box.pixels()]))
-        if counts[-1] >= wanted_px:
+        count = np.count_nonzero(moving[box.pixels()])
+        if count >= SHAPED_SHARE * wanted_px:
+            # A thin or faint object would cross its whole box before it filled it.
+            centre = np.argwhere(moving[box.scaled(2).pixels()]).mean(0)
+            first_centre = centre if first_centre is None else first_centre
+            if np.hypot(*(centre - first_centre)) > LARGEST_DRIFT * box.extent_px:
+                break
+        counts.append(count)
+        if count >= wanted_px:
             break
-    if max(counts) < 0.05 * wanted_px:
+    if max(counts) < SHAPED_SHARE * wanted_px:
         return ByDuration(FALLBACK_US, FALLBACK_US)
     # The first of equals: a count that has stopped growing means that the target has left the box, or the file ended.
     length_us = choices_us[int(np.abs(np.log((np.array(counts) + 1) / wanted_px)).argmin())]

@@ -91,15 +91,16 @@ class Session(ABC, Generic[SourceKind]):
         """Advance the playhead, and ask for its picture."""
         if self.playing:
             self._advance(elapsed_s)
-        settings = self.settings_here
-        assert settings.windowing is not None
-        request = ViewRequest(
-            self.window_start_us(), settings.windowing, settings.filters, self.look, self.camera_opacity
-        )
+        request = self.wanted_view()
         self._viewer.request(request)
         # A paused picture stays until the one that is wanted has been drawn.
         if (latest := self._viewer.latest) and not (self._view and self._view.request == request):
             self._view = latest
+
+    def wanted_view(self) -> ViewRequest:
+        settings = self.settings_here
+        assert settings.windowing is not None
+        return ViewRequest(self.window_start_us(), settings.windowing, settings.filters, self.look, self.camera_opacity)
 
     def window_start_us(self) -> int:
         """Of the window under the playhead: a row's if there is one, so that the box drawn belongs to the picture."""
@@ -130,25 +131,27 @@ class Session(ABC, Generic[SourceKind]):
     def toggle_playing(self) -> None:
         self.playing = not self.playing
 
-    def place_box(self, box: Box, settings: Settings | None = None) -> None:
+    def place_box(self, box: Box) -> None:
         """Track from the picture on show. Raises EvtrackError, and changes nothing, if that cannot be."""
-        start_us, here = self._shown_start_us(), self.target.span_at(self._shown_start_us())
-        settings = settle(
-            self.source, box, start_us, settings or (here[0].anchor.settings if here else self.work.settings)
-        )
+        here = self.target.span_at(self._shown_start_us())
+        self._place(box, self._shown_start_us(), here[0].anchor.settings if here else self.work.settings)
+
+    def _place(self, box: Box, start_us: int, settings: Settings) -> None:
+        settings = settle(self.source, box, start_us, settings)
         assert settings.windowing is not None
         anchor = Anchor(start_us, box, settings, weights_sha256(settings.model))
         self.auto_windowing = settings.windowing
         self._track(anchor)
 
     def change_settings(self, **changes: object) -> None:
-        """For later boxes and, where the target has a box on show, for its track from here on."""
-        before = self.work
+        """For later boxes, and for the track on show: from here on or, if it has no box here, from the operator's."""
+        before, start_us = self.work, self._shown_start_us()
         weights_sha256(changed(before.settings, **changes).model)
-        result = self.target.result_at(self._shown_start_us())
-        if result and result.box:
-            playing = self.playing
-            self.place_box(result.box, changed(self.settings_here, **changes))
+        if span := self.target.span_at(start_us):
+            anchor, result, playing = span[0].anchor, self.target.result_at(start_us), self.playing
+            box, start_us = (result.box, start_us) if result and result.box else (anchor.box, anchor.t_start_us)
+            if start_us >= (self.source.t_first_us or 0):
+                self._place(box, start_us, changed(anchor.settings, **changes))
             self.playing = playing
         self._edit(replace(self.work, settings=changed(before.settings, **changes)), amend=self.work is not before)
 

@@ -76,6 +76,8 @@ class Census:
 
     def has_extra(self, objects: int, newcomers: int, is_suspicious: bool) -> bool:
         """Call once a window. `newcomers` appeared away from the target, so they explain a rise."""
-        self._usual = max(self._usual, objects * (not is_suspicious), 1) + newcomers * (objects + newcomers > self._usual)
+        self._usual = max(self._usual, objects * (not is_suspicious), 1) + newcomers * (
+            objects + newcomers > self._usual
+        )
         self._windows_above = self._windows_above + 1 if objects > self._usual else 0
         return self._windows_above >= SPLIT_WINDOWS

@@ -2,10 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from evtrack.boxes import Box
 from evtrack.events import Image
 from evtrack.results import Overlay, Shelf
+
+VELOCITY_RATE = 0.4
 
 
 @dataclass(frozen=True)
@@ -20,18 +23,41 @@ class Estimate:
     shelves: tuple[Shelf, ...] = field(default=(), repr=False)
 
 
+class Course(NamedTuple):
+    """Where a target is, and where it is expected in the next window."""
+
+    box: Box
+    momentum: float
+    velocity_px: complex = 0
+    """Per window, as x + iy; a running mean."""
+
+    @property
+    def expected(self) -> Box:
+        shift_px = self.momentum * self.velocity_px
+        return self.box._replace(x=self.box.x + shift_px.real, y=self.box.y + shift_px.imag)
+
+    def step_px(self, box: Box) -> complex:
+        return complex(*box.centre) - complex(*self.box.centre)
+
+    def moved_to(self, box: Box) -> "Course":
+        return Course(box, self.momentum, self.velocity_px + VELOCITY_RATE * (self.step_px(box) - self.velocity_px))
+
+
 class Tracker(ABC):
     """Frames are (height, width, channels), as the model's spec draws them."""
 
-    _box: Box
+    def __init__(self, momentum: float) -> None:
+        self.momentum = momentum
 
-    @abstractmethod
     def start(self, frame: Image, box: Box) -> None:
         """Forget any earlier target and take up the one in `box`."""
+        self._course = Course(box, self.momentum)
+        self._take_templates(frame, box)
 
     def update(self, frame: Image) -> Estimate:
         """Find the target in the next frame, and believe the result."""
-        estimate = self.look(frame, self._box)
+        estimate = self.look(frame, self._course.expected)
+        self._course = self._course.moved_to(estimate.box)
         self.learn(frame, estimate)
         return estimate
 
@@ -41,4 +67,7 @@ class Tracker(ABC):
 
     @abstractmethod
     def learn(self, frame: Image, estimate: Estimate) -> None:
-        """Take the latest `look` as right: move there, and update templates and memory."""
+        """Take the latest `look` as right, and update templates and memory."""
+
+    @abstractmethod
+    def _take_templates(self, frame: Image, box: Box) -> None: ...

@@ -20,12 +20,12 @@ from evtrack.trackers.specs import MambaEVTSpec
 
 class MambaEVTTracker(Tracker):
     def __init__(self, network: MambaEVT, spec: MambaEVTSpec) -> None:
+        super().__init__(spec.decoding.momentum)
         self._network, self._spec = network, spec
         self._device = next(network.parameters()).device
 
     @torch.inference_mode()
-    def start(self, frame: Image, box: Box) -> None:
-        self._box = box
+    def _take_templates(self, frame: Image, box: Box) -> None:
         self._first, self._first_embedded = self._template(frame, box)
         self._memory = make_memory(self._first, self._spec.memory)
         self._chosen = self._memory.step(self._first)
@@ -50,7 +50,6 @@ class MambaEVTTracker(Tracker):
 
     @torch.inference_mode()
     def learn(self, frame: Image, estimate: Estimate) -> None:
-        self._box = estimate.box
         self._chosen = self._memory.step(self._template(frame, estimate.box)[0])
 
     def _template(self, frame: Image, box: Box) -> tuple[Template, Embedded]:

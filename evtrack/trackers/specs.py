@@ -39,6 +39,8 @@ class Decoding(Struct, frozen=True, forbid_unknown_fields=True):
     """Cells this near the peak vote on the box, weighted by their scores."""
     size_inertia: Share = 0
     """How much of the previous size is kept, at a score of zero; none is kept at a score of one."""
+    momentum: Share = 0
+    """How much of its recent velocity the target is expected to keep. The search is centred there."""
     smallest_side_px: Annotated[float, Meta(ge=1, le=64)] = 10
 
 

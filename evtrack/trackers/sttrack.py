@@ -17,12 +17,13 @@ from evtrack.trackers.specs import STTrackSpec
 
 class STTrackTracker(Tracker):
     def __init__(self, network: STTrack, spec: STTrackSpec) -> None:
+        super().__init__(spec.decoding.momentum)
         self._network, self._spec = network, spec
         self._device = next(network.parameters()).device
 
     @torch.inference_mode()
-    def start(self, frame: Image, box: Box) -> None:
-        self._box, self._frame_number = box, 0
+    def _take_templates(self, frame: Image, box: Box) -> None:
+        self._frame_number = 0
         self._first, self._first_shelf = self._template(frame, box, "first")
         self._updated, self._updated_shelf = self._first, replace(self._first_shelf, name="updated")
         self._queue = self._network.empty_queue(batch=1)
@@ -39,7 +40,7 @@ class STTrackTracker(Tracker):
 
     @torch.inference_mode()
     def learn(self, frame: Image, estimate: Estimate) -> None:
-        self._box, self._queue = estimate.box, self._next_queue
+        self._queue = self._next_queue
         self._frame_number += 1
         update = self._spec.update
         if self._frame_number % update.interval == 0 and estimate.score > update.threshold:

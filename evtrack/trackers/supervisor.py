@@ -14,7 +14,7 @@ from evtrack.representations.observation import Observation
 from evtrack.representations.windows import history_us
 from evtrack.results import State
 from evtrack.trackers.bystanders import Blob, Bystanders, Census, group
-from evtrack.trackers.contract import Estimate, Tracker
+from evtrack.trackers.contract import Course, Estimate, Tracker
 from evtrack.trackers.trials import BYSTANDER, MOST_TRIALS, NEWCOMER, Trials
 
 ACTIVITY_REACH = 2
@@ -51,8 +51,7 @@ class Supervisor:
     def start(self, observation: Observation, frame: Image, box: Box) -> State:
         self._tracker.start(frame, box)
         self._sensor = Box(0, 0, observation.width, observation.height)
-        self._box = self._whole_box = box
-        self._velocity_px = np.zeros(2)
+        self._course, self._whole_box = Course(box, self._tracker.momentum), box
         self._hopeless_windows = self._turn = 0
         self._moving = self._find_motion(observation)
         self._usual_px, self._usual_score = float(self._moving_px(box)), FIRST_USUAL_SCORE
@@ -73,24 +72,23 @@ class Supervisor:
         return self._follow(frame)
 
     def _follow(self, frame: Image) -> Verdict:
-        estimate, extent_px = self._tracker.look(frame, self._box), self._whole_box.extent_px
-        step_px = np.subtract(estimate.box.centre, self._box.centre)
-        surprise = math.hypot(*(step_px - self._velocity_px)) / extent_px
+        estimate, extent_px = self._tracker.look(frame, self._course.expected), self._whole_box.extent_px
+        surprise = abs(self._course.step_px(estimate.box) - self._course.velocity_px) / extent_px
         is_still = not self._moves(estimate.box.scaled(1.2))
         if self._is_leaving and (is_still or surprise > 0.7 or estimate.score < DOUBTFUL_SCORE):
             return self._wait("lost", estimate)
         # A slow target does not leap away from a box that has gone quiet; the network has seized on something else.
-        leapt = surprise > 0.5 and math.hypot(*self._velocity_px) < 0.2 * extent_px and not self._moves(self._box)
+        leapt = surprise > 0.5 and abs(self._course.velocity_px) < 0.2 * extent_px and not self._moves(self._box)
         if is_still or leapt:
             return self._wait("resting", estimate)
         self._hopeless_windows = self._hopeless_windows + 1 if estimate.score < HOPELESS_SCORE else 0
         if self._hopeless_windows >= HOPELESS_WINDOWS:
             return self._wait("lost", estimate)
-        self._velocity_px += 0.5 * (step_px - self._velocity_px)
         return self._accept(frame, estimate)
 
     def _accept(self, frame: Image, estimate: Estimate) -> Verdict:
-        self._box = estimate.box
+        was_followed = self._state in ("tracking", "uncertain")
+        self._course = self._course.moved_to(estimate.box) if was_followed else self._course._replace(box=estimate.box)
         self._state = "tracking" if estimate.score >= DOUBTFUL_SCORE else "uncertain"
         self._is_leaving = self._is_on_its_way_out()
         if self._state == "tracking":
@@ -103,7 +101,7 @@ class Supervisor:
 
     def _wait(self, state: State, estimate: Estimate | None = None) -> Verdict:
         """Whatever moves now is not the target."""
-        self._state, self._velocity_px = state, np.zeros(2)
+        self._state, self._course = state, self._course._replace(velocity_px=0)
         self._hopeless_windows = self._stirring_windows = self._suspicious_windows = 0
         self._trials = Trials(self._whole_box, self._usual_score, is_in_view=state == "lost" and not self._is_leaving)
         self._bystanders, self._census = Bystanders(self._whole_box.extent_px), Census()
@@ -131,7 +129,9 @@ class Supervisor:
             return self._accept(frame, self._tracker.look(frame, self._box))
         if not self._has_template:
             return Verdict("resting", self._box, None)
-        self._suspicious_windows = SUSPICIOUS_WINDOWS if self._moves(self._box) else max(0, self._suspicious_windows - 1)
+        self._suspicious_windows = (
+            SUSPICIOUS_WINDOWS if self._moves(self._box) else max(0, self._suspicious_windows - 1)
+        )
         if len(blobs) <= MOST_COUNTED_BLOBS and (estimate := self._after_split(frame, blobs)):
             return self._accept(frame, estimate)
         if passing and not self._trials.has(BYSTANDER):
@@ -175,6 +175,10 @@ class Supervisor:
         return moving_pixels(window.history + window.pieces, since_us, observation.width, observation.height)
 
     @property
+    def _box(self) -> Box:
+        return self._course.box
+
+    @property
     def _fewest_px(self) -> float:
         return max(FEWEST_MOVING_PX, STILL_SHARE * self._usual_px)
 
@@ -207,5 +211,7 @@ class Supervisor:
         places, sides = np.array([x + columns.start, y + rows.start]), np.array(self._sensor[2:])[:, None]
         depths_px = np.percentile(np.where(outward[:, None] > 0, sides - places, places), 80, axis=1)
         is_strip = depths_px < 0.45 * np.array(self._whole_box[2:])
-        is_fast = outward * self._velocity_px > 0.15 * self._whole_box.extent_px
+        is_fast = (
+            outward * (self._course.velocity_px.real, self._course.velocity_px.imag) > 0.15 * self._whole_box.extent_px
+        )
         return bool(((outward != 0) & (is_strip | is_fast)).any())

@@ -96,7 +96,9 @@ class Trials:
         needed = standard.score_share * self._usual_score
         if standard is not BYSTANDER:
             return needed
-        return max(needed, max(self._impostor_scores, default=0) + IMPOSTOR_MARGIN) if self.knows_impostors else math.inf
+        return (
+            max(needed, max(self._impostor_scores, default=0) + IMPOSTOR_MARGIN) if self.knows_impostors else math.inf
+        )
 
     def _around(self, centre: tuple[float, float]) -> Box:
         return Box.around(*centre, self._target.w, self._target.h)

@@ -68,7 +68,7 @@ def predict_sttrack(network: STTrack, templates: Tensor, searches: Tensor) -> Ma
     return network.predict(torch.stack(fused, dim=1).flatten(0, 1), detail)
 
 
-DECODING = Decoding(peak_radius_cells=1, size_inertia=0.7, smallest_side_px=3)
+DECODING = Decoding(peak_radius_cells=1, size_inertia=0.7, momentum=0.45, smallest_side_px=3)
 
 RECIPES = {
     "mambaevt": Recipe(

@@ -6,7 +6,7 @@ import pytest
 from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QMessageBox
+from PySide6.QtWidgets import QApplication, QMessageBox, QTabBar
 
 import evtrack
 from evtrack.boxes import Box
@@ -192,7 +192,8 @@ def test_targets_scale_plots_filters_and_exports(tracked, tmp_path):
     tracked.will_answer("50")
     tracked.drag((20, 100), (120, 100))
     assert tracked.session.work.mm_per_px == pytest.approx(0.5, abs=0.005)
-    window.docks[2].raise_()
+    (tabs,) = [bar for bar in window.findChildren(QTabBar) if bar.isVisible()]
+    QTest.mouseClick(tabs, LEFT, pos=tabs.tabRect(2).center())
     tracked.wait(lambda: window.plots.speed_curve.yData is not None)
     assert np.nanmedian(window.plots.speed_curve.yData) == pytest.approx(110, rel=0.3)
     tracked.press("X")
@@ -217,12 +218,12 @@ def test_targets_scale_plots_filters_and_exports(tracked, tmp_path):
     assert QImage(str(tmp_path / "a.png")).size() == window.view.size()
 
 
-def test_an_existing_file_is_replaced_only_when_the_operator_says_so(tracked, tmp_path):
-    (tmp_path / "a.csv").write_text("precious")
-    tracked.will_answer(tmp_path / "a", "No", tmp_path / "b")
+def test_replacing_a_file_is_asked_about_also_when_its_suffix_was_not_typed(tracked, tmp_path):
+    (tmp_path / "a.csv").write_text("earlier")
+    tracked.will_answer(tmp_path / "a", "Yes")
     tracked.press("Ctrl+E")
     tracked.settle()
-    assert ((tmp_path / "a.csv").read_text(), len(csv_rows(tmp_path / "b.csv"))) == ("precious", 50)
+    assert len(csv_rows(tmp_path / "a.csv")) == 50
 
 
 def test_a_dropped_file_opens_and_a_bad_one_gets_a_dialog(operator, tmp_path):

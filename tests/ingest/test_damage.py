@@ -188,8 +188,8 @@ def test_an_index_is_built_once_with_progress_and_again_when_the_file_changes(tm
 def test_mutated_files_open_or_are_refused(tmp_path, name):
     rng, data, outcomes = np.random.default_rng(0), seed_file(name, tmp_path), set()
     for _ in range(60):
-        (tmp_path / "mutant").write_bytes(mutated(rng, data))
-        outcomes.add(exercise(tmp_path / "mutant"))
+        (tmp_path / name).write_bytes(mutated(rng, data))
+        outcomes.add(exercise(tmp_path / name))
     assert "read" in outcomes or name == "npz"
 
 

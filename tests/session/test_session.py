@@ -44,7 +44,7 @@ def session(tmp_path, open_session):
 def show(session, t_us):
     session.playing = False
     session.seek(t_us)
-    wait_for(lambda: session.tick(0) or (session.view and session.view.request.start_us == session.window_start_us()))
+    wait_for(lambda: session.tick(0) or (session.view and session.view.request == session.wanted_view()))
 
 
 def draw(session, step, box=None):

@@ -12,10 +12,24 @@ import numpy as np
 
 import evtrack
 from evtrack.events import RISING_EDGE, CameraFrame, make_triggers
+from evtrack.ingest.ecf import decode_chunk
 from support.data import random_events, write_aedat4
-from support.formats import WRITERS
+from support.formats import WRITERS, columns, ecf_chunk
 
-SEEDS = ["aedat2", "aedat3", "aedat4", "evt2", "evt3", "dat", "event stream", "npy matrix", "npz", "rpg", "spreadsheet"]
+SEEDS = [
+    "aedat2",
+    "aedat3",
+    "aedat4",
+    "evt2",
+    "evt3",
+    "dat",
+    "event stream",
+    "npy matrix",
+    "npz",
+    "rpg",
+    "spreadsheet",
+    "ecf",
+]
 EXTREMES = [
     b"\xff\xff\xff\x7f",
     b"\xff" * 8,
@@ -35,6 +49,8 @@ def seed_file(name, folder):
     if name == "aedat4":
         frames = [CameraFrame(5000, np.zeros((260, 346), np.uint8))]
         write_aedat4(path, events, frames=frames, triggers=make_triggers([7000], RISING_EDGE), packet_events=300)
+    elif name == "ecf":
+        return ecf_chunk(*columns(events[:600]), mode=0)
     else:
         WRITERS[name](path, events)
     return path.read_bytes()
@@ -56,7 +72,15 @@ def mutated(rng, data):
 
 
 def exercise(path):
-    """Whatever is read must keep the contract; anything else must be one of our own errors."""
+    """Whatever is read must keep the contract; anything else must be one of our own errors.
+
+    ECF is tried as a bare chunk, because the HDF5 round it is not our parser.
+    """
+    if "ecf" in path.name:
+        try:
+            return "read" if len({len(column) for column in decode_chunk(path.read_bytes())}) == 1 else "ragged"
+        except (IndexError, ValueError):
+            return "refused"
     try:
         with warnings.catch_warnings(action="ignore"), evtrack.open(path) as recording:
             latest_us = recording.t_first_us
@@ -90,6 +114,8 @@ def main(seconds, failures, *names):
                         seen.add(place)
                         print(path.rename(path.with_name(f"{name}-{runs}")), repr(error)[:200], place, flush=True)
                 runs += 1
+                if runs % 500 == 0:
+                    print(f"{name}: {runs:,} files in {time.process_time():.0f} s", flush=True)
             path.unlink(missing_ok=True)
             print(f"{name}: {runs:,} files, {len(seen)} faults", flush=True)
 

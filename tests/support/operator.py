@@ -15,7 +15,7 @@ LEFT = Qt.MouseButton.LeftButton
 
 class Operator:
     def __init__(self, qtbot):
-        self._qtbot, self._answers = qtbot, []
+        self._qtbot, self._answers, self._is_confirming = qtbot, [], False
         self._timer = QTimer(interval=10)
         self._timer.timeout.connect(self._answer_dialog)
         self._timer.start()
@@ -39,7 +39,7 @@ class Operator:
         assert not self._answers, "a dialog was expected, but never came"
 
     def wait(self, condition):
-        deadline = time.monotonic() + 90
+        deadline = time.monotonic() + 60
         while not condition():
             assert time.monotonic() < deadline, f"it never happened; errors: {self.errors()}"
             QApplication.processEvents()
@@ -58,7 +58,7 @@ class Operator:
                 not busy
                 and scene
                 and not session.playing
-                and scene.view.request.start_us == session.window_start_us()
+                and scene.view.request == session.wanted_view()
                 and scene.results == session.results_shown()
             )
 
@@ -134,15 +134,22 @@ class Operator:
 
     def _answer_dialog(self):
         dialog = QApplication.activeModalWidget()
-        if not self._answers or not isinstance(dialog, QFileDialog | QInputDialog | QMessageBox):
+        if self._is_confirming or not self._answers or not isinstance(dialog, QFileDialog | QInputDialog | QMessageBox):
             return
         answer = self._answers.pop(0)
         if isinstance(dialog, QMessageBox):
             return QTest.mouseClick(
                 next(button for button in dialog.buttons() if button.text().replace("&", "") == answer), LEFT
             )
-        field = dialog.findChild(QLineEdit, "fileNameEdit") if isinstance(dialog, QFileDialog) else dialog.focusWidget()
-        field.selectAll()
-        QTest.keyClicks(field, answer)
+        if isinstance(dialog, QFileDialog):
+            dialog.findChild(QLineEdit, "fileNameEdit").setText(answer)
+        else:
+            dialog.focusWidget().selectAll()
+            QTest.keyClicks(dialog.focusWidget(), answer)
         # Later, because accepting may open a question of its own, which this timer must be free to answer.
-        QTimer.singleShot(0, dialog, dialog.accept)
+        self._is_confirming = True
+        QTimer.singleShot(0, dialog, lambda: self._confirm(dialog))
+
+    def _confirm(self, dialog):
+        self._is_confirming = False
+        QTest.keyClick(dialog, Qt.Key.Key_Return)

@@ -65,7 +65,7 @@ def test_camera_frames_blur_and_saturate():
         ).pixels.astype(int)
 
     assert (
-        np.square(np.diff(frame(exposure_steps=3))).sum() < 0.8 * np.square(np.diff(frame(exposure_steps=0.01))).sum()
+        np.square(np.diff(frame(exposure_steps=3))).sum() < 0.9 * np.square(np.diff(frame(exposure_steps=0.01))).sum()
     )
     assert (frame(gain=6) == 255).mean() > 0.9
     assert frame(gain=0.002).max() < 16

@@ -12,7 +12,9 @@ from evtrack.training.simulator.motion import Series, bounce, log_uniform, trave
 from evtrack.training.simulator.scene import Course, Scene, SceneBuilder
 
 
-def _course(centre: Series, size_px: float | Series, angle: float | Series = 0, gait: float | Series = 0) -> Course:
+def plain_course(
+    centre: Series, size_px: float | Series, angle: float | Series = 0, gait: float | Series = 0
+) -> Course:
     zero = np.zeros(len(centre))
     return Course(centre, zero + size_px, zero + 1, zero + angle, zero + gait, zero.astype(complex), zero)
 
@@ -29,17 +31,17 @@ def demo_scene(steps: int) -> Scene:
     builder = _still_stage(346, 260, steps, Surface(0, 3, 0.15, 1, 0))
     ball, block = Surface(1.0, 5, 0.25, 20, 0), Surface(-0.9, 1, 0.3, 25, 0)
     builder.add_body(
-        [Part(ELLIPSE, ball, 0.5 + 0.5j)], _course(bounce(300 + 40j + time * (-420 + 560j), 346, 260, 16), 26), 1
+        [Part(ELLIPSE, ball, 0.5 + 0.5j)], plain_course(bounce(300 + 40j + time * (-420 + 560j), 346, 260, 16), 26), 1
     )
     builder.add_body(
-        [Part(ROUNDED, block, 0.7 + 0.35j)], _course(30 + 222j + 290 * time, 30, 0.3 * np.sin(9 * time)), 2
+        [Part(ROUNDED, block, 0.7 + 0.35j)], plain_course(30 + 222j + 290 * time, 30, 0.3 * np.sin(9 * time)), 2
     )
     wing, trunk = Surface(-0.9, 2, 0.35, 30, 0), Surface(-1.3, 3, 0.2, 30, 0)
     wings = [Part(ELLIPSE, wing, 0.26 + 0.15j, 0.05, 0.27, side * 1.75, side * 0.22) for side in (-1, 1)]
     moth = [*wings, Part(ELLIPSE, trunk, 0.4 + 0.12j), Part(ELLIPSE, trunk, 0.1 + 0.1j, 0.42)]
     phase = 2 * np.pi * 1.15 * time - 1.1
     path = 173 + 120j + 115 * np.sin(phase) + 62j * np.sin(2 * phase)
-    flight = _course(path, 36, np.unwrap(np.angle(np.gradient(path))), np.sin(1.3 * np.arange(steps + 1)))
+    flight = plain_course(path, 36, np.unwrap(np.angle(np.gradient(path))), np.sin(1.3 * np.arange(steps + 1)))
     builder.add_body(moth, flight.halted(range(steps * 11 // 20, steps * 13 // 20)), 0)
     return builder.build()
 
@@ -94,7 +96,7 @@ def rest_and_return(rng: Generator, rest_steps: int, passers_by: int, width: int
     builder = _still_stage(width, height, keyframes - 1, background)
 
     def lively(centre: Series, size_px: float | Series) -> Course:
-        return _course(
+        return plain_course(
             centre, size_px, 0.2 * wander(rng, keyframes, 20), np.sin(rng.uniform(0.2, 0.9) * np.arange(keyframes))
         )
 

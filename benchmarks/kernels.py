@@ -1,0 +1,81 @@
+"""Windowing against dv-processing's, the scan against its plain twin, and the bundled models' step rates."""
+
+import tempfile
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import dv_processing as dv
+import torch
+from common import LAP_US, best_seconds, one_lap, write_laps
+
+import evtrack
+from evtrack.events import Events
+from evtrack.nn.scan_cpu import selective_scan_cpu
+from evtrack.nn.scan_reference import selective_scan_reference
+from evtrack.recordings import DEMO
+from evtrack.representations.frames import Picture
+from evtrack.representations.windows import windows_by_duration
+
+WINDOW_US = 10_000
+
+
+def windowing(width: int, height: int, folder: Path) -> None:
+    """Both sides start from the same packets, already in memory in their own form."""
+    path = write_laps(folder / "lap.aedat4", one_lap(width, height, 5_000_000), 1, width, height)
+    stores = list(iter(dv.io.MonoCameraRecording(str(path)).getNextEventBatch, None))
+    with evtrack.open(path) as recording:
+        chunks: list[Events] = list(recording.events())
+
+    def ours() -> None:
+        for window in windows_by_duration(chunks, 0, WINDOW_US):
+            Picture().render(window, width, height)
+
+    def theirs() -> None:
+        slicer, visualizer = dv.EventStreamSlicer(), dv.visualization.EventVisualizer((width, height))
+        slicer.doEveryTimeInterval(timedelta(microseconds=WINDOW_US), visualizer.generateImage)
+        for store in stores:
+            slicer.accept(store)
+
+    rates = [5 * LAP_US / 1e6 / seconds for seconds in best_seconds(ours, theirs, rounds=9)]
+    print(f"windows and picture, {width}×{height}: {rates[0]:.0f} Mev/s, dv {rates[1]:.0f}: {rates[0] / rates[1]:.1f}×")
+
+
+def scan() -> None:
+    """At full size: 384 tokens, 768 channels and 16 states."""
+    torch.manual_seed(0)
+    u, delta, (B, C) = torch.randn(1, 384, 768), torch.randn(1, 384, 768).sub(4).exp(), torch.randn(2, 1, 384, 16)
+    inputs = [
+        tensor.requires_grad_() for tensor in (u, delta, -torch.arange(1.0, 17).repeat(768, 1), B, C, torch.ones(768))
+    ]
+
+    def run(function: Any, backward: bool) -> None:
+        with torch.set_grad_enabled(backward):
+            output = function(*inputs)
+            if backward:
+                torch.autograd.grad(output.sum(), inputs)
+
+    for title, backward in (("forward", False), ("forward and backward", True)):
+        fast, plain = best_seconds(*(partial(run, f, backward) for f in (selective_scan_cpu, selective_scan_reference)))
+        print(f"scan {title}: {1000 * fast:.1f} ms, twin {1000 * plain:.0f} ms: {plain / fast:.0f}×")
+
+
+def steps() -> None:
+    with evtrack.open(DEMO) as recording:
+        for model in ("mambaevt", "sttrack"):
+            tracks = [
+                evtrack.track(recording, (54, 52, 31, 31), window="20ms", end="2s", model=model, device="cpu")
+                for _ in range(4)
+            ]
+            (seconds,) = best_seconds(lambda tracks=tracks: list(tracks.pop()), rounds=3)  # type: ignore[misc]
+            print(f"{model}, from file to row on the demo: {100 / seconds:.0f} steps/s")
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    with tempfile.TemporaryDirectory() as scratch:
+        windowing(1280, 720, Path(scratch))
+        windowing(346, 260, Path(scratch))
+    scan()
+    steps()
