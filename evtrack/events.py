@@ -76,8 +76,11 @@ def join_events(pieces: "list[Events] | tuple[Events, ...]") -> Events:
 
 def count_before(events: Events, t_us: int) -> int:
     """How many of the time-ordered `events` are earlier than `t_us`."""
+    times_us = events["t_us"]
+    if not len(times_us) or times_us[-1] < t_us:
+        return len(times_us)
     # NumPy's searchsorted would first copy the whole strided column.
-    return bisect_left(events["t_us"], t_us)
+    return 0 if times_us[0] >= t_us else bisect_left(times_us, t_us)
 
 
 def to_rgb8(pixels: NDArray[Any]) -> Image:

@@ -207,6 +207,9 @@ class EventView(QWidget):
                 draw_box(painter, row.box, row.state, 3 if index == scene.active else 1.5)
 
     def _paint_draft(self, painter: QPainter, scene: Scene) -> None:
+        if scene.awaited and not len(scene.trail):
+            painter.setPen(line_pen(DRAFT_COLOUR, 2, Qt.PenStyle.DotLine))
+            painter.drawRect(QRectF(*scene.awaited))
         if drag := self._drag:
             painter.setPen(line_pen(DRAFT_COLOUR, 2))
             if self.tool == "scale":
@@ -228,8 +231,9 @@ class EventView(QWidget):
             for grip in HANDLES:
                 corner = self.to_screen(handle_point(box, grip)) - QPointF(HANDLE_PX, HANDLE_PX) / 2
                 painter.drawRect(QRectF(corner.x(), corner.y(), HANDLE_PX, HANDLE_PX))
-        if self.tool != "box" or (scene.result is None and not len(scene.trail)):
-            _tag(painter, QPointF(8, 8), TOOL_HINTS[self.tool], QColor(240, 228, 66))
+        if self.tool != "box" or scene.result is None:
+            hint = "Not tracked up to here yet" if self.tool == "box" and scene.awaited else TOOL_HINTS[self.tool]
+            _tag(painter, QPointF(8, 8), hint, QColor(240, 228, 66))
 
 
 def _tag(painter: QPainter, corner: QPointF, text: str, colour: QColor) -> None:

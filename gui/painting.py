@@ -14,7 +14,7 @@ from evtrack.results import STATE_COLOURS, Overlay, State
 
 # So that states differ by more than colour.
 STATE_LINES: dict[State, Qt.PenStyle] = {"resting": Qt.PenStyle.DashLine, "uncertain": Qt.PenStyle.DotLine}
-STREAM_BRUSHES = (QBrush(QColor(0, 0, 0), Qt.BrushStyle.BDiagPattern), QBrush(QColor(60, 60, 60, 120)))
+STREAM_BRUSHES = (QBrush(QColor(213, 94, 0), Qt.BrushStyle.BDiagPattern), QBrush(QColor(60, 60, 60, 120)))
 """For the suppressed cells of the first stream and of the events; they stay distinct where they overlap."""
 
 

@@ -36,6 +36,8 @@ class Scene:
     active: int
     trail: Table = field(compare=False)
     excluded: tuple[Box, ...]
+    awaited: Box | None
+    """The operator's box, while the tracker has yet to reach this window from it."""
     identity: tuple[Any, ...]
     """Stands in for the results in comparisons, which tell whether a redraw is needed."""
 
@@ -49,6 +51,7 @@ def gather(session: Session[Any], view: View, image: QImage) -> Scene:
     table = span[0].table_before(span[1]) if span else session.target.table()[:0]
     stop = count_before(table, view.t_end_us + 1)
     identity = tuple(row and (row.t_us, row.box, row.state, row.response is None) for row in results)
+    awaited = span[0].anchor.box if span and results[session.active] is None else None
     names = [target.name for target in session.work.targets]
     trail = table[max(0, stop - TRAIL_ROWS) : stop]
-    return Scene(view, image, names, results, session.active, trail, view.request.filters.excluded, identity)
+    return Scene(view, image, names, results, session.active, trail, view.request.filters.excluded, awaited, identity)

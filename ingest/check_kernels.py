@@ -6,12 +6,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from evtrack.events import EVENT_DTYPE, Events
-from evtrack.ingest.checks import LARGEST_SENSOR_SIDE_PX, Survey
-
-
-def survey(events: Events) -> Survey:
-    return Survey(*_survey(events.view(np.int64)))
+from evtrack.events import EARLIEST_US, EVENT_DTYPE, Events
+from evtrack.ingest.checks import LARGEST_SENSOR_SIDE_PX
 
 
 def pack(t_us: NDArray[Any], x: NDArray[Any], y: NDArray[Any], polarity: NDArray[Any]) -> Events:
@@ -20,18 +16,19 @@ def pack(t_us: NDArray[Any], x: NDArray[Any], y: NDArray[Any], polarity: NDArray
     return words.view(EVENT_DTYPE)
 
 
-# Both see an event as two little-endian words: its time, and x | y << 16 | polarity << 32.
+# Both kernels see an event as two little-endian words: its time, and x | y << 16 | polarity << 32.
 
 
 @njit(nogil=True, cache=True)
-def _survey(words: NDArray[np.int64]) -> tuple[bool, int, int, int]:
-    steps_back = x = y = polarity = 0
-    for index in range(1, len(words) // 2):
-        steps_back += words[2 * index] < words[2 * index - 2]
-    for index in range(len(words) // 2):
-        word = words[2 * index + 1]
-        x, y, polarity = max(x, word & 0xFFFF), max(y, word >> 16 & 0xFFFF), max(polarity, word >> 32 & 0xFF)
-    return steps_back == 0, x, y, polarity
+def is_clean(events: Events, width: int, height: int) -> bool:
+    # Signs OR-ed together and unsigned indices, because comparisons and wrap-around checks do not vectorise.
+    words, signs, before_us = events.view(np.int64), 0, EARLIEST_US
+    for index in range(len(events)):
+        t_us, word = words[np.uint64(2 * index)], words[np.uint64(2 * index + 1)]
+        signs |= -np.int64(t_us < before_us) | width - 1 - (word & 0xFFFF) | height - 1 - (word >> 16 & 0xFFFF)
+        signs |= 1 - (word >> 32 & 0xFF)
+        before_us = t_us
+    return signs >= 0
 
 
 @njit(nogil=True, cache=True)

@@ -25,6 +25,12 @@ def survey(events: Events) -> Survey:
     return Survey(not (times_us[1:] < times_us[:-1]).any(), *map(int, largest))
 
 
+def is_clean(events: Events, width: int, height: int) -> bool:
+    """Whether the events, which are not empty, need no repair."""
+    found = survey(events)
+    return found.in_order and found.largest_x < width and found.largest_y < height and found.largest_polarity <= 1
+
+
 def pack(t_us: NDArray[Any], x: NDArray[Any], y: NDArray[Any], polarity: NDArray[Any]) -> Events:
     """From integer columns of any width. Coordinates that 16 bits would wrap back onto the sensor stay off it."""
     x, y = (column.astype(np.int64).clip(-1, LARGEST_SENSOR_SIDE_PX) for column in (x, y))

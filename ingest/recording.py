@@ -25,7 +25,7 @@ from evtrack.events import (
     count_before,
     join_events,
 )
-from evtrack.ingest.checks import LARGEST_SENSOR_SIDE_PX, Survey
+from evtrack.ingest.checks import LARGEST_SENSOR_SIDE_PX, Survey, survey
 from evtrack.ingest.index_cache import Index, cached_index
 from evtrack.ingest.options import ReadOptions
 from evtrack.ingest.repairs import Disordered, Times
@@ -38,6 +38,7 @@ Progress: TypeAlias = Callable[[float], object]
 LARGEST_STRAY_SHARE = 0.05
 SMALLEST_KERNEL_FILE_BYTES = 2**24
 LARGEST_TIME_US = 2**60
+CLEAN = Survey(True, 0, 0, 0)
 GENERAL_OPTIONS = ("sensor", "time-offset-us", "flip-x", "flip-y", "invert-polarity")
 
 
@@ -87,16 +88,16 @@ class Recording(ABC):
 
     def events(self, start_us: int = EARLIEST_US, end_us: int = LATEST_US) -> Iterator[Events]:
         """The events of [start_us, end_us), in chunks that are never empty."""
-        ends_us = self._timeline.ends_us
-        for block in range(int(ends_us.searchsorted(start_us - self._offset_us)), len(ends_us)):
+        ends_us, first_us, stop_us = self._timeline.ends_us, start_us - self._offset_us, end_us - self._offset_us
+        # Only the blocks at the two ends can hold events from outside the span.
+        first, last = ends_us.searchsorted([first_us, stop_us]).tolist()
+        for block in range(first, min(last + 1, len(ends_us))):
             with self._lock, self._reading():
                 events = self._checked(block, self._read_block(block))
-            if len(events) and (events["t_us"][0] < start_us or events["t_us"][-1] >= end_us):
+            if block in (first, last):
                 events = events[count_before(events, start_us) : count_before(events, end_us)]
             if len(events):
                 yield events
-            if ends_us[block] >= end_us - self._offset_us:
-                return
 
     def frame(self, index: int) -> CameraFrame | None:
         """The camera frame taken at `frame_times_us[index]`; None if it is damaged."""
@@ -213,11 +214,11 @@ class Recording(ABC):
         if not len(events):
             return events
         options, times_us = self.options, events["t_us"]
-        found: Survey = self._checks.survey(events)
+        found = CLEAN if self._checks.is_clean(events, self.width, self.height) else survey(events)
         if found.largest_polarity > 1:
             self._report_loss(f"Block {block:,} has polarities other than 0 and 1, so it is damaged; it was skipped.")
             return events[:0]
-        untouched = found.in_order and self._timeline.is_untouched(block, times_us[0], times_us[-1])
+        untouched = found.in_order and self._timeline.is_untouched(block, times_us.item(0), times_us.item(-1))
         changes = not untouched or self._offset_us or options.flip_x or options.flip_y or options.invert_polarity
         if changes and not events.flags.writeable:
             events = join_events([events])

@@ -28,6 +28,11 @@ class TextRecording(TabularRecording):
     def _open(self) -> None:
         _, head = next(self._blocks(0, SAMPLE_BYTES))
         self._layout = layout = find_layout(_lines(head), self.options.columns, str(self.path))
+        if layout.may_be_grouped and not self.options.time_unit:
+            raise RecordingError(
+                f"The times of {self.path} look like 12.345, where the mark may be decimal or for thousands; save them "
+                "without thousands marks or, if they are fractions, state their unit with --read time-unit=s|ms|us."
+            )
         if layout.assumption:
             self._note(layout.assumption)
         data_start = sum(map(len, head.splitlines(keepends=True)[: layout.first_line]))
@@ -69,6 +74,8 @@ class TextRecording(TabularRecording):
                 )
             for line in unreadable:
                 self._report_loss(f"Line {line_number + line:,} is damaged or incomplete, and was skipped.")
+            if not np.isfinite(values).all():
+                self._report_loss("Rows that hold NaN or infinity were skipped.")
             if len(times := values[np.isfinite(values[:, 0]), 0]):
                 places.append((start, len(data)))
                 edges.append((times[0], times[-1]))

@@ -21,6 +21,7 @@ WORD_VALUES = {"true": "1", "false": "0", "on": "1", "off": "0"}
 SIZE_LINE = re.compile(r"\W*(?:geometry\W*)?(\d{2,5})[\s,;x]+(\d{2,5})\W*", re.IGNORECASE | re.ASCII)
 # What a spreadsheet makes of a long whole number: 1.63395E+15.
 ROUNDED_TIME = re.compile(r"\d([.,]\d{1,5})?E\+(1\d)")
+GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}|\d{1,3}")
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class TextLayout:
     unit: str | None = None
     sensor: tuple[int, int] | None = None
     assumption: str | None = None
+    may_be_grouped: bool = False
+    """Every time looks like 12.345 or 12,345, which a spreadsheet also writes for twelve thousand."""
 
 
 def split_cells(line: str, separator: str | None) -> list[str]:
@@ -55,7 +58,7 @@ def find_layout(lines: list[str], order: str | None, subject: str) -> TextLayout
         if lines and (places := match_names(split_cells(lines[-1].lstrip("#% "), separator))):
             return TextLayout(separator, len(lines), places)
     raise RecordingError(
-        f"{subject} is not a recording that evtrack reads: it has no rows of four numbers; choose another file."
+        f"{subject} is not a recording that evtrack reads: it has no rows of four plain numbers; choose another file."
     )
 
 
@@ -83,8 +86,21 @@ def _layout_from(
             f"Line {first_line + 1} of {subject} has the time {cells[places[0]]}: a spreadsheet has rounded its digits "
             "away; use the original file, or save that column as whole numbers."
         )
+    # A damaged first row must be reported like any other, not pass for a title.
+    while first_line and _is_damaged_row(lines[first_line - 1], separator):
+        first_line -= 1
     unit = unit_in(names[places[0]]) if names and places[0] < len(names) else None
-    return TextLayout(separator, first_line, places, unit, sizes[-1] if sizes else None, assumption)
+    times = [
+        cell for line in lines[first_line:] for cell in split_cells(line, separator)[places[0] : places[0] + 1] if cell
+    ]
+    may_be_grouped = (
+        separator in (";", "\t", "|") and all(map(GROUPED.fullmatch, times)) and not "".join(times).isdigit()
+    )
+    return TextLayout(separator, first_line, places, unit, sizes[-1] if sizes else None, assumption, may_be_grouped)
+
+
+def _is_damaged_row(line: str, separator: str | None) -> bool:
+    return line[:1] not in "#%" and sum(bool(NUMBER.fullmatch(cell)) for cell in split_cells(line, separator)) >= 3
 
 
 def parse_rows(lines: list[str], separator: str | None, places: list[int]) -> tuple[NDArray[np.float64], list[int]]:

@@ -51,8 +51,8 @@ class Timeline:
 
     def is_untouched(self, block: int, first_us: int, last_us: int) -> bool:
         """Whether a block whose stored times are in order can be used as it is."""
-        inside = first_us >= self._floor_us(block) and last_us <= self.ends_us[block]
-        return bool(inside and not self.shifts_us[block] and block not in self._corrections)
+        inside = first_us >= self._floor_us(block) and last_us <= self.ends_us.item(block)
+        return inside and not self.shifts_us.item(block) and block not in self._corrections
 
     def mend(self, block: int, times_us: Times) -> None:
         """From the block's stored times to the final ones, in place."""
@@ -81,7 +81,7 @@ class Timeline:
         return np.take_along_axis(candidates_us, distances_us.argmin(0)[None], 0)[0]
 
     def _floor_us(self, block: int) -> int:
-        return int(self.ends_us[block - 1]) if block else self.first_us or 0
+        return self.ends_us.item(block - 1) if block else self.first_us or 0
 
     def _settle(self, block: int, spans_us: NDArray[np.int64]) -> None:
         stored_us = self._stored_times(block) + self.shifts_us[block]

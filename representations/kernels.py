@@ -8,20 +8,6 @@ from evtrack.events import Events, Image
 
 
 @njit(nogil=True, cache=True)
-def paint_picture(frame: Image, events: Events) -> None:
-    """ON is (220, 30, 30) and OFF is (30, 30, 200), on a white frame. OFF wins whatever the order."""
-    width = np.uint64(frame.shape[1])
-    flat = frame.reshape(-1)
-    for event in events:
-        at = (np.uint64(event["y"]) * width + np.uint64(event["x"])) * np.uint64(3)
-        # Red only ever falls (255, 220, 30), which gives the precedence without an unpredictable branch.
-        red = min(np.int64(flat[at]), 30 + 190 * np.int64(event["on"]))
-        flat[at] = red
-        flat[at + np.uint64(1)] = 30
-        flat[at + np.uint64(2)] = 30 + 170 * np.int64(red == 30)
-
-
-@njit(nogil=True, cache=True)
 def paint_spans(frame: Image, events: Events, since_us: NDArray[np.int64]) -> None:
     """Channel c becomes 255 at each event that is no earlier than since_us[c]."""
     for event in events:

@@ -59,7 +59,8 @@ class _Backlog:
         """Read every event before `t_us`, forgetting on the way the chunks that end before `keep_from_us`."""
         self.forget_before(keep_from_us)
         while (self.t_latest_us is None or self.t_latest_us < t_us) and self.read_chunk():
-            self.forget_before(keep_from_us)
+            if len(self._chunks) == 1:
+                self.forget_before(keep_from_us)
 
     def forget_before(self, t_us: int) -> None:
         while self._chunks and self._chunks[0]["t_us"][-1] < t_us:

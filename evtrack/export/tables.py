@@ -70,11 +70,16 @@ def read_tracks(path: Path) -> dict[str, list[Result]]:
     tracks: dict[str, list[Result]] = {}
     for line_number, row in _named_rows(text, path):
         try:
-            t_us, state = int(re.sub(r"[.,]0*$", "", row["t_us"])), row.get("state", "tracking").lower()
+            t_us, state = (
+                int(re.sub(r"[.,]00?$", "", row["t_us"])),
+                row.get("state", "tracking" if row["x"] else "lost").lower(),
+            )
             numbers = [float(row.get(name, "1").replace(",", ".") or "nan") for name in COLUMNS[1:6]]
             box = None if all(map(math.isnan, numbers[:4])) else Box(*numbers[:4])
-            if state not in get_args(State) or not all(map(math.isfinite, box or ())):
-                raise ValueError(f"state {state!r} or the box is not valid")
+            if state not in get_args(State):
+                raise ValueError(f"{state!r} is not a state")
+            if not all(map(math.isfinite, box or ())):
+                raise ValueError("part of the box is missing")
         except (KeyError, ValueError) as error:
             raise SettingsError(f"Line {line_number} of {path} is not a row of a track ({error}); mend it.") from error
         rows = tracks.setdefault(row.get("target", "").removeprefix("'"), [])

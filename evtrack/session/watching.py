@@ -150,7 +150,7 @@ class LiveSession(Session[LiveSource]):
         from evtrack.pipeline.live import follow_live
 
         anchor, model = segment.anchor, self.models.get(segment.anchor.settings.model)
-        if self.track_path is None:
+        if self.track_path is None and not stop.is_set():
             self._open_track_file()
         self.delays_us.clear()
         for result in follow_live(self.source, anchor.box, anchor.t_start_us, None, anchor.settings, model, stop):

@@ -51,6 +51,7 @@ class TrackingWorker:
             self._closing = True
             self._changed.notify()
         self._thread.join()
+        self._runs.clear()
 
     def _run(self) -> None:
         while True:

@@ -74,7 +74,10 @@ def decode_events(content: bytes) -> Events:
 
 def encode_events(events: Events) -> bytes:
     builder = flatbuffers.Builder(events.nbytes + 64)
-    return finish(builder, add_table(builder, {0: (OFFSET, add_struct_vector(builder, events))}), EVENTS)
+    vector = add_struct_vector(builder, events)
+    # NumPy leaves each record's padding as it found the memory, which has no place in a file and does not compress.
+    np.frombuffer(builder.Bytes, "<u8", 2 * len(events), len(builder.Bytes) - events.nbytes)[1::2] &= 2**40 - 1
+    return finish(builder, add_table(builder, {0: (OFFSET, vector)}), EVENTS)
 
 
 def decode_frame_time(content: bytes) -> int:

@@ -29,7 +29,7 @@ class Aedat4Recording(Recording):
             self._file.close()
 
     def _open(self) -> None:
-        self._file = self.path.open("rb")
+        self._file = self.path.open("rb", buffering=0)
         try:
             header = read_header(self._file)
         except DAMAGE as error:

@@ -7,6 +7,8 @@ import flatbuffers
 import numpy as np
 from numpy.typing import NDArray
 
+UNPACKERS = {code: struct.Struct(f"<{code}").unpack_from for code in "bBHiIq"}
+
 
 class Table:
     """Reads fields by slot. Offsets that point outside the buffer raise ValueError or struct.error."""
@@ -72,7 +74,7 @@ class Table:
     def _unpack(self, code: str, position: int) -> int:
         if position < 0:
             raise ValueError("negative offset")
-        return struct.unpack_from("<" + code, self._buffer, position)[0]
+        return UNPACKERS[code](self._buffer, position)[0]
 
 
 def add_table(builder: flatbuffers.Builder, fields: dict[int, tuple[str, int]]) -> int:

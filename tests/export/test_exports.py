@@ -67,8 +67,9 @@ def summary(row):
     return row.t_start_us, row.t_us, row.box, row.score, row.state
 
 
-def test_a_bad_track_names_its_line(tmp_path):
-    (tmp_path / "a.csv").write_text(as_csv(ROWS).replace("20000", "1.63395E+15"))
+@pytest.mark.parametrize("time", ["1.63395E+15", '"20,000"', "20.000"])
+def test_a_bad_track_names_its_line(tmp_path, time):
+    (tmp_path / "a.csv").write_text(as_csv(ROWS).replace("20000", time))
     with pytest.raises(SettingsError, match="Line 3"):
         read_tracks(tmp_path / "a.csv")
 

@@ -54,6 +54,12 @@ def test_we_read_dvs(tmp_path, compression, kind):
         assert np.array_equal(ours.frame(0).pixels, PICTURES[kind])
 
 
+def test_no_stray_memory_reaches_the_file(tmp_path):
+    dirty = EVENTS.copy()
+    dirty.view(np.uint8).reshape(-1, 16)[:, 13:] = 0xAB
+    assert write_aedat4(tmp_path / "a", dirty).read_bytes() == write_aedat4(tmp_path / "b", EVENTS).read_bytes()
+
+
 def test_either_camera_of_a_stereo_file(tmp_path):
     configs = [dv.io.MonoCameraWriter.EventOnlyConfig(name, (346, 260)) for name in ("DVX_left", "DVX_right")]
     writer = dv.io.StereoCameraWriter(str(tmp_path / "a.aedat4"), *configs)

@@ -122,4 +122,6 @@ def test_check_kernels_equal_their_twins(seed, dtype):
     polarity = rng.integers(-1, 2, 50)
     events = check_kernels.pack(t_us, x, y, polarity)
     assert same_events(events, checks.pack(t_us, x, y, polarity))
-    assert check_kernels.survey(events) == checks.survey(events)
+    events.view(np.uint8)[12] = rng.choice([1, 1, 2])
+    for side in (299, 9000, 70_000):
+        assert check_kernels.is_clean(events, side, side) == checks.is_clean(events, side, side)

@@ -137,6 +137,16 @@ def test_times_that_a_spreadsheet_rounded_are_refused(tmp_path):
         read(tmp_path / "a.csv")
 
 
+def test_a_damaged_first_row_is_reported_and_thousands_marks_are_asked_about(tmp_path):
+    (tmp_path / "a.csv").write_text("t,x,y,p\nn/a,3,4,1\n7,5,6,0\n")
+    with pytest.warns(EvtrackWarning, match="Line 2 is damaged"):
+        assert read(tmp_path / "a.csv").tolist() == [(7, 5, 6, False)]
+    (tmp_path / "a.csv").write_text("t;x;y;p\n11.705;3;4;1\n12.000;5;6;0\n")
+    with pytest.raises(RecordingError, match="decimal or for thousands"):
+        read(tmp_path / "a.csv")
+    assert read(tmp_path / "a.csv", time_unit="ms")["t_us"].tolist() == [11_705, 12_000]
+
+
 def test_dvs128_addresses(tmp_path):
     records = np.array([[100 << 8 | 20 << 1, 5], [0x8000, 6], [3 << 8 | 127 << 1 | 1, 7]])
     formats.aedat2(tmp_path / "a", None, "ch.unizh.ini.jaer.chip.retina.DVS128", records)
