@@ -82,7 +82,8 @@ def probe(path: Path) -> None:
     began_s = time.time()
     shown_s, seek_s, events, peak_kb = json.loads(subprocess.check_output([sys.executable, "-P", "-c", PROBE, path]))
     print(
-        f"{path.suffix}, {events:,} events: first picture {shown_s - began_s:.2f} s, slowest seek {1000 * seek_s:.0f} ms, peak {peak_kb / 1024:.0f} MiB",
+        f"{path.suffix}, {events:,} events: first picture {shown_s - began_s:.2f} s, slowest seek "
+        f"{1000 * seek_s:.0f} ms, peak {peak_kb / 1024:.0f} MiB",
         flush=True,
     )
 

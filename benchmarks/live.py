@@ -55,7 +55,8 @@ def delay(folder: Path, minutes: int) -> None:
                 worst_us, step_us = np.percentile(delays_us, 99), np.median(steps_us)
                 own = [me, *(child for child in me.children() if "capture" in " ".join(child.cmdline()))]
                 print(
-                    f"minute {minute}: step {step_us / 1000:.1f} ms, delay median {np.median(delays_us) / 1000:.1f} ms, "
+                    f"minute {minute}: step {step_us / 1000:.1f} ms, delay median "
+                    f"{np.median(delays_us) / 1000:.1f} ms, "
                     f"p99 {worst_us / 1000:.1f} ms = {worst_us / step_us:.1f} steps, skipped {skipped.sum()}, tracking "
                     f"{tracking / len(timings):.0%}, memory {sum(p.memory_info().rss for p in own) / 2**20:.0f} MiB",
                     flush=True,

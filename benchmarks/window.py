@@ -1,4 +1,4 @@
-"""How fast the window redraws, and how long its thread stalls, while it tracks 1280×720 at 5 million events a second."""
+"""The window's redraw rate and longest stall, while it tracks 1280×720 at 5 million events a second."""
 
 import os
 import sys
@@ -30,20 +30,22 @@ def measure(application: QApplication, path: Path, model: ModelChoice) -> None:
     session.change_settings(windowing=ByDuration(10_000, 10_000), model=model)
     session.place_box(first_ring_box(1280, 720))
     heart = QTimer(interval=5, timerType=Qt.TimerType.PreciseTimer)
-    heart.timeout.connect(
-        lambda: (
-            beats_s.append(time.perf_counter()),
-            pictures.add(window.view.scene and window.view.scene.view.t_start_us),
-        )
-    )  # type: ignore[func-returns-value]
+
+    def beat() -> None:
+        beats_s.append(time.perf_counter())
+        pictures.add(window.view.scene and window.view.scene.view.t_start_us)
+
+    heart.timeout.connect(beat)
     heart.start()
     redraws = window.view.redraws
     QTimer.singleShot(1000 * SECONDS, lambda: application.exit(0))
     application.exec()
     table = session.target.table()
     print(
-        f"{model.name}: {(window.view.redraws - redraws) / SECONDS:.0f} redraws/s, of {len(pictures) / SECONDS:.0f} different windows/s; "
-        f"longest stall {1000 * np.diff(beats_s).max():.0f} ms; {len(table) / SECONDS:.0f} steps/s, {np.mean(table['state'] == 0):.0%} tracking",
+        f"{model.name}: {(window.view.redraws - redraws) / SECONDS:.0f} redraws/s, of "
+        f"{len(pictures) / SECONDS:.0f} different windows/s; "
+        f"longest stall {1000 * np.diff(beats_s).max():.0f} ms; {len(table) / SECONDS:.0f} steps/s, "
+        f"{np.mean(table['state'] == 0):.0%} tracking",
         flush=True,
     )
     heart.stop()

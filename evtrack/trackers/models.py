@@ -21,8 +21,8 @@ from evtrack.trackers.sttrack import STTrackTracker
 from evtrack.trackers.tuning import tuned
 
 FORMAT_VERSION = 1
-# Well above what the bundled models score on the validation scenes when given a wrong template.
-TRAINED_IOU = 0.4
+# Above what the bundled models score on the validation scenes when given a wrong template.
+TRAINED_IOU = 0.45
 
 
 @dataclass(frozen=True)
