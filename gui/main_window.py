@@ -25,7 +25,7 @@ from evtrack.quantities import parse_box
 from evtrack.session.base import Session
 from evtrack.session.replaying import ReplaySession
 
-TICK_MS = 16
+TICK_MS = 12
 CONTROLS_EVERY_S = 0.1
 # After a stall, playback goes on from where it was instead of jumping.
 LONGEST_TICK_S = 0.1

@@ -139,7 +139,10 @@ class ModelPanel(QWidget):
         column.addWidget(self.maps, 1)
 
     def show_scene(self, scene: Scene | None) -> None:
-        if scene == self.maps.scene:
+        shown = self.maps.scene
+        if scene is shown or (
+            scene and shown and (scene.identity, scene.active) == (shown.identity, shown.active) and scene.result
+        ):
             return
         self.maps.scene = scene
         self.maps.update()

@@ -26,12 +26,17 @@ def survey(events: Events) -> Survey:
 
 
 def is_clean(events: Events, width: int, height: int) -> bool:
-    """Whether the events, which are not empty, need no repair."""
+    """Whether the events need no repair."""
+    if not len(events):
+        return True
     found = survey(events)
     return found.in_order and found.largest_x < width and found.largest_y < height and found.largest_polarity <= 1
 
 
-def pack(t_us: NDArray[Any], x: NDArray[Any], y: NDArray[Any], polarity: NDArray[Any]) -> Events:
-    """From integer columns of any width. Coordinates that 16 bits would wrap back onto the sensor stay off it."""
+def pack(columns: list[NDArray[Any]], width: int, height: int) -> tuple[Events, bool]:
+    """Events from integer t, x, y and polarity columns of any width, and whether they are clean."""
+    t_us, x, y, polarity = columns
+    # Clipped first, or the cast to 16 bits could wrap a stray coordinate back onto the sensor.
     x, y = (column.astype(np.int64).clip(-1, LARGEST_SENSOR_SIDE_PX) for column in (x, y))
-    return make_events(t_us, x, y, polarity > 0)
+    events = make_events(t_us, x, y, polarity > 0)
+    return events, is_clean(events, width, height)

@@ -87,7 +87,7 @@ def infer_unit(sample: NDArray[Any], span: float, rows: int, subject: str) -> st
         return "s"
     unit, other = ("s", "ms or us") if has_fractions else ("us", "ns")
     span_s = span * US_PER_UNIT[unit] / 1e6
-    in_thousands = not has_fractions and len(np.unique(sample)) > 20 and not (sample % 1000).any()
+    in_thousands = not has_fractions and not (sample % 1000).any() and len(np.unique(sample)) > 20
     too_slow = span_s > LONG_S and rows / span_s < SLOWEST_EVENTS_PER_S * (100 if in_thousands else 1)
     # No camera sends two thousand million events a second, and no clock has been on for two weeks short of 2001.
     if too_fast := rows > 1000 and (rows > 2e9 * span_s or low * 1e3 < middle < high * 1e3):

@@ -93,7 +93,7 @@ class Recording(ABC):
         first, last = ends_us.searchsorted([first_us, stop_us]).tolist()
         for block in range(first, min(last + 1, len(ends_us))):
             with self._lock, self._reading():
-                events = self._checked(block, self._read_block(block))
+                events = self._checked(block, *self._read_and_check(block))
             if block in (first, last):
                 events = events[count_before(events, start_us) : count_before(events, end_us)]
             if len(events):
@@ -159,6 +159,11 @@ class Recording(ABC):
     def _read_block(self, block: int) -> Events:
         """The block's events as stored: in sensor orientation and microseconds, but unchecked."""
 
+    def _read_and_check(self, block: int) -> tuple[Events, bool]:
+        """The block, and whether it needs no repair. A reader that can tell while decoding saves a pass."""
+        events = self._read_block(block)
+        return events, self._checks.is_clean(events, self.width, self.height)
+
     def _read_frame(self, number: int) -> NDArray[Any] | None:
         """The pixels of the frame that `_set_frames` was given in this place."""
         raise IndexError(number)
@@ -210,11 +215,11 @@ class Recording(ABC):
     def _stored_times(self, block: int) -> Times:
         return self._read_block(block)["t_us"].clip(-LARGEST_TIME_US, LARGEST_TIME_US)
 
-    def _checked(self, block: int, events: Events) -> Events:
+    def _checked(self, block: int, events: Events, is_clean: bool) -> Events:
         if not len(events):
             return events
         options, times_us = self.options, events["t_us"]
-        found = CLEAN if self._checks.is_clean(events, self.width, self.height) else survey(events)
+        found = CLEAN if is_clean else survey(events)
         if found.largest_polarity > 1:
             self._report_loss(f"Block {block:,} has polarities other than 0 and 1, so it is damaged; it was skipped.")
             return events[:0]

@@ -77,9 +77,12 @@ class TabularRecording(Recording):
         return max(x for x, _ in found), max(y for _, y in found)
 
     def _read_block(self, block: int) -> Events:
+        return self._read_and_check(block)[0]
+
+    def _read_and_check(self, block: int) -> tuple[Events, bool]:
         t, x, y, polarity = self._read_columns(block)
         if not len(t):
-            return join_events([])
+            return join_events([]), True
         if any(column.dtype.kind == "f" and not np.isfinite(column).all() for column in (t, x, y, polarity)):
             self._report_loss("Rows that hold NaN or infinity were skipped.")
             whole = np.isfinite(t) & np.isfinite(x) & np.isfinite(y) & np.isfinite(polarity)
@@ -98,10 +101,8 @@ class TabularRecording(Recording):
             )
         if x.dtype.kind == "f" and len(x) and x.max() <= 1 and (x % 1).any():
             raise self._fault("has coordinates between 0 and 1, not pixels")
-        x, y, polarity = (_whole(column) for column in (x, y, polarity))
-        return self._checks.pack(
-            t if self._unit == "us" and t.dtype.kind != "f" else self._to_microseconds(t), x, y, polarity
-        )
+        t_us = t if self._unit == "us" and t.dtype.kind != "f" else self._to_microseconds(t)
+        return self._checks.pack([t_us, *map(_whole, (x, y, polarity))], self.width, self.height)
 
     def _to_microseconds(self, stored: NDArray[Any]) -> NDArray[np.int64]:
         if stored.dtype.kind != "f" and self._unit in ("us", "ns"):

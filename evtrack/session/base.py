@@ -100,7 +100,7 @@ class Session(ABC, Generic[SourceKind]):
     def wanted_view(self) -> ViewRequest:
         settings = self.settings_here
         assert settings.windowing is not None
-        return ViewRequest(self.window_start_us(), settings.windowing, settings.filters, self.look, self.camera_opacity)
+        return ViewRequest(self._view_start_us(), settings.windowing, settings.filters, self.look, self.camera_opacity)
 
     def window_start_us(self) -> int:
         """Of the window under the playhead: a row's if there is one, so that the box drawn belongs to the picture."""
@@ -149,7 +149,9 @@ class Session(ABC, Generic[SourceKind]):
         weights_sha256(changed(before.settings, **changes).model)
         if span := self.target.span_at(start_us):
             anchor, result, playing = span[0].anchor, self.target.result_at(start_us), self.playing
-            box, start_us = (result.box, start_us) if result and result.box else (anchor.box, anchor.t_start_us)
+            box, start_us = (
+                (result.box, result.t_start_us) if result and result.box else (anchor.box, anchor.t_start_us)
+            )
             if start_us >= (self.source.t_first_us or 0):
                 self._place(box, start_us, changed(anchor.settings, **changes))
             self.playing = playing
@@ -164,6 +166,9 @@ class Session(ABC, Generic[SourceKind]):
 
     def close(self, keep_autosave: bool = False) -> None:
         self._viewer.close()
+
+    def _view_start_us(self) -> int:
+        return self.window_start_us()
 
     def _shown_start_us(self) -> int:
         view = self.view

@@ -27,6 +27,9 @@ from evtrack.settings import ByDuration, ByFrame, Windowing
 
 SPEEDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, math.inf)
 MOST_WINDOWS_PER_S = 110
+UNTRACKED_FASTEST_SPEED = 100
+FOLLOWING_STEPS = 3
+GLIDE_S = 0.02
 MOST_UNDO_STEPS = 100
 
 
@@ -52,6 +55,8 @@ class ReplaySession(Session[Recording]):
         self.title, self.auto_windowing, self.speed = recording.path.name, windowing, 1.0
         self._overview = Overview(recording, self.errors.append)
         self._saved: tuple[Work, int] | None = self._fingerprint()
+        self._glide_us: int | None = None
+        self._glided_s = 0.0
         self._example: Work | None = None
         self._undone: list[tuple[Work, int, int]] = []
         self._done: list[tuple[Work, int, int]] = []
@@ -113,6 +118,7 @@ class ReplaySession(Session[Recording]):
     def toggle_playing(self) -> None:
         if not self.playing and self.position_us >= self._last_start_us():
             self.seek(min((segment.anchor.t_start_us for segment in self.target.segments), default=self.origin_us))
+        self._glide_us = None
         super().toggle_playing()
 
     def jump_to_doubt(self) -> bool:
@@ -220,7 +226,7 @@ class ReplaySession(Session[Recording]):
     def _track(self, anchor: Anchor) -> None:
         is_first = not any(target.segments for target in self.work.targets)
         self._edit(self._with_target(self.target.with_segment(Segment(anchor))))
-        self.position_us, self.playing = anchor.t_start_us, True
+        self.position_us, self.playing, self._glide_us = anchor.t_start_us, True, None
         if is_first:
             self._choose_speed()
 
@@ -234,14 +240,27 @@ class ReplaySession(Session[Recording]):
     def _last_start_us(self) -> int:
         return self.source.t_last_us or 0
 
+    def _view_start_us(self) -> int:
+        return self._glide_us if self.playing and self._glide_us is not None else self.window_start_us()
+
     def _advance(self, elapsed_s: float) -> None:
-        """The playhead waits for the tracker, so that the operator sees every part of the track."""
-        limit_us, is_waiting = self._last_start_us(), False
+        """The playhead keeps to the tracker's pace, so that the operator sees every part of the track."""
+        windowing, limit_us, is_waiting = self.settings_here.windowing, self._last_start_us(), False
+        stride_us = windowing.stride_us if isinstance(windowing, ByDuration) else 1
         for segment, later in self._worker.jobs.items():
             if later is None or self.position_us < later.t_start_us:
                 table = segment.rows.table
-                reached_us = int(table["t_start_us"][-1]) if len(table) else segment.anchor.t_start_us
+                reached_us = int(table["t_start_us"][-1]) + stride_us - 1 if len(table) else segment.anchor.t_start_us
                 limit_us, is_waiting = min(limit_us, max(reached_us, self.position_us)), True
-        speed = self.speed if is_waiting or math.isfinite(self.speed) else 100
-        self.position_us = round(min(self.position_us + speed * max(elapsed_s, 1e-3) * 1e6, limit_us))
+        pace_us_s = 1e6 * (self.speed if math.isfinite(self.speed) else UNTRACKED_FASTEST_SPEED)
+        if is_waiting and self.step_s and stride_us > 1:
+            # Slowing as it nears the tracker gives an even pace, where running into it would give stops and starts.
+            pace_us_s = min(pace_us_s, (limit_us - self.position_us) / (FOLLOWING_STEPS * self.step_s))
+        self.position_us = min(self.position_us + math.ceil(pace_us_s * elapsed_s), limit_us)
         self.playing = is_waiting or self.position_us < limit_us
+        # Too few windows a second would look jerky, so the view then glides from one to the next.
+        self._glided_s += elapsed_s
+        if stride_us == 1 or pace_us_s * GLIDE_S > stride_us:
+            self._glide_us = None
+        elif self._glide_us is None or self._glided_s >= GLIDE_S:
+            self._glide_us, self._glided_s = self.position_us, 0.0

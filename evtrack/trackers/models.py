@@ -70,6 +70,9 @@ def load_model(choice: ModelChoice, device: str = "auto", modality: str = "event
     if training and not training.iou >= TRAINED_IOU:
         message = f"{path} is barely trained (validation IoU {training.iou:.2f}); do not trust its boxes."
         warnings.warn(message, EvtrackWarning, stacklevel=2)
+    if spec.network.detail_width:
+        # As the crops are laid out; otherwise every convolution would first copy its weights.
+        network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return Model(network.to(target).eval().requires_grad_(False), spec, training)
 
 

@@ -120,8 +120,10 @@ def test_check_kernels_equal_their_twins(seed, dtype):
     t_us = np.sort(rng.integers(100, size=50)) - (rng.random(50) < 0.02) * 5
     x, y = rng.integers(-5, rng.choice([300, 70_000]), (2, 50)).astype(dtype)
     polarity = rng.integers(-1, 2, 50)
-    events = check_kernels.pack(t_us, x, y, polarity)
-    assert same_events(events, checks.pack(t_us, x, y, polarity))
+    (events, clean), (plain, plainly_clean) = (
+        module.pack([t_us, x, y, polarity], 299, 300) for module in (check_kernels, checks)
+    )
+    assert (same_events(events, plain), clean) == (True, plainly_clean)
     events.view(np.uint8)[12] = rng.choice([1, 1, 2])
     for side in (299, 9000, 70_000):
         assert check_kernels.is_clean(events, side, side) == checks.is_clean(events, side, side)
