@@ -79,7 +79,7 @@ def variants() -> Iterator[tuple[str, Variant]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--each", type=int, default=12, help="sequences per challenge")
+    parser.add_argument("--each", type=int, default=6, help="sequences per challenge")
     parser.add_argument("--seed", type=int, default=0, help="0 is for reports; tune on another")
     parser.add_argument("--keep", type=Path, help="a folder for the sequences")
     options = parser.parse_args()

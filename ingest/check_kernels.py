@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 from evtrack.events import EARLIEST_US, EVENT_DTYPE, Events
 from evtrack.ingest.checks import LARGEST_SENSOR_SIDE_PX
 
+# Each tile is checked while it is still in the cache.
+TILE_EVENTS = 2048
+
 
 def pack(columns: list[NDArray[Any]], width: int, height: int) -> tuple[Events, bool]:
     words = np.empty(2 * len(columns[0]), np.int64)
@@ -21,31 +24,36 @@ def pack(columns: list[NDArray[Any]], width: int, height: int) -> tuple[Events, 
     return words.view(EVENT_DTYPE), clean
 
 
-@njit(inline="always")
-def _faults(t_us: Any, before_us: Any, word: Any, width: int, height: int) -> Any:
-    """Negative if the event is out of order, off the sensor, or of no polarity."""
-    off_sensor = width - 1 - (word & 0xFFFF) | height - 1 - (word >> 16 & 0xFFFF)
-    return -np.int64(t_us < before_us) | off_sensor | 1 - (word >> 32 & 0xFF)
-
-
 @njit(nogil=True, cache=True)
 def is_clean(events: Events, width: int, height: int) -> bool:
-    words, signs, before_us = events.view(np.int64), 0, EARLIEST_US
-    for index in range(len(events)):
-        t_us = words[np.uint64(2 * index)]
-        signs |= _faults(t_us, before_us, words[np.uint64(2 * index + 1)], width, height)
+    return _are_clean(events.view(np.int64), width, height)
+
+
+@njit(nogil=True, cache=True)
+def _are_clean(words: NDArray[np.int64], width: int, height: int) -> bool:
+    signs, before_us = 0, EARLIEST_US
+    for index in range(len(words) // 2):
+        t_us, word = words[np.uint64(2 * index)], words[np.uint64(2 * index + 1)]
+        signs |= -np.int64(t_us < before_us) | width - 1 - (word & 0xFFFF) | height - 1 - (word >> 16 & 0xFFFF)
+        signs |= 1 - (word >> 32 & 0xFF)
         before_us = t_us
     return signs >= 0
 
 
 @njit(nogil=True, cache=True)
-def _pack(words: NDArray[np.int64], times_us: Any, x: Any, y: Any, polarity: Any, width: int, height: int) -> bool:
-    signs, before_us = 0, np.int64(EARLIEST_US)
-    for index in range(len(times_us)):
+def _pack_tile(words: NDArray[np.int64], t_us: Any, x: Any, y: Any, polarity: Any) -> None:
+    for index in range(len(t_us)):
         column = min(max(int(np.int64(x[index])), -1), LARGEST_SENSOR_SIDE_PX) & 0xFFFF
         row = min(max(int(np.int64(y[index])), -1), LARGEST_SENSOR_SIDE_PX) & 0xFFFF
-        t_us, word = np.int64(times_us[index]), column | row << 16 | np.int64(polarity[index] > 0) << 32
-        words[np.uint64(2 * index)], words[np.uint64(2 * index + 1)] = t_us, word
-        signs |= _faults(t_us, before_us, word, width, height)
-        before_us = t_us
-    return signs >= 0
+        words[2 * index] = t_us[index]
+        words[2 * index + 1] = column | row << 16 | np.int64(polarity[index] > 0) << 32
+
+
+@njit(nogil=True, cache=True)
+def _pack(words: NDArray[np.int64], t_us: Any, x: Any, y: Any, polarity: Any, width: int, height: int) -> bool:
+    clean = True
+    for first in range(0, len(t_us), TILE_EVENTS):
+        stop = first + TILE_EVENTS
+        _pack_tile(words[2 * first : 2 * stop], t_us[first:stop], x[first:stop], y[first:stop], polarity[first:stop])
+        clean &= _are_clean(words[max(0, 2 * first - 2) : 2 * stop], width, height)
+    return clean

@@ -1,6 +1,7 @@
 """HDF5 recordings, in the layouts that `hdf5_layouts` recognises."""
 
 import math
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from typing import Any
 
@@ -27,8 +28,10 @@ DAMAGE = (KeyError, TypeError, ValueError, RuntimeError, IndexError, OverflowErr
 class Hdf5Recording(TabularRecording):
     format = "HDF5"
     _file: h5py.File | None = None
+    _ahead: tuple[int, Future[Columns] | None] = (-1, None)
 
     def close(self) -> None:
+        wait(filter(None, self._ahead[1:]))
         if self._file is not None:
             self._file.close()
 
@@ -112,6 +115,18 @@ class Hdf5Recording(TabularRecording):
         return {"edges": np.concatenate(times or [np.zeros(0, np.int64)])[nearest].reshape(-1, 2)}
 
     def _read_columns(self, block: int) -> Columns:
+        """In a straight read, the next block is decompressed on another thread while this one is used."""
+        ahead_block, ahead = self._ahead
+        columns = ahead.result() if ahead and ahead_block == block else self._decompress(block)
+        self._ahead = block + 1, None
+        if ahead_block == block and (block + 1) * BLOCK_ROWS < self._table.rows:
+            # The thread ends with its block, so an abandoned read leaves nothing running.
+            pool = ThreadPoolExecutor(1, "evtrack reader")
+            self._ahead = block + 1, pool.submit(self._decompress, block + 1)
+            pool.shutdown(wait=False)
+        return columns
+
+    def _decompress(self, block: int) -> Columns:
         return self._read(slice(block * BLOCK_ROWS, min((block + 1) * BLOCK_ROWS, self._table.rows)))
 
     def _read(self, rows: slice, count: int = 4) -> Columns:

@@ -18,7 +18,8 @@ Columns: TypeAlias = list[NDArray[Any]]
 """t, x, y and polarity."""
 
 BLOCK_ROWS = 2**18
-SAMPLED_BLOCKS = 6
+UNIT_SAMPLE_ROWS = 2**15
+SAMPLED_BLOCKS = 4
 # A sample that comes this close to both far edges of a known sensor saves a pass over the file.
 SURE_REACH = 0.97
 
@@ -34,7 +35,7 @@ class TabularRecording(Recording):
         """edges: (blocks, 2), each block's first and last stored time. `unit` is the one that the file states."""
         self._block_count, self._unit = len(edges), self.options.time_unit or unit or "us"
         if rows and not (self.options.time_unit or unit):
-            sample = self._read_columns(0)[0]
+            sample = self._read_columns(0)[0][:UNIT_SAMPLE_ROWS]
             sample = sample[np.isfinite(sample)] if len(sample) else edges.ravel()
             if not len(sample):
                 raise self._fault("has times that are not numbers")

@@ -31,7 +31,7 @@ def demo_scene(steps: int) -> Scene:
     builder = _still_stage(346, 260, steps, Surface(0, 3, 0.15, 1, 0))
     ball, block = Surface(1.0, 5, 0.25, 20, 0), Surface(-0.9, 1, 0.3, 25, 0)
     builder.add_body(
-        [Part(ELLIPSE, ball, 0.5 + 0.5j)], plain_course(bounce(300 + 40j + time * (-420 + 560j), 346, 260, 16), 26), 1
+        [Part(ELLIPSE, ball, 0.5 + 0.5j)], plain_course(bounce(300 + 40j + time * (-500 - 50j), 346, 260, 16), 26), 1
     )
     builder.add_body(
         [Part(ROUNDED, block, 0.7 + 0.35j)], plain_course(30 + 222j + 290 * time, 30, 0.3 * np.sin(9 * time)), 2
