@@ -66,4 +66,4 @@ def delay(folder: Path, minutes: int) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        record(Path(scratch)) if sys.argv[1] == "record" else delay(Path(scratch), int((sys.argv[2:] or [20])[0]))
+        record(Path(scratch)) if sys.argv[1] == "record" else delay(Path(scratch), int((sys.argv[2:] or ["20"])[0]))

@@ -61,9 +61,7 @@ def success_rate(variant: Variant, path: Path) -> float:
 def variants() -> Iterator[tuple[str, Variant]]:
     mambaevt, sttrack = load_model(ModelChoice()), load_model(ModelChoice("sttrack"))
     yield "MambaEVT", Variant(mambaevt)
-    yield "MambaEVT, supervised", Variant(mambaevt, raw=False)
     yield "STTrack, both streams", Variant(sttrack)
-    yield "STTrack, supervised", Variant(sttrack, raw=False)
     yield "STTrack, events alone", Variant(sttrack, alter=lambda seen: replace(seen, camera=None))
     yield (
         "STTrack, frames alone",
