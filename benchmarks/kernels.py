@@ -12,8 +12,8 @@ from common import LAP_US, best_seconds, one_lap, write_laps
 
 import evtrack
 from evtrack.events import Events
-from evtrack.nn.scan_cpu import selective_scan_cpu
-from evtrack.nn.scan_reference import selective_scan_reference
+from evtrack.nn.cpu.scan import selective_scan_cpu
+from evtrack.nn.reference import selective_scan_reference
 from evtrack.recordings import DEMO
 from evtrack.representations.frames import Picture
 from evtrack.representations.windows import windows_by_duration

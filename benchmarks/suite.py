@@ -1,97 +1,102 @@
-"""Success rate on the simulated suite: the bundled models, and each with one part taken away."""
+"""SR on the simulated suite: the bundled models, each with one part taken away, and the peers."""
 
 import argparse
-import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from evtrack.export.tables import read_tracks
-from evtrack.ingest.opening import open_recording
+from evtrack.boxes import Box
+from evtrack.evaluation.datasets import find_sequences
+from evtrack.evaluation.following import Following, follow
+from evtrack.evaluation.metrics import sequence_curves
+from evtrack.evaluation.peers import Peer, opencv_trackers
 from evtrack.pipeline.follower import Follower
-from evtrack.pipeline.observer import Observer
+from evtrack.representations.frames import MultiScale, Picture
 from evtrack.representations.observation import Observation
-from evtrack.settings import ByDuration, Filters, ModelChoice
+from evtrack.results import Result
+from evtrack.settings import ModelChoice
 from evtrack.trackers.models import Model, load_model
-from evtrack.training.simulate import Setup, write_simulation
-from evtrack.training.simulator.camera import CameraTraits
-from evtrack.training.simulator.challenges import CHALLENGES, challenge_scene
-from evtrack.training.simulator.sensor import SensorTraits
 
-STEP_US, FIRST_STEP = 10_000, 4
+NEVER = 10**9
 
 
 @dataclass(frozen=True)
 class Variant:
-    model: Model
-    raw: bool = True
-    alter: Callable[[Observation], Observation] = lambda observation: observation
+    follower: Callable[[], Following]
+    window_scale: float = 1
 
 
-def sequences(folder: Path, seed: int, each: int) -> Iterator[tuple[str, Path]]:
-    """Simulated only if they are not in `folder` yet."""
-    for number, (name, challenge) in enumerate(CHALLENGES.items()):
-        for index in range(each):
-            if not (path := folder / f"{seed}-{number}-{index}.aedat4").exists():
-                rng = np.random.default_rng([9, seed, number, index])
-                sensor = replace(SensorTraits.random(rng), threshold=rng.uniform(0.15, 0.4))
-                write_simulation(
-                    rng, Setup(challenge_scene(rng, challenge), sensor, CameraTraits.random(rng), STEP_US), path
-                )
-            yield name, path
+class Deprived(Follower):
+    """Sees each observation only after `alter`."""
+
+    def __init__(self, model: Model, alter: Callable[[Observation], Observation]) -> None:
+        super().__init__(model, raw=True)
+        self._alter = alter
+
+    def start(self, observation: Observation, box: Box) -> Result:
+        return super().start(self._alter(observation), box)
+
+    def step(self, observation: Observation) -> Result:
+        return super().step(self._alter(observation))
 
 
-def success_rate(variant: Variant, path: Path) -> float:
-    """The area under the IoU curve, over the windows in which the target shows."""
-    truth, follower = read_tracks(path.with_suffix(".csv"))[""][FIRST_STEP:], Follower(variant.model, variant.raw)
-    if truth[0].box is None:
-        return float("nan")
-    with open_recording(path) as recording:
-        windows = Observer(recording, Filters()).run(ByDuration(STEP_US, STEP_US), FIRST_STEP * STEP_US, follower.reach)
-        observations = map(variant.alter, windows)
-        follower.start(next(observations), truth[0].box)
-        pairs = zip(map(follower.step, observations), truth[1:], strict=False)
-        ious = np.array([row.box.iou(true.box) if row.box else 0 for row, true in pairs if true.box])
-    return float(100 * np.mean(ious[:, None] > np.linspace(0, 1, 21)))
+def ours(mambaevt: str | None, sttrack: str | None) -> Iterator[tuple[str, Variant]]:
+    def raw(model: Model, window_scale: float = 1) -> Variant:
+        return Variant(partial(Follower, model, raw=True), window_scale)
+
+    model = load_model(ModelChoice("mambaevt", mambaevt))
+    yield "MambaEVT, supervised", Variant(partial(Follower, model, raw=False))
+    yield "MambaEVT", raw(model)
+    yield "MambaEVT, queue", raw(load_model(ModelChoice("mambaevt", mambaevt, memory="queue")))
+    yield "MambaEVT, no memory", raw(load_model(ModelChoice("mambaevt", mambaevt, update_interval=NEVER)))
+    for scale in (4, 6):
+        yield f"MambaEVT, window ×{scale}", raw(model, scale)
+    model = load_model(choice := ModelChoice("sttrack", sttrack))
+    yield "STTrack, supervised", Variant(partial(Follower, model, raw=False))
+    yield "STTrack", raw(model)
+    yield "STTrack, events alone", Variant(partial(Deprived, model, lambda seen: replace(seen, camera=None)))
+
+    def without_events(seen: Observation) -> Observation:
+        return replace(seen, window=replace(seen.window, pieces=(), history=()))
+
+    yield "STTrack, frames alone", Variant(partial(Deprived, model, without_events))
+    model = load_model(choice)
+    model.runner.network.get_submodule("backbone").suppressed_counts = [0] * model.spec.network.depth  # type: ignore[assignment]
+    yield "STTrack, no BSI suppression", raw(model)
+    model = load_model(choice)
+    model.runner.network.register_forward_pre_hook(lambda _, inputs: (*inputs[:3], torch.zeros_like(inputs[3])))
+    yield "STTrack, temporal tokens zeroed", raw(model)
 
 
-def variants() -> Iterator[tuple[str, Variant]]:
-    mambaevt, sttrack = load_model(ModelChoice()), load_model(ModelChoice("sttrack"))
-    yield "MambaEVT", Variant(mambaevt)
-    yield "STTrack, both streams", Variant(sttrack)
-    yield "STTrack, events alone", Variant(sttrack, alter=lambda seen: replace(seen, camera=None))
-    yield (
-        "STTrack, frames alone",
-        Variant(sttrack, alter=lambda seen: replace(seen, window=replace(seen.window, pieces=(), history=()))),
-    )
-    unsuppressed = load_model(ModelChoice("sttrack"))
-    unsuppressed.network.get_submodule("backbone").suppressed_counts = [0] * sttrack.spec.network.depth  # type: ignore[assignment]
-    yield "STTrack, BSI suppression off", Variant(unsuppressed)
-    forgetful = load_model(ModelChoice("sttrack"))
-    forgetful.network.register_forward_pre_hook(lambda _, inputs: (*inputs[:3], torch.zeros_like(inputs[3])))
-    yield "STTrack, temporal tokens zeroed", Variant(forgetful)
+def peers(nanotrack: Path | None) -> Iterator[tuple[str, Variant]]:
+    for name, create in opencv_trackers(nanotrack).items():
+        for title, look in (("picture", Picture()), ("multi-scale frame", MultiScale())):
+            if name != "MIL":
+                yield f"{name}, {title}", Variant(lambda create=create, look=look: Peer(create(), look))  # type: ignore[misc]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--each", type=int, default=6, help="sequences per challenge")
-    parser.add_argument("--seed", type=int, default=0, help="0 is for reports; tune on another")
-    parser.add_argument("--keep", type=Path, help="a folder for the sequences")
+    parser.add_argument("suite", type=Path, help="from evtrack simulate --suite 12; seed 0 is for reports, not tuning")
+    parser.add_argument("--only", nargs="+", help="these rows")
+    parser.add_argument("--nanotrack", type=Path, help="the folder with its weights")
+    parser.add_argument("--mambaevt", help="weights in place of the bundled ones")
+    parser.add_argument("--sttrack", help="likewise")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        suite = list(sequences(options.keep or Path(scratch), options.seed, options.each))
-        print("| |", " | ".join(CHALLENGES), "| mean |")
-        for title, variant in variants():
-            rates = np.reshape([success_rate(variant, path) for _, path in suite], (len(CHALLENGES), -1))
-            print(
-                f"| {title} |",
-                " | ".join(f"{rate:.1f}" for rate in (*np.nanmean(rates, 1), np.nanmean(rates))),
-                "|",
-                flush=True,
-            )
+    sequences = find_sequences([options.suite])
+    groups = np.array([sequence.group.replace("-", " ") for sequence in sequences])
+    print("| |", " | ".join(np.unique(groups)), "| mean |")
+    for title, variant in (*ours(options.mambaevt, options.sttrack), *peers(options.nanotrack)):
+        if title in (options.only or [title]):
+            tracks = (follow(one, lambda _: variant.follower(), None, variant.window_scale) for one in sequences)  # noqa: B023
+            pairs = zip(tracks, sequences, strict=True)
+            rates = np.array([sequence_curves(track.boxes, one.truth, "python").success.mean() for track, one in pairs])
+            means = *(rates[groups == group].mean() for group in np.unique(groups)), rates.mean()
+            print(f"| {title} |", " | ".join(f"{mean:.1f}" for mean in means), "|", flush=True)
 
 
 if __name__ == "__main__":

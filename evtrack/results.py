@@ -1,6 +1,8 @@
 """One row of a track, and the maps behind it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 from numpy.typing import NDArray
@@ -11,13 +13,17 @@ from evtrack.events import Image
 State: TypeAlias = Literal["tracking", "resting", "uncertain", "lost"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Overlay:
     """A grid of values, and the square of the sensor over which its cells lie evenly."""
 
-    values: NDArray[Any] = field(repr=False)
-    """(..., rows, columns)."""
+    fetch: Callable[[], NDArray[Any]] = field(repr=False)
     region: Box
+
+    @cached_property
+    def values(self) -> NDArray[Any]:
+        """(..., rows, columns). They are copied from a GPU only when first asked for."""
+        return self.fetch()
 
     def cell_box(self, row: int, column: int) -> Box:
         """The sensor pixels under one cell."""

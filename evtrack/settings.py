@@ -16,6 +16,7 @@ MOST_WINDOW_EVENTS = 50_000_000
 OPTION_NAMES = {"name": "model", "noise_us": "noise-filter", "refractory_us": "refractory"}
 
 Checked = TypeVar("Checked")
+ScanBackEnd: TypeAlias = Literal["numba", "triton", "mamba-ssm", "reference"]
 Capacity: TypeAlias = Annotated[int, Meta(ge=1, le=64)]
 Interval: TypeAlias = Annotated[int, Meta(ge=1)]
 Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
@@ -61,6 +62,9 @@ class ModelChoice(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
     update_interval: Interval | None = None
     update_threshold: Share | None = None
     queue: Literal["v2024", "v2025"] | None = None
+    scan: Literal["auto"] | ScanBackEnd = "auto"
+    precision: Literal["auto", "float32", "half"] = "auto"
+    """`auto` is half on a GPU, and float32 on a CPU."""
 
     @property
     def path(self) -> Path:

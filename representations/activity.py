@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterable
+from functools import cached_property
 
-import cv2
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
+from evtrack.boxes import Box
 from evtrack.events import Events
-from evtrack.representations.kernels import count_events
 
 PATCH_PX = 5
+MARGIN_PX = PATCH_PX // 2
 FEWEST_IN_PATCH = 4
 # The chance that a noise event passes, at a noise level this many times the frame's typical one.
 NOISE_PASS_CHANCE = 1e-3
@@ -18,16 +20,65 @@ NOISE_MARGIN = 1.5
 MOST_IN_PATCH = 14
 
 
-def moving_pixels(chunks: Iterable[Events], since_us: int, width: int, height: int) -> NDArray[np.bool_]:
-    """(height, width): pixels that fired, among more neighbours that did than noise would explain."""
-    counts = np.zeros((height, width), np.uint8)
-    for chunk in chunks:
-        count_events(counts, chunk, since_us)
-    fired = counts > 0
-    in_patch = cv2.boxFilter(fired.view(np.uint8), -1, (PATCH_PX,) * 2, normalize=False, borderType=cv2.BORDER_CONSTANT)
-    # Noise is Poisson, so the share of empty patches gives its level, and objects hardly change that share.
-    empty_share = float(np.mean(in_patch[::PATCH_PX, ::PATCH_PX] == 0))
-    return fired & (in_patch >= _fewest_in_patch(-NOISE_MARGIN * math.log(max(empty_share, 1e-3))))
+Places = tuple[NDArray[np.intp], NDArray[np.intp]]
+"""Rows and columns, in reading order."""
+
+
+class Motion:
+    """The pixels that fired, among more neighbours that did than noise would explain. Found only where asked for."""
+
+    def __init__(self, chunks: Iterable[Events], since_us: int, width: int, height: int) -> None:
+        self.width, self.height = width, height
+        self._fired = np.zeros((height + 2 * MARGIN_PX, width + 2 * MARGIN_PX), bool)
+        patches = np.zeros([-(-side // PATCH_PX) for side in self._fired.shape], bool)
+        for chunk in chunks:
+            _mark(self._fired, patches, chunk, since_us)
+        # Noise is Poisson, so the share of empty patches gives its level, and objects hardly change that share.
+        patches = patches[: -(-height // PATCH_PX), : -(-width // PATCH_PX)]
+        empty_share = 1 - np.count_nonzero(patches) / patches.size
+        self._fewest = _fewest_in_patch(-NOISE_MARGIN * math.log(max(empty_share, 1e-3)))
+
+    def within(self, box: Box) -> Places:
+        rows, columns = box.pixels()
+        fired = self._fired[MARGIN_PX:, MARGIN_PX:][rows, columns]
+        return _crowded(self._fired, np.flatnonzero(fired), fired.shape[1], columns.start, rows.start, self._fewest)
+
+    @cached_property
+    def everywhere(self) -> Places:
+        fired = self._fired
+        return _crowded(fired, np.flatnonzero(fired), fired.shape[1], -MARGIN_PX, -MARGIN_PX, self._fewest)
+
+
+class MotionEverywhere(Motion):
+    """For images without events, where stillness cannot be told."""
+
+    def __init__(self, width: int, height: int) -> None:
+        super().__init__([], 0, width, height)
+        self._fired[MARGIN_PX:-MARGIN_PX, MARGIN_PX:-MARGIN_PX] = True
+
+
+@njit(nogil=True, cache=True)
+def _mark(fired: NDArray[np.bool_], patches: NDArray[np.bool_], events: Events, since_us: int) -> None:
+    for event in events:
+        if event["t_us"] >= since_us:
+            x, y = np.uint32(event["x"] + MARGIN_PX), np.uint32(event["y"] + MARGIN_PX)
+            fired[y, x] = patches[y // np.uint32(PATCH_PX), x // np.uint32(PATCH_PX)] = True
+
+
+@njit(nogil=True, cache=True)
+def _crowded(
+    fired: NDArray[np.bool_], pixels: NDArray[np.intp], width: int, left: int, top: int, fewest: int
+) -> Places:
+    """`pixels` count through a part of the sensor that is `width` wide and begins at (left, top)."""
+    rows, columns, count = np.empty_like(pixels), np.empty_like(pixels), 0
+    for pixel in pixels:
+        y, x, neighbours = top + pixel // width, left + pixel % width, 0
+        for down in range(PATCH_PX):
+            for across in range(PATCH_PX):
+                neighbours += fired[np.uint64(y + down), np.uint64(x + across)]
+        rows[count], columns[count] = y, x
+        count += neighbours >= fewest
+    return rows[:count], columns[:count]
 
 
 def _fewest_in_patch(noise_per_patch: float) -> int:

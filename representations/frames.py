@@ -42,12 +42,12 @@ class MultiScale(Struct, frozen=True, tag="multi-scale", tag_field="kind", forbi
     def reach(self) -> float:
         return max(self.spans)
 
-    def render(self, window: Window, width: int, height: int) -> Image:
-        """(height, width, 3)."""
+    def render(self, window: Window, width: int, height: int, left: int = 0, top: int = 0) -> Image:
+        """(height, width, 3): the part of the sensor that begins at (left, top)."""
         frame = np.zeros((height, width, 3), np.uint8)
         since_us = np.array([window.t_end_us - round(span * window.duration_us) for span in self.spans], np.int64)
         for piece in window.history + window.pieces:
-            kernels.paint_spans(frame, piece, since_us)
+            kernels.paint_spans(frame, left, top, piece, since_us)
         return frame
 
 
@@ -61,11 +61,11 @@ class TimeSurface(Struct, frozen=True, tag="time-surface", tag_field="kind", for
         # Older events round to zero: 255·exp(−6.25) < 0.5.
         return max(1, 6.25 * self.decay)
 
-    def render(self, window: Window, width: int, height: int) -> Image:
-        """(height, width, 3)."""
+    def render(self, window: Window, width: int, height: int, left: int = 0, top: int = 0) -> Image:
+        """(height, width, 3): the part of the sensor that begins at (left, top)."""
         frame = np.zeros((height, width, 3), np.uint8)
         for piece in window.history + window.pieces:
-            kernels.paint_recency(frame, piece, window.t_end_us, self.decay * window.duration_us)
+            kernels.paint_recency(frame, left, top, piece, window.t_end_us, self.decay * window.duration_us)
         return frame
 
 

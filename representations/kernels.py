@@ -1,4 +1,4 @@
-"""Numba loops that paint events onto a frame. Ingest has checked every coordinate; nothing here does."""
+"""Numba loops that paint events onto a frame. Ingest has checked every coordinate against the sensor."""
 
 import numpy as np
 from numba import njit
@@ -8,21 +8,26 @@ from evtrack.events import Events, Image
 
 
 @njit(nogil=True, cache=True)
-def paint_spans(frame: Image, events: Events, since_us: NDArray[np.int64]) -> None:
-    """Channel c becomes 255 at each event that is no earlier than since_us[c]."""
+def paint_spans(frame: Image, left: int, top: int, events: Events, since_us: NDArray[np.int64]) -> None:
+    """Channel c becomes 255 at each event that is no earlier than since_us[c]. `frame` begins at (left, top)."""
+    height, width = np.uint64(frame.shape[0]), np.uint64(frame.shape[1])
     for event in events:
-        for channel in range(3):
-            if event["t_us"] >= since_us[channel]:
-                frame[event["y"], event["x"], channel] = 255
+        # Unsigned, so that one comparison checks both ends.
+        x, y = np.uint64(event["x"] - left), np.uint64(event["y"] - top)
+        if (x < width) & (y < height):
+            for channel in range(3):
+                if event["t_us"] >= since_us[channel]:
+                    frame[y, x, channel] = 255
 
 
 @njit(nogil=True, cache=True)
-def paint_recency(frame: Image, events: Events, now_us: int, decay_us: float) -> None:
+def paint_recency(frame: Image, left: int, top: int, events: Events, now_us: int, decay_us: float) -> None:
     """Channels ON, OFF and either hold 255·exp(−age / decay) of the pixel's latest such event."""
     for event in events:
-        level = np.uint8(255.0 * np.exp((event["t_us"] - now_us) / decay_us) + 0.5)
-        frame[event["y"], event["x"], 0 if event["on"] else 1] = level
-        frame[event["y"], event["x"], 2] = level
+        x, y = event["x"] - left, event["y"] - top
+        if 0 <= x < frame.shape[1] and 0 <= y < frame.shape[0]:
+            level = np.uint8(255.0 * np.exp((event["t_us"] - now_us) / decay_us) + 0.5)
+            frame[y, x, 0 if event["on"] else 1] = frame[y, x, 2] = level
 
 
 @njit(nogil=True, cache=True)

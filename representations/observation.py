@@ -1,9 +1,11 @@
 """Everything that is known at the end of one window."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from evtrack.events import CameraFrame, Image
 from evtrack.representations.frames import Picture, Representation
+from evtrack.representations.streams import Stream, padded_part
 from evtrack.representations.windows import Window
 
 
@@ -22,3 +24,9 @@ class Observation:
         if self.picture is not None and isinstance(representation, Picture):
             return self.picture
         return representation.render(self.window, self.width, self.height)
+
+    def stream(self, representation: Representation) -> Stream:
+        """The same, drawn only where it is asked for."""
+        if isinstance(representation, Picture):
+            return partial(padded_part, self.draw(representation))
+        return lambda left, top, width, height: representation.render(self.window, width, height, left, top)

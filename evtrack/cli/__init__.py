@@ -7,7 +7,7 @@ import warnings
 
 import typer
 
-from evtrack.cli import files, live, machine, models, tracking, window
+from evtrack.cli import bench, evaluating, files, live, machine, simulating, tracking, training, window
 from evtrack.cli.console import complain, show_warning
 from evtrack.errors import EvtrackError, EvtrackWarning
 
@@ -21,8 +21,10 @@ COMMANDS = (
     live.cameras,
     live.record,
     live.serve,
-    models.simulate,
-    models.train,
+    simulating.simulate,
+    training.train,
+    evaluating.eval,
+    bench.bench,
     machine.doctor,
 )
 INTERRUPTED = 130

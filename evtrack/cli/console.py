@@ -1,14 +1,23 @@
 """Messages and progress bars. They go to standard error, so that standard output can be piped."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 
 def say(message: str) -> None:
-    """One line. A file's own text may be quoted in it, and must not steer the terminal."""
-    print("".join(letter if letter.isprintable() else " " for letter in message), file=sys.stderr, flush=True)
+    print(_harmless(message), file=sys.stderr, flush=True)
+
+
+def show(lines: Iterable[str]) -> None:
+    """A command's result, on standard output."""
+    print(*map(_harmless, lines), sep="\n", flush=True)
+
+
+def _harmless(line: str) -> str:
+    """A file's own text may be quoted in it, and must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in line)
 
 
 def complain(message: str) -> None:

@@ -16,14 +16,17 @@ def doctor() -> None:
     from evtrack.ingest.live.process import find_cameras
     from evtrack.ingest.live.usb import usb_fault
     from evtrack.nn.devices import choose_device
-    from evtrack.nn.kernel_tools import kernels_accept
+    from evtrack.nn.scan import usual_back_end
 
     device, missing = choose_device("auto"), missing_qt_libraries()
+    scan = usual_back_end(device)
     no_gpu = "this PyTorch is a CPU build" if torch.version.cuda is None else "PyTorch finds no CUDA device"
     findings = {
         "evtrack": f"{version('evtrack')}, Python {platform.python_version()}, {platform.platform()}",
         "device": f"cuda: {torch.cuda.get_device_name()}" if device.type == "cuda" else f"cpu ({no_gpu})",
-        "scan": f"Numba {version('numba')}" if kernels_accept(torch.zeros(1, device=device)) else "plain PyTorch",
+        "scan": "plain PyTorch, which is slow; pip install triton"
+        if scan == "reference"
+        else f"{scan} {version(scan)}",
         "PyTorch": torch.__version__,
         "drivers": ", ".join(name for name in BACK_ENDS if find_spec(name)) or "none; pip install dv-processing",
         "cameras": ", ".join(f"camera:{serial} ({model})" for serial, model in find_cameras()) or no_camera(),

@@ -8,7 +8,27 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Context, Option
 
 from evtrack.cli.console import progress_bar, say
-from evtrack.cli.options import Device, End, Overwrite, Read, Start, open_file
+from evtrack.cli.options import (
+    Device,
+    End,
+    LongTerm,
+    Memory,
+    ModelName,
+    Overwrite,
+    Precision,
+    Queue,
+    Raw,
+    Read,
+    Scan,
+    ShortTerm,
+    Start,
+    UpdateInterval,
+    UpdateThreshold,
+    Weights,
+    WindowScale,
+    open_file,
+    refuse_others,
+)
 from evtrack.errors import OutputError, SettingsError
 from evtrack.files import check_output
 
@@ -37,17 +57,13 @@ def track(
     stride: Annotated[
         str | None, Option(metavar="TIME", help="From one window's start to the next. Default: its length.")
     ] = None,
-    window_scale: Annotated[
-        float, Option(help="Lengthen the window but not the stride; the paper uses 1, 4 and 6.")
-    ] = 1,
-    model: Annotated[
-        str | None, Option(metavar="mambaevt|sttrack", help="Default: the weights file's, or mambaevt.")
-    ] = None,
-    weights: Annotated[
-        Path | None, Option(metavar="FILE", help="Your own weights, or the authors' checkpoint.")
-    ] = None,
+    window_scale: WindowScale = 1,
+    model: ModelName = None,
+    weights: Weights = None,
     device: Device = "auto",
-    raw: Annotated[bool, Option("--raw", help="The network's box on every row, as benchmarks score it.")] = False,
+    scan: Scan = "auto",
+    precision: Precision = "auto",
+    raw: Raw = False,
     out: Annotated[
         Path | None,
         Option(metavar="FILE", help="Default: track.csv; - is standard output. For several sessions, a folder."),
@@ -62,12 +78,12 @@ def track(
         str | None, Option(metavar="TIME", help="Drop an event this soon after its pixel's last.")
     ] = None,
     exclude: Annotated[list[str] | None, Option(metavar="X,Y,W,H", help="Ignore a region; may be repeated.")] = None,
-    memory: Annotated[str | None, Option(metavar="libraries|queue", help="MambaEVT's memory rule.")] = None,
-    short_term: Annotated[int | None, Option(help="Templates in MambaEVT's short-term library or queue.")] = None,
-    long_term: Annotated[int | None, Option(help="Templates in MambaEVT's long-term library.")] = None,
-    update_interval: Annotated[int | None, Option(help="Windows between template updates.")] = None,
-    update_threshold: Annotated[float | None, Option(help="The score that STTrack's template update needs.")] = None,
-    queue: Annotated[str | None, Option(metavar="v2024|v2025", help="The queue rule of the authors' STTrack.")] = None,
+    memory: Memory = None,
+    short_term: ShortTerm = None,
+    long_term: LongTerm = None,
+    update_interval: UpdateInterval = None,
+    update_threshold: UpdateThreshold = None,
+    queue: Queue = None,
     record: Annotated[Path | None, Option(metavar="FILE.aedat4", help="Also record the live source.")] = None,
     jsonl: Annotated[bool, Option("--jsonl", help="Also print each result as a line of JSON.")] = False,
     osc: Annotated[str | None, Option(metavar="HOST:PORT", help="Also send each result over UDP as OSC.")] = None,
@@ -82,11 +98,7 @@ def track(
     if len(sources) > 1 or is_session(Path(sources[0])):
         from evtrack.cli.sessions import track_sessions
 
-        for option in context.command.params:
-            if option.name not in SESSION_OPTIONS and context.params[option.name or ""] not in (option.default, ()):
-                raise SettingsError(
-                    f"A session brings its own boxes and settings; leave out {option.opts[0]}, or give one source."
-                )
+        refuse_others(context, SESSION_OPTIONS, "A session brings its own boxes and settings")
         return track_sessions([Path(source) for source in sources], out, device, overwrite, jobs)
     out, live = out or DEFAULT_OUT, is_live(sources[0])
     if str(out) != "-":
@@ -122,6 +134,8 @@ def track(
             update_interval=update_interval,
             update_threshold=update_threshold,
             queue=queue,
+            scan=scan,
+            precision=precision,
         )
         for consumer in consumers:
             running.send_to(consumer)

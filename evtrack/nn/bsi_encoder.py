@@ -24,12 +24,13 @@ class Layout(NamedTuple):
         first = 2 * self.template_cells**2
         return slice(first, first + self.search_tokens)
 
-    @property
-    def template_centres(self) -> list[int]:
-        """The tokens under the box in both templates: the middle half of each side."""
+    def template_centres(self, tokens: Tensor) -> Tensor:
+        """Of (..., length, width) tokens, those under the box in both templates: the middle half of each side."""
         side = self.template_cells
-        middle = range(side // 4, side - side // 4)
-        return [(template * side + y) * side + x for template in (0, 1) for y in middle for x in middle]
+        middle = slice(side // 4, side - side // 4)
+        return (
+            tokens[..., : self.search.start, :].unflatten(-2, (2, side, side))[..., middle, middle, :].flatten(-4, -2)
+        )
 
 
 def probabilities(queries: Tensor, keys: Tensor) -> Tensor:
@@ -75,7 +76,7 @@ def importance(queries: Tensor, keys: Tensor, layout: Layout) -> Tensor:
     def attention_from(rows: Tensor) -> Tensor:
         return probabilities(rows, keys)[..., layout.search].float().mean((1, 2))
 
-    return attention_from(queries[:, :, layout.template_centres]) + attention_from(queries[:, :, layout.search.stop :])
+    return attention_from(layout.template_centres(queries)) + attention_from(queries[:, :, layout.search.stop :])
 
 
 class Exchange(nn.Module):

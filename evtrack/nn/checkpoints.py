@@ -70,6 +70,8 @@ def _read_safetensors(path: Path) -> Checkpoint:
 
 def _read_torch_file(path: Path) -> Checkpoint:
     stand_ins = [(type("StandIn", (), {}), f"lib.train.admin.{name}") for name in AUTHORS_CLASSES]
+    # Vim's files hold their command line.
+    stand_ins.append((type("StandIn", (), {}), "argparse.Namespace"))
     try:
         with torch.serialization.safe_globals(list(stand_ins)), warnings.catch_warnings(action="ignore"):
             content = torch.load(path, map_location="cpu", weights_only=True)
@@ -80,7 +82,7 @@ def _read_torch_file(path: Path) -> Checkpoint:
         ) from error
     except Exception as error:  # Torch's reader fails in as many ways as a file can be cut.
         raise WeightsError(f"{path} is not a weights file, or is cut short; fetch it again.") from error
-    tensors = content.get("net", content) if isinstance(content, dict) else None
+    tensors = content.get("net", content.get("model", content)) if isinstance(content, dict) else None
     if not isinstance(tensors, dict) or not all(
         isinstance(k, str) and isinstance(v, Tensor) for k, v in tensors.items()
     ):

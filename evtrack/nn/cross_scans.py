@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from evtrack.nn.scan import selective_scan
-from evtrack.nn.token_conv import conv_silu
+from evtrack.nn.reference import Lane
+from evtrack.nn.scan import conv_silu, scan_pair
 from evtrack.nn.vim import initial_a_log, step_projection
 
 
@@ -19,7 +19,7 @@ def _token_conv(channels: int) -> nn.Conv1d:
 
 
 def _convolve(tokens: Tensor, convolution: nn.Conv1d) -> Tensor:
-    return conv_silu(tokens, convolution.weight, convolution.bias, lookback=1)
+    return conv_silu(tokens, convolution, lookback=1)
 
 
 class ExchangedScan(nn.Module):
@@ -38,8 +38,10 @@ class ExchangedScan(nn.Module):
         """Each (batch, length, channels)."""
         low_rank_1, B_1, C_1 = self.x_proj_1(u_1).split(self.split_sizes, dim=-1)
         low_rank_2, B_2, C_2 = self.x_proj_2(u_2).split(self.split_sizes, dim=-1)
-        y_1 = selective_scan(u_1, F.softplus(self.dt_proj_1(low_rank_1)), -self.A_log_1.exp(), B_1, C_2, self.D_1)
-        y_2 = selective_scan(u_2, F.softplus(self.dt_proj_2(low_rank_2)), -self.A_log_2.exp(), B_2, C_1, self.D_2)
+        y_1, y_2 = scan_pair(
+            Lane(u_1, self.dt_proj_1(low_rank_1), self.A_log_1, B_1, C_2, self.D_1),
+            Lane(u_2, self.dt_proj_2(low_rank_2), self.A_log_2, B_2, C_1, self.D_2),
+        )
         return self.out_norm_1(y_1), self.out_norm_2(y_2)
 
 
@@ -84,15 +86,15 @@ class Fusion(nn.Module):
         first, second = tokens
         halves = _convolve(self.in_proj(first), self.conv1d), _convolve(self.in_proj_modalx(second), self.conv1d_modalx)
         u = torch.cat(halves, dim=1)
-        y_first, y_second = (self._scan(u, 0) + self._scan(u, 1)).chunk(2, dim=1)
+        y_first, y_second = torch.add(*scan_pair(self._lane(u, 0), self._lane(u, 1))).chunk(2, dim=1)
         gated = (
             self.out_norm1(y_first) * F.silu(self.in_proj_act(first)),
             self.out_norm2(y_second) * F.silu(self.in_proj_modalx_act(second)),
         )
         return first + second + self.out_proj(torch.cat(gated, dim=-1))
 
-    def _scan(self, u: Tensor, direction: int) -> Tensor:
+    def _lane(self, u: Tensor, direction: int) -> Lane:
         low_rank, B, C = F.linear(u, self.x_proj_weight[direction]).split(self.split_sizes, dim=-1)
-        delta = F.softplus(F.linear(low_rank, self.dt_projs_weight[direction], self.dt_projs_bias[direction]))
-        A, D = -self.A_logs.chunk(2)[direction].exp(), self.Ds.chunk(2)[direction]
-        return selective_scan(u, delta, A, B, C, D, reverse=direction == 1)
+        delta_logit = F.linear(low_rank, self.dt_projs_weight[direction], self.dt_projs_bias[direction])
+        a_log, D = self.A_logs.chunk(2)[direction], self.Ds.chunk(2)[direction]
+        return Lane(u, delta_logit, a_log, B, C, D, reverse=direction == 1)

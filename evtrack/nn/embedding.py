@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from evtrack.nn.head import conv_unit
@@ -29,9 +30,9 @@ class PatchEmbedding(nn.Module):
         self, crops: Tensor, mean: tuple[float, ...] = IMAGENET_MEAN, std: tuple[float, ...] = IMAGENET_STD
     ) -> Embedded:
         """crops: (batch, side, side, 3) uint8."""
-        pixels = crops / 255
-        pixels = (pixels - pixels.new_tensor(mean)) / pixels.new_tensor(std)
-        return Embedded(self.proj(pixels.permute(0, 3, 1, 2)).flatten(2).transpose(1, 2), None)
+        # Channel by channel, because a CUDA graph cannot copy new tensors from the host.
+        planes = [(plane - m) / s for plane, m, s in zip((crops / 255).unbind(-1), mean, std, strict=True)]
+        return Embedded(self.proj(torch.stack(planes, dim=1)).flatten(2).transpose(1, 2), None)
 
 
 class ConvStem(nn.Module):

@@ -26,6 +26,10 @@ class MambaEVTConfig(Struct, frozen=True, forbid_unknown_fields=True):
     detail_width: Width | None = None
     """If set: a convolutional stem with this many channels at stride 8, template matching and a stride-8 head."""
 
+    @property
+    def state_counts(self) -> tuple[int, ...]:
+        return (self.states,)
+
 
 class Backbone(VimStack):
     def __init__(self, config: MambaEVTConfig) -> None:

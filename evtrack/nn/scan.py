@@ -1,15 +1,73 @@
-"""The selective scan, on whichever implementation suits the tensors."""
+"""The selective scan and its convolution, on whichever back end is in use."""
 
-from torch import Tensor
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from importlib.util import find_spec
 
-from evtrack.nn.kernel_tools import kernels_accept
-from evtrack.nn.scan_cpu import selective_scan_cpu
-from evtrack.nn.scan_reference import selective_scan_reference
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from evtrack.nn.cpu.scan import selective_scan_cpu
+from evtrack.nn.cpu.token_conv import conv_silu_cpu
+from evtrack.nn.mamba_ssm_scan import selective_scan_mamba_ssm
+from evtrack.nn.reference import Lane, conv_silu_reference, selective_scan_reference
+from evtrack.settings import ScanBackEnd
+
+SINGLE_SCANS = {
+    "numba": selective_scan_cpu,
+    "mamba-ssm": selective_scan_mamba_ssm,
+    "reference": selective_scan_reference,
+}
+
+_chosen: ContextVar[ScanBackEnd | None] = ContextVar("scan back end", default=None)
 
 
-def selective_scan(
-    u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, reverse: bool = False
-) -> Tensor:
-    """See `selective_scan_reference` for the recurrence and the shapes."""
-    scan = selective_scan_cpu if kernels_accept(u) else selective_scan_reference
-    return scan(u, delta, A, B, C, D, reverse)
+@cache
+def usual_back_end(device: torch.device) -> ScanBackEnd:
+    if device.type == "cpu":
+        return "numba"
+    return "triton" if device.type == "cuda" and find_spec("triton") else "reference"
+
+
+@contextmanager
+def scanning_with(back_end: ScanBackEnd) -> Iterator[None]:
+    """For this thread alone."""
+    token = _chosen.set(back_end)
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
+
+
+def scan_pair(first: Lane, second: Lane, gate: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """Two scans of one shape, each times SiLU(gate) if there is one. Every block of both networks has such a pair."""
+    back_end = _back_end_for(first.u)
+    if back_end == "triton":
+        from evtrack.nn.gpu.scan import scan_pair_triton
+
+        return scan_pair_triton(first, second, gate)
+    y_first, y_second = (SINGLE_SCANS[back_end](*lane.activated()) for lane in (first, second))
+    if gate is None:
+        return y_first, y_second
+    gate = F.silu(gate)
+    return y_first * gate, y_second * gate
+
+
+def conv_silu(tokens: Tensor, convolution: nn.Conv1d, lookback: int, mirrored: bool = False) -> Tensor:
+    """`conv_silu_reference` with this layer's taps, in reverse order if `mirrored`."""
+    back_end, weight, bias = _back_end_for(tokens), convolution.weight, convolution.bias
+    assert bias is not None
+    if back_end == "triton" and not torch.is_grad_enabled():
+        from evtrack.nn.gpu.token_conv import conv_silu_triton
+
+        return conv_silu_triton(tokens, weight, bias, lookback, mirrored)
+    convolve = conv_silu_cpu if back_end == "numba" else conv_silu_reference
+    return convolve(tokens, weight.flip(-1) if mirrored else weight, bias, lookback)
+
+
+def _back_end_for(tensor: Tensor) -> ScanBackEnd:
+    # The kernels compute in float32, which would silently cost float64 its precision.
+    return "reference" if tensor.dtype == torch.float64 else _chosen.get() or usual_back_end(tensor.device)

@@ -47,6 +47,10 @@ class STTrackConfig(Struct, frozen=True, forbid_unknown_fields=True):
         if self.width % self.heads:
             raise ValueError("the heads must divide the width")
 
+    @property
+    def state_counts(self) -> tuple[int, ...]:
+        return self.generator_states, self.fusion_states
+
 
 class Step(NamedTuple):
     maps: Maps

@@ -4,10 +4,9 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from evtrack.nn.scan import selective_scan
-from evtrack.nn.token_conv import conv_silu
+from evtrack.nn.reference import Lane
+from evtrack.nn.scan import conv_silu, scan_pair
 
 CONV_TAPS = 4
 RMS_EPSILON = 1e-5
@@ -43,19 +42,15 @@ class BidirectionalMixer(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         """(batch, length, width) to the same."""
-        a, gate = (F.linear(tokens, half) for half in self.in_proj.weight.chunk(2))
+        a, gate = self.in_proj(tokens).chunk(2, dim=-1)
         # Mirrored taps and a reversed scan equal reversing the tokens, without the two copies.
-        u = conv_silu(a, self.conv1d.weight, self.conv1d.bias, lookback=CONV_TAPS - 1)
-        u_b = conv_silu(a, self.conv1d_b.weight.flip(-1), self.conv1d_b.bias, lookback=0)
-        y = self._scan(u, self.x_proj, self.dt_proj, self.A_log, self.D, reverse=False)
-        y_b = self._scan(u_b, self.x_proj_b, self.dt_proj_b, self.A_b_log, self.D_b, reverse=True)
-        return self.out_proj((y + y_b) * F.silu(gate)) / 2
-
-    def _scan(
-        self, u: Tensor, x_proj: nn.Linear, dt_proj: nn.Linear, a_log: Tensor, D: Tensor, reverse: bool
-    ) -> Tensor:
-        low_rank, B, C = x_proj(u).split(self.split_sizes, dim=-1)
-        return selective_scan(u, F.softplus(dt_proj(low_rank)), -a_log.exp(), B, C, D, reverse)
+        u = conv_silu(a, self.conv1d, lookback=CONV_TAPS - 1)
+        u_b = conv_silu(a, self.conv1d_b, lookback=0, mirrored=True)
+        low_rank, B, C = self.x_proj(u).split(self.split_sizes, dim=-1)
+        low_rank_b, B_b, C_b = self.x_proj_b(u_b).split(self.split_sizes, dim=-1)
+        forwards = Lane(u, self.dt_proj(low_rank), self.A_log, B, C, self.D)
+        backwards = Lane(u_b, self.dt_proj_b(low_rank_b), self.A_b_log, B_b, C_b, self.D_b, reverse=True)
+        return self.out_proj(torch.add(*scan_pair(forwards, backwards, gate))) / 2
 
 
 class VimBlock(nn.Module):

@@ -8,38 +8,39 @@ import torch
 
 from evtrack.boxes import Box
 from evtrack.errors import SettingsError
-from evtrack.events import CameraFrame, Source, make_events
+from evtrack.events import Source
 from evtrack.ingest.image_folder import ImageFolder
 from evtrack.representations.frames import Picture
 from evtrack.representations.observation import Observation
-from evtrack.representations.windows import Window
+from evtrack.representations.shrinking import shrink_keeping_edges
 from evtrack.results import Result
 from evtrack.settings import ModelChoice
-from evtrack.trackers.models import Model, load_model
+from evtrack.trackers.models import SAMPLE_BOX, Model, load_model, sample_observation
+from evtrack.trackers.specs import Spec
 from evtrack.trackers.supervisor import ACTIVITY_REACH, Supervisor, Verdict
 
 
 def load_model_for(source: Source | None, choice: ModelChoice, device: str) -> Model:
     """None stands for a live source that is not yet connected."""
-    if not isinstance(source, ImageFolder):
-        return load_model(choice, device)
-    model = load_model(choice, device, source.modality)
-    if not source.has_events and not isinstance(model.spec.representation, Picture):
+    model = load_model(choice, device, source.modality if isinstance(source, ImageFolder) else "events")
+    check_suits(model.spec, source)
+    return model
+
+
+def check_suits(spec: Spec, source: Source | None) -> None:
+    if isinstance(source, ImageFolder) and not source.has_events and not isinstance(spec.representation, Picture):
         raise SettingsError(
             f"{source.path} holds photographs, thermal images or depth maps, and this model knows only events; "
             "pass --weights with the authors' checkpoint for that kind of image."
         )
-    return model
 
 
 def warm_up(model: Model) -> None:
     """Run every kernel once, so that no live window waits for a compiler."""
-    x, y = np.indices((16, 16)).reshape(2, -1) + 24
-    window = Window(0, 1000, (make_events(np.zeros(len(x)), x, y, x % 2),))
-    observation = Observation(window, 64, 64, CameraFrame(0, np.zeros((64, 64), np.uint8)))
-    follower = Follower(model, raw=False)
-    follower.start(observation, Box(24, 24, 16, 16))
+    follower, observation = Follower(model, raw=False), sample_observation()
+    follower.start(observation, SAMPLE_BOX)
     follower.step(observation)
+    shrink_keeping_edges(np.zeros((2, 2, 3), np.uint8), 1)
 
 
 class Follower:

@@ -1,7 +1,7 @@
 """Cut a source into observations: filtered windows, each with the camera frame known at its end."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 
 from evtrack.errors import SettingsError
@@ -50,6 +50,17 @@ class Observer:
             spans_us = ((a, b) for a, b in pairwise(chain([start_us], ends_us)) if a < b)
             windows = windows_over(self.events(start_us, LATEST_US), spans_us, reach)
         return map(self._observe, windows)
+
+    def over(self, spans_us: Sequence[Sequence[int]], reach: float = 1) -> Iterator[Observation]:
+        """One window for each (start, end), also past the source's end. Quickest if neither ever falls."""
+        starts_us, done = [start_us for start_us, _ in spans_us], 0
+        if not isinstance(self.source, ImageFolder) and starts_us == sorted(starts_us):
+            chunks = self.events(starts_us[0] - history_us(spans_us[0][1] - starts_us[0], reach), LATEST_US)
+            for window in windows_over(chunks, ((start_us, end_us) for start_us, end_us in spans_us), reach):
+                done += 1
+                yield self._observe(window)
+        for start_us, end_us in spans_us[done:]:
+            yield self.at(start_us, end_us, reach)
 
     def _observe(self, window: Window) -> Observation:
         source, picture = self.source, None

@@ -5,7 +5,7 @@ import numpy as np
 from evtrack.boxes import Box
 from evtrack.events import Source
 from evtrack.pipeline.observer import Observer
-from evtrack.representations.activity import moving_pixels
+from evtrack.representations.activity import Motion
 from evtrack.settings import ByDuration, Filters
 
 CHOICES_US = (100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 50_000, 100_000)
@@ -35,15 +35,17 @@ def window_for_view(source: Source, start_us: int) -> ByDuration:
 
 
 def _closest(observer: Observer, box: Box, start_us: int, wanted_px: float, choices_us: tuple[int, ...]) -> ByDuration:
-    source, counts, first_centre = observer.source, [], None
+    source, counts, first = observer.source, [], None
     for length_us in choices_us:
-        moving = moving_pixels(observer.events(start_us, start_us + length_us), start_us, source.width, source.height)
-        count = np.count_nonzero(moving[box.pixels()])
+        motion = Motion(observer.events(start_us, start_us + length_us), start_us, source.width, source.height)
+        count = len(motion.within(box)[0])
         if count >= SHAPED_SHARE * wanted_px:
             # A thin or faint object would cross its whole box before it filled it.
-            centre = np.argwhere(moving[box.scaled(2).pixels()]).mean(0)
-            first_centre = centre if first_centre is None else first_centre
-            if np.hypot(*(centre - first_centre)) > LARGEST_DRIFT * box.extent_px:
+            places = np.array(motion.within(box.scaled(2)))
+            first = places if first is None else first
+            # The centre of a few pixels is uncertain, which is no drift.
+            doubt_px = 2 * np.hypot(*places.std(1)) / np.sqrt(first.shape[1])
+            if np.hypot(*(places.mean(1) - first.mean(1))) > max(LARGEST_DRIFT * box.extent_px, doubt_px):
                 break
         counts.append(count)
         if count >= wanted_px:

@@ -54,7 +54,7 @@ class Models:
         from evtrack.pipeline.follower import load_model_for, warm_up
 
         model = load_model_for(self._source, choice, self._device)
-        self.device_name = next(model.network.parameters()).device.type
+        self.device_name = model.runner.device.type
         if model.spec.network.detail_width:
             warm_up(model)
         return model

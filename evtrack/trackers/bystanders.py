@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from evtrack.boxes import Box
+from evtrack.representations.activity import Motion
 
 CELLS_PER_EXTENT = 6
 # A bystander's faint parts come and go, and it may pause; its place stays its own for this many windows.
@@ -30,11 +30,11 @@ class Bystanders:
         self._windows_left = np.zeros((1, 1), np.uint8)
         self._labels = np.zeros((1, 1), np.int32)
 
-    def blobs(self, moving: NDArray[np.bool_]) -> list[Blob]:
+    def blobs(self, motion: Motion) -> list[Blob]:
         """The connected patches of this window's motion. Call `settle` before the next window."""
         cell_px = self._cell_px
-        rows, columns = (-(-side // cell_px) for side in moving.shape)
-        y, x = np.divmod(np.flatnonzero(moving), moving.shape[1])
+        rows, columns = (-(-side // cell_px) for side in (motion.height, motion.width))
+        y, x = motion.everywhere
         cells = np.zeros((rows, columns), np.uint8)
         cells[y // cell_px, x // cell_px] = 1
         grown = cv2.dilate(cells, np.ones((3, 3), np.uint8))

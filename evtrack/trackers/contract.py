@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from evtrack.boxes import Box
-from evtrack.events import Image
+from evtrack.representations.streams import Frame
 from evtrack.results import Overlay, Shelf
 
 VELOCITY_RATE = 0.4
@@ -44,17 +44,17 @@ class Course(NamedTuple):
 
 
 class Tracker(ABC):
-    """Frames are (height, width, channels), as the model's spec draws them."""
+    """Frames come from the model's spec."""
 
     def __init__(self, momentum: float) -> None:
         self.momentum = momentum
 
-    def start(self, frame: Image, box: Box) -> None:
+    def start(self, frame: Frame, box: Box) -> None:
         """Forget any earlier target and take up the one in `box`."""
         self._course = Course(box, self.momentum)
         self._take_templates(frame, box)
 
-    def update(self, frame: Image) -> Estimate:
+    def update(self, frame: Frame) -> Estimate:
         """Find the target in the next frame, and believe the result."""
         estimate = self.look(frame, self._course.expected)
         self._course = self._course.moved_to(estimate.box)
@@ -62,12 +62,12 @@ class Tracker(ABC):
         return estimate
 
     @abstractmethod
-    def look(self, frame: Image, near: Box) -> Estimate:
+    def look(self, frame: Frame, near: Box) -> Estimate:
         """Search round `near`. Templates and memory stay as they are."""
 
     @abstractmethod
-    def learn(self, frame: Image, estimate: Estimate) -> None:
+    def learn(self, frame: Frame, estimate: Estimate) -> None:
         """Take the latest `look` as right, and update templates and memory."""
 
     @abstractmethod
-    def _take_templates(self, frame: Image, box: Box) -> None: ...
+    def _take_templates(self, frame: Frame, box: Box) -> None: ...

@@ -6,9 +6,12 @@ from typing import Literal, TypeAlias
 
 import cv2
 import numpy as np
+from numba import njit
 
 from evtrack.boxes import Box
 from evtrack.events import Image
+from evtrack.representations.shrinking import shrink_keeping_edges
+from evtrack.representations.streams import Frame
 
 TEMPLATE_FACTOR = 2
 SEARCH_FACTOR = 4
@@ -38,46 +41,40 @@ class Crop:
         return (box.centre[0] - left) / side, (box.centre[1] - top) / side, box.w / side, box.h / side
 
 
-def cut(frame: Image, box: Box, factor: int, size_px: int, rule: CropRule) -> Crop:
+def cut(frame: Frame, box: Box, factor: int, size_px: int, rule: CropRule) -> Crop:
     """The square with `factor` times the box's extent, centred on it and resized to `size_px`."""
+    side = math.ceil(factor * max(box.extent_px, SMALLEST_EXTENT_PX * (rule == "area")))
+    left, top = (round(centre - side / 2) for centre in box.centre)
+    squares = [stream(left, top, side, side) for stream in frame.streams]
     if rule == "released":
-        side = math.ceil(factor * box.extent_px)
         # The released code never reads the last row and column, and decodes as if the corner were not rounded.
-        square, _ = _padded_square(frame[:-1, :-1], box, side)
-        return Crop(_resize(square, size_px, cv2.INTER_LINEAR), Box.around(*box.centre, side, side))
-    side = math.ceil(factor * max(box.extent_px, SMALLEST_EXTENT_PX))
-    planes = []
-    for first_channel in range(0, frame.shape[2], 3):
-        square, region = _padded_square(frame[..., first_channel : first_channel + 3], box, side)
-        planes += [_resize_keeping_edges(square, size_px), _box_mask(box, region, size_px)]
+        for square in squares:
+            square[max(0, frame.height - 1 - top) :] = square[:, max(0, frame.width - 1 - left) :] = 0
+        planes, region = [_resize(square, size_px) for square in squares], Box.around(*box.centre, side, side)
+    else:
+        scale = size_px / side
+        mask = _box_mask(scale * (box.x - left), scale * (box.y - top), scale * box.w, scale * box.h, size_px)
+        planes = [plane for square in squares for plane in (_resize_keeping_edges(square, size_px), mask)]
+        region = Box(left, top, side, side)
     return Crop(np.asarray(cv2.merge(planes), np.uint8), region)
 
 
 def _resize_keeping_edges(square: Image, size_px: int) -> Image:
-    shrink = len(square) / size_px
-    if shrink <= 1:
-        return _resize(square, size_px, cv2.INTER_LINEAR)
-    # Averaging fades a one-pixel edge by the shrink factor; this gives it back.
-    return np.asarray(cv2.convertScaleAbs(_resize(square, size_px, cv2.INTER_AREA), alpha=shrink), np.uint8)
+    return _resize(square, size_px) if len(square) <= size_px else shrink_keeping_edges(square, size_px)
 
 
-def _resize(square: Image, size_px: int, interpolation: int) -> Image:
-    return np.asarray(cv2.resize(square, (size_px, size_px), interpolation=interpolation), np.uint8)
+def _resize(square: Image, size_px: int) -> Image:
+    return np.asarray(cv2.resize(square, (size_px, size_px), interpolation=cv2.INTER_LINEAR), np.uint8)
 
 
-def _padded_square(frame: Image, box: Box, side: int) -> tuple[Image, Box]:
-    left, top = (round(centre - side / 2) for centre in box.centre)
-    region = Box(left, top, side, side)
-    x, y, w, h = map(int, region.intersection(Box(0, 0, frame.shape[1], frame.shape[0])))
-    square = np.zeros((side, side, frame.shape[2]), np.uint8)
-    square[y - top : y - top + h, x - left : x - left + w] = frame[y : y + h, x : x + w]
-    return square, region
-
-
-def _box_mask(box: Box, region: Box, size_px: int) -> Image:
+@njit(nogil=True, cache=True)
+def _box_mask(left: float, top: float, w: float, h: float, size_px: int) -> Image:
     """(size, size): how much of each crop pixel the box covers. Events alone often show only two of its sides."""
-    edges = np.arange(size_px + 1, dtype=np.float32)
-    scale = size_px / region.w
-    columns = np.diff(edges.clip((box.x - region.x) * scale, (box.x + box.w - region.x) * scale))
-    rows = np.diff(edges.clip((box.y - region.y) * scale, (box.y + box.h - region.y) * scale))
-    return np.outer(rows, 255 * columns).astype(np.uint8)
+    starts = np.arange(size_px)
+    columns = np.minimum(starts + 1, left + w) - np.maximum(starts, left)
+    rows = np.minimum(starts + 1, top + h) - np.maximum(starts, top)
+    mask = np.zeros((size_px, size_px), np.uint8)
+    for row in np.flatnonzero(rows > 0):
+        for column in range(size_px):
+            mask[row, column] = 255 * rows[row] * max(columns[column], 0)
+    return mask

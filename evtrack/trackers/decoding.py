@@ -1,12 +1,15 @@
 """From the head's maps to a box on the sensor."""
 
+from collections.abc import Sequence
 from functools import cache
 
-import numpy as np
-from numpy.typing import NDArray
+import torch
+from torch import Tensor
 
 from evtrack.boxes import Box
 from evtrack.nn.head import Maps
+from evtrack.nn.runner import when_asked
+from evtrack.representations.streams import Frame
 from evtrack.results import Overlay
 from evtrack.trackers.contract import Estimate
 from evtrack.trackers.crops import Crop
@@ -14,27 +17,37 @@ from evtrack.trackers.specs import Decoding
 
 
 @cache
-def centre_prior(cells: int) -> NDArray[np.float32]:
-    """(cells, cells): a Hann window without its zero ends."""
-    profile = np.hanning(cells + 2)[1:-1]
-    return np.outer(profile, profile).astype(np.float32)
+def _cell_tables(cells: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """For the cells in reading order: a Hann window without its zero ends, and (2, cells²) their x and y."""
+    profile, index = torch.hann_window(cells + 2, periodic=False, dtype=torch.float64)[1:-1], torch.arange(cells)
+    places = torch.stack(torch.meshgrid(index, index, indexing="xy")).flatten(1)
+    return torch.outer(profile, profile).flatten().float().to(device), places.float().to(device)
 
 
-def decode(maps: Maps, search: Crop, previous: Box, decoding: Decoding, width: int, height: int) -> Estimate:
-    """`maps` has a batch of one; `width` and `height` are the sensor's."""
-    response, boxes = maps.score[0].float().cpu().numpy(), maps.boxes()[0].float().cpu().numpy()
-    weighted = response * centre_prior(len(response))
-    row, column = divmod(int(weighted.argmax()), len(response))
-    radius = decoding.peak_radius_cells
-    near = np.s_[..., max(0, row - radius) : row + radius + 1, max(0, column - radius) : column + radius + 1]
-    votes = response[near].astype(np.float64) ** 2
-    found = search.to_sensor(*((boxes[near] * votes).sum((1, 2)) / votes.sum()).tolist())
-    kept = decoding.size_inertia * (1 - float(response[row, column]))
+def find_peak(maps: Maps, radius_cells: int) -> Tensor:
+    """(6,) for a batch of one: the centre in cells, the size as fractions, and the peak with and without the prior.
+
+    It runs on the network's device, so that only these six numbers have to come back.
+    """
+    response, (prior, places) = maps.score.flatten(), _cell_tables(maps.score.shape[-1], maps.score.device)
+    score, peak = (response * prior).max(0, keepdim=True)
+    votes = response.square() * ((places - places.index_select(1, peak)).abs().amax(0) <= radius_cells)
+    boxes = torch.cat([places + maps.offset.reshape(2, -1), maps.size.reshape(2, -1)])
+    return torch.cat([(boxes * votes).sum(1) / votes.sum(), score, response.index_select(0, peak)])
+
+
+def decode(
+    peak: Sequence[float], response: Tensor, search: Crop, previous: Box, decoding: Decoding, frame: Frame
+) -> Estimate:
+    """`peak` comes from `find_peak`; response: (cells, cells)."""
+    (x_cells, y_cells, w, h, score, plain_score), cells = peak, len(response)
+    found = search.to_sensor(x_cells / cells, y_cells / cells, w, h)
+    kept = decoding.size_inertia * (1 - plain_score)
     box = Box.around(*found.centre, found.w + kept * (previous.w - found.w), found.h + kept * (previous.h - found.h))
     # A cell stands for centres within half a cell of its top-left corner, so the grid lies half a cell up and left.
-    region, half_cell_px = search.region, search.region.w / len(response) / 2
-    grid = Overlay(response, region._replace(x=region.x - half_cell_px, y=region.y - half_cell_px))
-    return Estimate(clip(box, width, height, decoding.smallest_side_px), float(weighted[row, column]), region, grid)
+    region, half_cell_px = search.region, search.region.w / cells / 2
+    grid = Overlay(when_asked(response), region._replace(x=region.x - half_cell_px, y=region.y - half_cell_px))
+    return Estimate(clip(box, frame.width, frame.height, decoding.smallest_side_px), score, region, grid)
 
 
 def clip(box: Box, width: int, height: int, smallest_side_px: float) -> Box:

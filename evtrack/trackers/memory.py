@@ -21,16 +21,17 @@ GRAM_RIDGE = 1e-3
 class Template:
     pixels: Image
     tokens: Tensor
-    """(tokens, width), as embedded."""
-    remember: Callable[[Sequence["Template"]], Tensor]
-    """Memory Mamba, which fuses templates into (tokens, width)."""
+    """(1, tokens, width), as embedded."""
+    fetch_features: Callable[[], NDArray[np.float32]] | None
+    """(tokens, width): this template alone through Memory Mamba. The queue needs none."""
 
     @cached_property
     def signature(self) -> NDArray[np.float64]:
         """A unit vector: the dot product of two is their features' Pearson correlation, averaged over channels."""
-        feature = self.remember([self]).double().cpu().numpy()
-        centred = feature - feature.mean(0)
-        return (centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-12)).ravel() / np.sqrt(feature.shape[1])
+        assert self.fetch_features is not None
+        features = self.fetch_features().astype(np.float64)
+        centred = features - features.sum(0) / len(features)
+        return (centred / np.sqrt(np.maximum((centred * centred).sum(0), 1e-24) * features.shape[1])).ravel()
 
 
 class Memory(Protocol):

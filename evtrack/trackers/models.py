@@ -1,94 +1,108 @@
-"""A model: a network with its weights and the settings that it was trained for."""
+"""A model, ready to run: the quickest way to run its network that can be trusted on this machine."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
-import msgspec
+import numpy as np
 import torch
-from torch import nn
 
-from evtrack.errors import EvtrackWarning, WeightsError
-from evtrack.nn.checkpoints import load_strictly, read_checkpoint, write_checkpoint
-from evtrack.nn.devices import choose_device
-from evtrack.nn.mambaevt import MambaEVT
-from evtrack.nn.sttrack import STTrack
-from evtrack.settings import MODEL_TITLES, ModelChoice
+from evtrack.boxes import Box
+from evtrack.errors import EvtrackWarning, SettingsError
+from evtrack.events import CameraFrame, make_events
+from evtrack.nn.devices import choose_device, half_dtype
+from evtrack.nn.freezing import frozen_as, frozen_for_cpu
+from evtrack.nn.mamba_ssm_scan import load_selective_scan_fn
+from evtrack.nn.runner import Runner
+from evtrack.nn.scan import usual_back_end
+from evtrack.nn.scan_check import sample_scans
+from evtrack.representations.observation import Observation
+from evtrack.representations.windows import Window
+from evtrack.settings import ModelChoice, ScanBackEnd
 from evtrack.trackers.contract import Tracker
 from evtrack.trackers.mambaevt import MambaEVTTracker
-from evtrack.trackers.specs import Description, MambaEVTSpec, Spec, STTrackSpec, TrainingRecord
+from evtrack.trackers.specs import MambaEVTSpec, Spec
 from evtrack.trackers.sttrack import STTrackTracker
-from evtrack.trackers.tuning import tuned
+from evtrack.trackers.weights_files import Weights, read_weights
 
-FORMAT_VERSION = 1
-# Above what the bundled models score on the validation scenes when given a wrong template.
-TRAINED_IOU = 0.45
+SAMPLE_BOX = Box(24, 24, 16, 16)
+# STTrack's longest queue is full by then, so that every shape has been met.
+WARM_UP_STEPS = 4
+# Of the largest value. Half precision stays well inside it, and a wrong kernel does not.
+LARGEST_DISAGREEMENT = 0.1
 
 
 @dataclass(frozen=True)
 class Model:
-    network: nn.Module
+    runner: Runner
     spec: Spec
-    training: TrainingRecord | None
-    """None for the authors' checkpoints."""
 
     def tracker(self) -> Tracker:
         """A new tracker. Trackers share the network and may run one after another or side by side."""
-        network, spec = self.network, self.spec
-        if isinstance(spec, MambaEVTSpec):
-            assert isinstance(network, MambaEVT)
-            return MambaEVTTracker(network, spec)
-        assert isinstance(network, STTrack)
-        return STTrackTracker(network, spec)
-
-
-def build_network(spec: Spec) -> nn.Module:
-    return MambaEVT(spec.network) if isinstance(spec, MambaEVTSpec) else STTrack(spec.network)
+        if isinstance(self.spec, MambaEVTSpec):
+            return MambaEVTTracker(self.runner, self.spec)
+        return STTrackTracker(self.runner, self.spec)
 
 
 def load_model(choice: ModelChoice, device: str = "auto", modality: str = "events") -> Model:
-    """A bundled model, one of our files, or the authors' checkpoint, which selects the released behaviour.
-
-    `modality` is what the second stream shows: `events`, `thermal` or `depth`.
-    """
-    target, path = choose_device(device), choice.path
-    tensors, text = read_checkpoint(path)
-    if text:
-        description = _parse_description(text, path)
-        spec, training = description.spec, description.training
-    else:
-        is_sttrack = any(name.startswith("MambaFusion.") for name in tensors)
-        spec, training = STTrackSpec.released(modality) if is_sttrack else MambaEVTSpec(), None
-    spec = tuned(spec, choice)
-    with torch.device("meta"):
-        network = build_network(spec)
-    load_strictly(network, tensors, path, f"the {MODEL_TITLES[choice.name or spec.name]} network")
-    if choice.name not in (None, spec.name):
-        raise WeightsError(
-            f"{path} holds {MODEL_TITLES[spec.name]}, not {MODEL_TITLES[choice.name]}; pass --model {spec.name}."
-        )
-    if training and not training.iou >= TRAINED_IOU:
-        message = f"{path} is barely trained (validation IoU {training.iou:.2f}); do not trust its boxes."
-        warnings.warn(message, EvtrackWarning, stacklevel=2)
-    if spec.network.detail_width:
-        # As the crops are laid out; otherwise every convolution would first copy its weights.
-        network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    return Model(network.to(target).eval().requires_grad_(False), spec, training)
+    """`modality` is what the second stream shows: `events`, `thermal` or `depth`."""
+    target = choose_device(device)
+    scan = _back_end(choice, target)
+    is_half = choice.precision == "half" or (choice.precision == "auto" and target.type == "cuda")
+    dtype = half_dtype(target) if is_half else torch.float32
+    return prepare_model(read_weights(choice, modality), target, scan, dtype)
 
 
-def save_model(path: Path, network: nn.Module, spec: Spec, training: TrainingRecord) -> None:
-    write_checkpoint(path, network, msgspec.json.encode(Description(FORMAT_VERSION, spec, training)).decode())
+def prepare_model(weights: Weights, device: torch.device, scan: ScanBackEnd, dtype: torch.dtype) -> Model:
+    network, spec = weights.network.to(device), weights.spec
+    if device.type == "cuda":
+        from evtrack.nn.gpu.graphs import GraphRunner
+
+        quickest = GraphRunner(frozen_as(network, dtype), device, scan, dtype)
+        return first_trusted([quickest, Runner(network, device, scan)], Runner(network, device, "reference"), spec)
+    if dtype != torch.float32:
+        network = frozen_as(network, dtype)
+    elif scan == "numba":
+        network = frozen_for_cpu(network, is_compact=bool(spec.network.detail_width))
+    return Model(Runner(network, device, scan, dtype), spec)
 
 
-class _Versioned(msgspec.Struct):
-    format_version: int
+def first_trusted(runners: list[Runner], twin: Runner, spec: Spec) -> Model:
+    """The first of `runners` that agrees with `twin` on a sample, warmed up; else the twin itself."""
+    wanted = next(_sample_responses(Model(twin, spec))), *sample_scans(twin, spec.network.state_counts)
+    for runner, fallback in zip(runners, [*runners[1:], twin], strict=True):
+        try:
+            response, *_ = _sample_responses(Model(runner, spec))
+            pairs = zip((response, *sample_scans(runner, spec.network.state_counts)), wanted, strict=True)
+            disagreement = np.max([np.abs(got - right).max() / np.abs(right).max() for got, right in pairs])
+            if disagreement <= LARGEST_DISAGREEMENT:
+                return Model(runner, spec)
+            fault = f"differs from the plain network by {disagreement:.0%}"
+        except Exception as error:  # Drivers and compilers fail in every way, and a slower path is at hand.
+            fault = f"fails ({type(error).__name__}: {' '.join(str(error).split())[:200]})"
+        warnings.warn(f"The fast path ({runner}) {fault}; trying a slower one ({fallback}).", EvtrackWarning, 2)
+    return Model(twin, spec)
 
 
-def _parse_description(text: str, path: Path) -> Description:
-    try:
-        version = msgspec.json.decode(text, type=_Versioned).format_version
-        if version > FORMAT_VERSION:
-            raise WeightsError(f"{path} has weights format {version}, newer than this evtrack reads; upgrade evtrack.")
-        return msgspec.json.decode(text, type=Description)
-    except msgspec.DecodeError as error:
-        raise WeightsError(f"{path} has a damaged configuration ({error}); choose another file.") from error
+def sample_observation() -> Observation:
+    """A square of events in SAMPLE_BOX, with a camera frame."""
+    x, y = np.indices((16, 16)).reshape(2, -1) + 24
+    window = Window(0, 1000, (make_events(np.zeros(len(x)), x, y, x % 2),))
+    return Observation(window, 64, 64, CameraFrame(0, np.zeros((64, 64), np.uint8)))
+
+
+def _sample_responses(model: Model) -> Iterator[np.ndarray]:
+    tracker, frame = model.tracker(), model.spec.draw(sample_observation())
+    tracker.start(frame, SAMPLE_BOX)
+    for _ in range(WARM_UP_STEPS):
+        yield tracker.update(frame).response.values
+
+
+def _back_end(choice: ModelChoice, device: torch.device) -> ScanBackEnd:
+    if choice.scan == "auto":
+        return usual_back_end(device)
+    if choice.scan != "reference" and (choice.scan == "numba") != (device.type == "cpu"):
+        raise SettingsError(f"The {choice.scan} scan does not run on {device.type}; leave out --scan.")
+    if choice.scan == "mamba-ssm":
+        load_selective_scan_fn()
+    return choice.scan

@@ -1,18 +1,18 @@
 """What a weights file declares besides its tensors: the network, its input, and how it is run."""
 
+from functools import partial
 from typing import Annotated, ClassVar, Literal, TypeAlias
 
-import cv2
-import numpy as np
 from msgspec import Meta, Struct
 
 from evtrack.errors import SettingsError
-from evtrack.events import Image, to_rgb8
+from evtrack.events import to_rgb8
 from evtrack.nn.mambaevt import MambaEVTConfig
 from evtrack.nn.sttrack import STTrackConfig
 from evtrack.representations.edges import edge_frame
 from evtrack.representations.frames import Picture, Representation
 from evtrack.representations.observation import Observation
+from evtrack.representations.streams import Frame, Stream, padded_part
 from evtrack.settings import Capacity, Interval, Share
 from evtrack.trackers.crops import CropRule
 
@@ -58,9 +58,8 @@ class MambaEVTSpec(Struct, frozen=True, tag="mambaevt", tag_field="model", forbi
     def reach(self) -> float:
         return self.representation.reach
 
-    def draw(self, observation: Observation) -> Image:
-        """(height, width, 3)."""
-        return observation.draw(self.representation)
+    def draw(self, observation: Observation) -> Frame:
+        return Frame(observation.width, observation.height, (observation.stream(self.representation),))
 
 
 class TemplateUpdate(Struct, frozen=True, forbid_unknown_fields=True):
@@ -95,18 +94,19 @@ class STTrackSpec(Struct, frozen=True, tag="sttrack", tag_field="model", forbid_
     def reach(self) -> float:
         return max(self.representation.reach, (self.without_camera or self.representation).reach)
 
-    def draw(self, observation: Observation) -> Image:
-        """(height, width, 6): the first stream, then the events."""
-        if observation.camera is not None:
-            first = edge_frame(observation.camera) if self.camera == "edges" else to_rgb8(observation.camera.pixels)
+    def draw(self, observation: Observation) -> Frame:
+        """The first stream, then the events."""
+        first: Stream
+        if (camera := observation.camera) is not None:
+            first = partial(padded_part, edge_frame(camera) if self.camera == "edges" else to_rgb8(camera.pixels))
         elif self.without_camera is not None:
-            first = observation.draw(self.without_camera)
+            first = observation.stream(self.without_camera)
         else:
             raise SettingsError(
                 "These STTrack weights need a camera frame, and the source has none by the first window's end; "
                 "start after its first frame, or use the bundled STTrack, which works on events alone."
             )
-        return np.asarray(cv2.merge([first, observation.draw(self.representation)]), np.uint8)
+        return Frame(observation.width, observation.height, (first, observation.stream(self.representation)))
 
 
 Spec: TypeAlias = MambaEVTSpec | STTrackSpec

@@ -2,54 +2,66 @@
 
 from dataclasses import replace
 
-import torch
+from torch import Tensor
 
 from evtrack.boxes import Box
-from evtrack.events import Image
 from evtrack.nn.embedding import Embedded
+from evtrack.nn.runner import Runner, when_asked
 from evtrack.nn.sttrack import STTrack
+from evtrack.representations.streams import Frame
 from evtrack.results import Overlay, Shelf
 from evtrack.trackers.contract import Estimate, Tracker
 from evtrack.trackers.crops import SEARCH_FACTOR, TEMPLATE_FACTOR, cut
-from evtrack.trackers.decoding import decode
+from evtrack.trackers.decoding import decode, find_peak
 from evtrack.trackers.specs import STTrackSpec
 
 
 class STTrackTracker(Tracker):
-    def __init__(self, network: STTrack, spec: STTrackSpec) -> None:
+    def __init__(self, run: Runner, spec: STTrackSpec) -> None:
         super().__init__(spec.decoding.momentum)
-        self._network, self._spec = network, spec
-        self._device = next(network.parameters()).device
+        self._run, self._spec = run, spec
 
-    @torch.inference_mode()
-    def _take_templates(self, frame: Image, box: Box) -> None:
+    def _take_templates(self, frame: Frame, box: Box) -> None:
         self._frame_number = 0
         self._first, self._first_shelf = self._template(frame, box, "first")
         self._updated, self._updated_shelf = self._first, replace(self._first_shelf, name="updated")
-        self._queue = self._network.empty_queue(batch=1)
+        self._queue: Tensor | None = None
 
-    @torch.inference_mode()
-    def look(self, frame: Image, near: Box) -> Estimate:
+    def look(self, frame: Frame, near: Box) -> Estimate:
         spec = self._spec
         search = cut(frame, near, SEARCH_FACTOR, spec.network.search_px, spec.crop)
-        step = self._network(self._first, self._updated, self._embed(search.pixels), self._queue)
-        self._next_queue = step.queue
-        estimate = decode(step.maps, search, near, spec.decoding, frame.shape[1], frame.shape[0])
-        masks = Overlay(step.suppressed[0].cpu().numpy(), search.region)
+        inputs = *self._first, self._updated.tokens, self._queue, search.pixels
+        peak, response, self._next_queue, suppressed = self._run(_search, *inputs, spec.decoding.peak_radius_cells)
+        estimate = decode(peak.tolist(), response, search, near, spec.decoding, frame)
+        masks = Overlay(when_asked(suppressed), search.region)
         return replace(estimate, masks=masks, shelves=(self._first_shelf, self._updated_shelf))
 
-    @torch.inference_mode()
-    def learn(self, frame: Image, estimate: Estimate) -> None:
+    def learn(self, frame: Frame, estimate: Estimate) -> None:
         self._queue = self._next_queue
         self._frame_number += 1
         update = self._spec.update
         if self._frame_number % update.interval == 0 and estimate.score > update.threshold:
             self._updated, self._updated_shelf = self._template(frame, estimate.box, "updated")
 
-    def _template(self, frame: Image, box: Box, name: str) -> tuple[Embedded, Shelf]:
+    def _template(self, frame: Frame, box: Box, name: str) -> tuple[Embedded, Shelf]:
         pixels = cut(frame, box, TEMPLATE_FACTOR, self._spec.network.template_px, self._spec.crop).pixels
         second_stream = pixels[..., pixels.shape[-1] // 2 :]
-        return self._embed(pixels), Shelf(name, (second_stream[..., :3],), True)
+        return Embedded(*self._run(_embed, pixels)), Shelf(name, (second_stream[..., :3],), True)
 
-    def _embed(self, pixels: Image) -> Embedded:
-        return self._network.embed(torch.from_numpy(pixels)[None].to(self._device))
+
+def _embed(network: STTrack, pixels: Tensor) -> Embedded:
+    return network.embed(pixels[None])
+
+
+def _search(
+    network: STTrack,
+    first_tokens: Tensor,
+    first_detail: Tensor | None,
+    updated_tokens: Tensor,
+    queue: Tensor | None,
+    pixels: Tensor,
+    radius_cells: int,
+) -> tuple[Tensor, ...]:
+    templates = Embedded(first_tokens, first_detail), Embedded(updated_tokens, None)
+    step = network(*templates, network.embed(pixels[None]), network.empty_queue(batch=1) if queue is None else queue)
+    return find_peak(step.maps, radius_cells), step.maps.score[0], step.queue, step.suppressed[0]

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.boxes import Box
-from evtrack.events import Image
-from evtrack.representations.activity import moving_pixels
+from evtrack.representations.activity import Motion, MotionEverywhere
 from evtrack.representations.observation import Observation
+from evtrack.representations.streams import Frame
 from evtrack.representations.windows import history_us
 from evtrack.results import State
 from evtrack.trackers.bystanders import Blob, Bystanders, Census, group
@@ -48,12 +48,12 @@ class Supervisor:
     def __init__(self, tracker: Tracker, sees_events: bool = True) -> None:
         self._tracker, self._sees_events = tracker, sees_events
 
-    def start(self, observation: Observation, frame: Image, box: Box) -> State:
+    def start(self, observation: Observation, frame: Frame, box: Box) -> State:
         self._tracker.start(frame, box)
         self._sensor = Box(0, 0, observation.width, observation.height)
         self._course, self._whole_box = Course(box, self._tracker.momentum), box
         self._hopeless_windows = self._turn = 0
-        self._moving = self._find_motion(observation)
+        self._motion = self._find_motion(observation)
         self._usual_px, self._usual_score = float(self._moving_px(box)), FIRST_USUAL_SCORE
         self._is_leaving = False
         self._state: State = "tracking"
@@ -63,15 +63,15 @@ class Supervisor:
             self._wait("resting")
         return self._state
 
-    def step(self, observation: Observation, frame: Image) -> Verdict:
-        self._moving = self._find_motion(observation)
+    def step(self, observation: Observation, frame: Frame) -> Verdict:
+        self._motion = self._find_motion(observation)
         if self._state == "resting":
             return self._watch(frame)
         if self._state == "lost":
             return self._search(frame)
         return self._follow(frame)
 
-    def _follow(self, frame: Image) -> Verdict:
+    def _follow(self, frame: Frame) -> Verdict:
         estimate, extent_px = self._tracker.look(frame, self._course.expected), self._whole_box.extent_px
         surprise = abs(self._course.step_px(estimate.box) - self._course.velocity_px) / extent_px
         is_still = not self._moves(estimate.box.scaled(1.2))
@@ -86,7 +86,7 @@ class Supervisor:
             return self._wait("lost", estimate)
         return self._accept(frame, estimate)
 
-    def _accept(self, frame: Image, estimate: Estimate) -> Verdict:
+    def _accept(self, frame: Frame, estimate: Estimate) -> Verdict:
         was_followed = self._state in ("tracking", "uncertain")
         self._course = self._course.moved_to(estimate.box) if was_followed else self._course._replace(box=estimate.box)
         self._state = "tracking" if estimate.score >= DOUBTFUL_SCORE else "uncertain"
@@ -105,13 +105,13 @@ class Supervisor:
         self._hopeless_windows = self._stirring_windows = self._suspicious_windows = 0
         self._trials = Trials(self._whole_box, self._usual_score, is_in_view=state == "lost" and not self._is_leaving)
         self._bystanders, self._census = Bystanders(self._whole_box.extent_px), Census()
-        blobs = self._bystanders.blobs(self._moving)
+        blobs = self._bystanders.blobs(self._motion)
         self._bystanders.settle([blob for blob in blobs if state == "lost" or not self._is_stirring(blob)])
         return Verdict(state, None if state == "lost" else self._box, estimate)
 
-    def _watch(self, frame: Image) -> Verdict:
+    def _watch(self, frame: Frame) -> Verdict:
         """Motion that begins at a resting target is the target's. Motion that arrives there has to prove it."""
-        blobs = self._bystanders.blobs(self._moving)
+        blobs = self._bystanders.blobs(self._motion)
         passing = [blob for blob in blobs if not blob.is_new and blob.moving_px >= self._fewest_px]
         is_crowded = any(blob.box.touches(self._box.scaled(1.5)) for blob in passing)
         # Beside something that passes, a small new patch is more likely a faint part of that.
@@ -138,7 +138,7 @@ class Supervisor:
             self._trials.add(self._next_moving_pixel(), BYSTANDER, is_impostor=not self._suspicious_windows)
         return self._run_trials(frame) or Verdict("resting", self._box, None)
 
-    def _after_split(self, frame: Image, blobs: list[Blob]) -> Estimate | None:
+    def _after_split(self, frame: Frame, blobs: list[Blob]) -> Estimate | None:
         sizeable, gap_px = [blob for blob in blobs if blob.moving_px >= self._fewest_px], self._whole_box.extent_px / 2
         objects = group([blob for blob in sizeable if not blob.is_new], gap_px)
         newcomers = max(0, len(group(sizeable, gap_px)) - len(objects))
@@ -146,9 +146,9 @@ class Supervisor:
             return self._trials.best_of(objects[:MOST_TRIALS], partial(self._tracker.look, frame))
         return None
 
-    def _search(self, frame: Image) -> Verdict:
+    def _search(self, frame: Frame) -> Verdict:
         """Look wherever something moves: at newcomers first, then at one of the others in turn."""
-        blobs = [blob for blob in self._bystanders.blobs(self._moving) if blob.moving_px >= self._fewest_px]
+        blobs = [blob for blob in self._bystanders.blobs(self._motion) if blob.moving_px >= self._fewest_px]
         self._bystanders.settle(blobs)
         for blob in sorted((blob for blob in blobs if blob.is_new), key=lambda blob: -blob.moving_px):
             self._trials.add(blob.box.centre, NEWCOMER)
@@ -156,23 +156,23 @@ class Supervisor:
             self._trials.add(self._next_moving_pixel(), BYSTANDER, is_impostor=not self._trials.knows_impostors)
         return self._run_trials(frame) or Verdict("lost", None, None)
 
-    def _run_trials(self, frame: Image) -> Verdict | None:
+    def _run_trials(self, frame: Frame) -> Verdict | None:
         estimate = self._trials.run(partial(self._tracker.look, frame), self._moves)
         return self._accept(frame, estimate) if estimate else None
 
     def _next_moving_pixel(self) -> tuple[int, int]:
         """In turn these visit all the motion, also inside a blob much larger than the search region."""
         self._turn += 1
-        pixels = np.flatnonzero(self._moving)
-        y, x = divmod(int(pixels[int(self._turn * GOLDEN_RATIO % 1 * len(pixels))]), self._moving.shape[1])
-        return x, y
+        y, x = self._motion.everywhere
+        index = int(self._turn * GOLDEN_RATIO % 1 * len(x))
+        return int(x[index]), int(y[index])
 
-    def _find_motion(self, observation: Observation) -> NDArray[np.bool_]:
+    def _find_motion(self, observation: Observation) -> Motion:
         window = observation.window
         if not self._sees_events:
-            return np.ones((observation.height, observation.width), bool)
+            return MotionEverywhere(observation.width, observation.height)
         since_us = window.t_start_us - history_us(window.duration_us, ACTIVITY_REACH)
-        return moving_pixels(window.history + window.pieces, since_us, observation.width, observation.height)
+        return Motion(window.history + window.pieces, since_us, observation.width, observation.height)
 
     @property
     def _box(self) -> Box:
@@ -183,7 +183,7 @@ class Supervisor:
         return max(FEWEST_MOVING_PX, STILL_SHARE * self._usual_px)
 
     def _moving_px(self, box: Box) -> int:
-        return int(np.count_nonzero(self._moving[box.pixels()]))
+        return len(self._motion.within(box)[0])
 
     def _moves(self, box: Box) -> bool:
         return self._moving_px(box) >= self._fewest_px
@@ -202,13 +202,13 @@ class Supervisor:
 
     def _is_on_its_way_out(self) -> bool:
         """Its motion is down to a strip along the border, or it heads out fast. A target may also just stop there."""
-        outward, (rows, columns) = self._outward(), self._box.pixels()
+        outward = self._outward()
         if not outward.any() or not self._sees_events:
             return False
-        y, x = np.nonzero(self._moving[rows, columns])
+        y, x = self._motion.within(self._box)
         if len(x) < FEWEST_MOVING_PX:
             return self._is_leaving
-        places, sides = np.array([x + columns.start, y + rows.start]), np.array(self._sensor[2:])[:, None]
+        places, sides = np.array([x, y]), np.array(self._sensor[2:])[:, None]
         depths_px = np.percentile(np.where(outward[:, None] > 0, sides - places, places), 80, axis=1)
         is_strip = depths_px < 0.45 * np.array(self._whole_box[2:])
         is_fast = (

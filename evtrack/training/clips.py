@@ -1,4 +1,4 @@
-"""Short simulated clips, drawn as a model's input frames, with every object's true box."""
+"""Clips of a model's input frames with every object's true box, and how to simulate one."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -11,8 +11,9 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from evtrack.boxes import Box
-from evtrack.events import CameraFrame, Events, Image
+from evtrack.events import CameraFrame, Events
 from evtrack.representations.observation import Observation
+from evtrack.representations.streams import Frame
 from evtrack.representations.windows import Window
 from evtrack.trackers.specs import Spec
 from evtrack.training.simulator.camera import CameraTraits, photograph
@@ -31,7 +32,7 @@ LATE_CAMERA_SHARE = 0.15
 class Shot:
     """One window of a clip."""
 
-    frame: Image
+    frame: Frame
     has_camera: bool
     boxes: list[Box]
     """Per object, cut to the sensor."""
@@ -74,7 +75,7 @@ def film(
     for step, camera_frame in zip(steps, _latest_frames(rng, scene, camera, steps), strict=True):
         exposure = sensor.expose()
         window = Window(step * STEP_US, (step + 1) * STEP_US, (exposure.events,), tuple(history))
-        frame = spec.draw(Observation(window, scene.width, scene.height, camera_frame))
+        frame = spec.draw(Observation(window, scene.width, scene.height, camera_frame)).drawn()
         shots.append(Shot(frame, camera is not None, *true_boxes(scene, step, exposure, traits)))
         history.append(exposure.events)
     return shots

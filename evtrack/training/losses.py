@@ -45,11 +45,23 @@ def iou_and_giou(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     return overlap / union, overlap / union - (hull - union) / hull
 
 
-def tracking_loss(maps: Maps, boxes: Tensor, present: Tensor) -> Tensor:
-    """boxes: (batch, 4) centre and size as crop fractions; present: (batch,) bool.
+def peak_boxes(maps: Maps) -> Tensor:
+    """(batch, 4) centre and size at each score map's highest cell."""
+    return maps.boxes().flatten(2).take_along_dim(maps.score.flatten(1).argmax(1)[:, None, None], dim=2)[..., 0]
 
-    The box is read at the true cell and its neighbours, weighted by the heat map. The papers read it at the
-    predicted peak, which tells an untrained network nothing.
+
+def papers_loss(maps: Maps, boxes: Tensor, present: Tensor) -> Tensor:
+    """boxes: (batch, 4) centre and size as crop fractions; present: (batch,) bool, all true in the papers' samples."""
+    predicted, truth = corners(peak_boxes(maps)), corners(boxes).clamp(0, 1)
+    _, giou = iou_and_giou(predicted, truth)
+    box_loss = L1_WEIGHT * (predicted - truth).abs().mean() + GIOU_WEIGHT * (1 - giou).mean()
+    return focal_loss(maps.score, heat_map(boxes, maps.score.shape[-1])) + box_loss
+
+
+def tracking_loss(maps: Maps, boxes: Tensor, present: Tensor) -> Tensor:
+    """As `papers_loss`, but the box is read at the true cell and its neighbours, weighted by the heat map.
+
+    The predicted peak would tell a network that starts from nothing, nothing.
     """
     heat = heat_map(boxes, maps.score.shape[-1]) * present[:, None, None]
     predicted, truth = corners(maps.boxes()), corners(boxes)[:, :, None, None]

@@ -1,20 +1,19 @@
-"""The bundled models: their shapes, the clips and samples they learn from, and their passes over a batch."""
+"""What a recipe is, and those of the bundled models."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
-import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from evtrack.nn.embedding import Embedded
 from evtrack.nn.head import Maps
-from evtrack.nn.mambaevt import MambaEVT, MambaEVTConfig
-from evtrack.nn.sttrack import STTrack, STTrackConfig
+from evtrack.nn.mambaevt import MambaEVTConfig
+from evtrack.nn.sttrack import STTrackConfig
 from evtrack.representations.frames import MultiScale
 from evtrack.trackers.specs import Decoding, Libraries, MambaEVTSpec, Spec, STTrackSpec, TemplateUpdate
 from evtrack.training.clips import ClipStyle
-from evtrack.training.trainer import Schedule
+from evtrack.training.losses import tracking_loss
+from evtrack.training.optimising import Method, MuonMethod, Schedule
+from evtrack.training.samples import Sampler, TrackingSampler
 
 
 @dataclass(frozen=True)
@@ -22,50 +21,13 @@ class Recipe:
     spec: Spec
     schedule: Schedule
     clips: ClipStyle
-    dynamic_template_odds: tuple[float, ...]
-    """For one, two, three ... templates besides the first."""
-    searches: int
-    """Per sample. They share its templates, which would otherwise be half of the work."""
-    ordered: bool
-    stranger_share: float
-    predict: Callable[[Any, Tensor, Tensor], Maps]
-    """From the network and (batch, count, side, side, channels) templates and searches, to batch × searches maps."""
+    sampler: Sampler
+    loss: Callable[[Maps, Tensor, Tensor], Tensor] = tracking_loss
+    method: Method = MuonMethod()  # noqa: RUF009  (frozen)
     borrows_from: str | None = None
     """A bundled model whose stem, matching, neck and head start this one."""
-
-
-def predict_mambaevt(network: MambaEVT, templates: Tensor, searches: Tensor) -> Maps:
-    embedded = network.embed(templates.flatten(0, 1))
-    tokens = embedded.tokens.unflatten(0, templates.shape[:2])
-
-    def per_search(tensor: Tensor) -> Tensor:
-        return tensor.repeat_interleave(searches.shape[1], dim=0)
-
-    detail = None if embedded.detail is None else per_search(embedded.detail[:: templates.shape[1]])
-    memory = per_search(network.remember(tokens[:, 1:]))
-    return network(Embedded(per_search(tokens[:, 0]), detail), memory, network.embed(searches.flatten(0, 1)))
-
-
-def predict_sttrack(network: STTrack, templates: Tensor, searches: Tensor) -> Maps:
-    """The searches are in time order, and gradients flow through the queue."""
-    batch, count = searches.shape[:2]
-    embedded = network.embed(templates.flatten(0, 1))
-
-    def per_search(template: int) -> Embedded:
-        tokens, detail = (
-            part if part is None else part[:, template :: templates.shape[1]].repeat_interleave(count, dim=1)
-            for part in embedded
-        )
-        assert tokens is not None
-        return Embedded(tokens, detail)
-
-    first, updated = per_search(0), per_search(1)
-    search_tokens, detail = network.match(first, updated, network.embed(searches.flatten(0, 1)))
-    queue, fused = network.empty_queue(batch), []
-    for tokens in search_tokens.unflatten(1, (batch, count)).unbind(2):
-        features, queue, _ = network.mix(first.tokens[:, ::count], updated.tokens[:, ::count], tokens, queue)
-        fused.append(features)
-    return network.predict(torch.stack(fused, dim=1).flatten(0, 1), detail)
+    prepare: Callable[[nn.Module], Callable[[float], None]] | None = None
+    """Fits a network out for training, and returns what to call before each step with the share of steps done."""
 
 
 DECODING = Decoding(peak_radius_cells=1, size_inertia=0.7, momentum=0.45, smallest_side_px=3)
@@ -89,13 +51,9 @@ RECIPES = {
             decoding=DECODING,
         ),
         schedule=Schedule(steps=18_000, batch=12, rate=6e-3),
-        clips=ClipStyle(run_steps=6),
+        clips=ClipStyle(run_steps=6, halt_share=0.15),
         # Libraries of several lengths, so that their capacity stays a setting.
-        dynamic_template_odds=(0.35, 0.25, 0.3, 0.1),
-        searches=2,
-        ordered=False,
-        stranger_share=0.25,
-        predict=predict_mambaevt,
+        sampler=TrackingSampler((0.35, 0.25, 0.3, 0.1), searches=2, ordered=False, stranger_share=0.25),
     ),
     "sttrack": Recipe(
         spec=STTrackSpec(
@@ -125,12 +83,8 @@ RECIPES = {
         ),
         schedule=Schedule(steps=7000, batch=6, rate=3e-3),
         clips=ClipStyle(run_steps=8, camera_share=0.5, halt_share=0.25),
-        dynamic_template_odds=(1,),
-        # The fifth is the first to see a full queue.
-        searches=5,
-        ordered=True,
-        stranger_share=0.3,
-        predict=predict_sttrack,
+        # The fifth search is the first to see a full queue.
+        sampler=TrackingSampler((1,), searches=5, ordered=True, stranger_share=0.3),
         borrows_from="mambaevt",
     ),
 }

@@ -1,102 +1,141 @@
-"""One training run, from fresh weights to a weights file."""
+"""One training run, from its starting weights to a weights file."""
 
+import copy
 from collections.abc import Callable, Iterator
-from functools import partial
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
-from numpy.random import Generator
-from torch import Tensor, nn
-from torch.utils.data import DataLoader, IterableDataset
+from tensorboardX import SummaryWriter
+from torch import Tensor
+from torch.utils.data import DataLoader
 
-from evtrack.nn.checkpoints import read_checkpoint
-from evtrack.nn.devices import choose_device, has_fast_bfloat16
-from evtrack.trackers.models import build_network, save_model
+from evtrack.errors import EvtrackError, SettingsError
+from evtrack.evaluation.following import follow, follower_of
+from evtrack.evaluation.metrics import mean_curves, sequence_curves
+from evtrack.evaluation.sequences import Sequence
+from evtrack.ingest.image_folder import ImageFolder
+from evtrack.nn.scan import usual_back_end
+from evtrack.trackers.models import prepare_model
 from evtrack.trackers.specs import TrainingRecord
-from evtrack.training.batches import BATCHES, ClipPool, stack
-from evtrack.training.clips import training_clip
-from evtrack.training.losses import tracking_loss
+from evtrack.trackers.weights_files import Weights, write_weights
+from evtrack.training.batches import Batches
+from evtrack.training.footage import FEWEST_ROWS, FEWEST_VISIBLE_ROWS, is_learnable
 from evtrack.training.recipes import Recipe
-from evtrack.training.samples import Sample, draw_sample, turned, with_stranger
-from evtrack.training.trainer import Schedule, Trainer
-from evtrack.training.validation import template_ious, validation_samples
-from evtrack.weights import bundled_weights
+from evtrack.training.starting import starting_weights
+from evtrack.training.team import Team
+from evtrack.training.trainer import Trainer
+from evtrack.training.validation import mean_iou, validation_samples
 
-VALIDATION_SCENES = 300
-BORROWED_PARTS = ("backbone.patch_embed.", "matching.", "neck.", "box_head.")
+VALIDATION_SAMPLES = 300
+REPORTS, REPORTS_PER_VALIDATION = 50, 5
 
 
-class Batches(IterableDataset[tuple[Tensor, ...]]):
-    def __init__(self, recipe: Recipe, schedule: Schedule, first_step: int) -> None:
-        self._recipe, self._schedule, self._first_step = recipe, schedule, first_step
+@dataclass(frozen=True)
+class Plan:
+    recipe: Recipe
+    out: Path
+    command: str
+    """The options that decide the result."""
+    start: Path | None = None
+    sequences: list[Sequence] = field(default_factory=list)
+    kept_back: list[Sequence] = field(default_factory=list)
+    simulated_share: float = 1
+    dtype: torch.dtype = torch.float32
+    workers: int = 1
+    """Processes that make batches; with none, the trainer makes its own."""
 
-    def __iter__(self) -> Iterator[tuple[Tensor, ...]]:
-        recipe, schedule = self._recipe, self._schedule
-        pool = ClipPool(schedule.seed, partial(training_clip, spec=recipe.spec, style=recipe.clips))
-        for step in range(self._first_step, schedule.steps):
-            rng = np.random.default_rng([BATCHES, schedule.seed, step])
-            yield stack(self._draw(rng, pool, step), torch.device("cpu"))
 
-    def _draw(self, rng: Generator, pool: ClipPool, step: int) -> list[Sample]:
-        recipe = self._recipe
-        odds = recipe.dynamic_template_odds
-        shape = 1 + int(rng.choice(len(odds), p=odds)), recipe.searches, recipe.ordered
-        # Strangers come from the same group, or the mere presence of camera frames would give them away.
-        by_camera: dict[bool, list[Sample]] = {False: [], True: []}
-        for _ in range(self._schedule.batch):
-            clip, target = pool.draw(rng, step)
-            by_camera[clip[0][0].has_camera].append(turned(rng, draw_sample(rng, clip, target, recipe.spec, *shape)))
-        return [
-            with_stranger(sample, group[index - 1])
-            if len(group) > 1 and rng.random() < recipe.stranger_share
-            else sample
-            for group in by_camera.values()
-            for index, sample in enumerate(group)
-        ]
+class Outcome(NamedTuple):
+    record: TrainingRecord
+    success_rates: tuple[float, float] | None
+    """On the sequences kept back, before and after. Only a trained tracker has a before."""
 
 
 def train(
-    recipe: Recipe,
-    schedule: Schedule,
-    out: Path,
-    device: str = "auto",
-    report: Callable[[int, float], None] = lambda step, loss: None,
-    validation_scenes: int = VALIDATION_SCENES,
-) -> TrainingRecord:
-    """Train on simulated scenes and write `out`. An interrupted run resumes from `OUT.checkpoint`."""
-    target = choose_device(device)
-    torch.manual_seed(schedule.seed)
-    network = _fresh_network(recipe).to(target, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    trainer = Trainer(network, schedule, out.with_name(f"{out.name}.checkpoint"))
+    plan: Plan,
+    team: Team,
+    say: Callable[[str], object] = lambda line: None,
+    progress: Callable[[float], object] = lambda share: None,
+) -> Outcome | None:
+    """The leader writes `plan.out`, and returns the outcome. An interrupted run resumes from `OUT.checkpoint`."""
+    out, schedule = plan.out, plan.recipe.schedule
+    if schedule.batch % team.size:
+        raise SettingsError(f"A batch of {schedule.batch} does not divide among {team.size} processes; change --batch.")
+    learnable = [sequence for sequence in plan.sequences if is_learnable(sequence)]
+    if plan.sequences and not learnable:
+        raise SettingsError(
+            f"No sequence has {FEWEST_ROWS} rows to learn from, {FEWEST_VISIBLE_ROWS} of them with a moving target; "
+            "add longer ones."
+        )
+    start = starting_weights(plan.recipe, plan.start, _modality(learnable))
+    recipe = replace(plan.recipe, spec=start.spec)
+    network = copy.deepcopy(start.network).to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    trainer = Trainer(network, recipe, team, plan.dtype, out.with_name(f"{out.name}.checkpoint"), plan.command)
     # Fails now, not in a minute, if the folder cannot be written.
     trainer.save()
+    losses = trainer.run(_batches(replace(plan, recipe=recipe, sequences=learnable), team, trainer.step))
+    if not team.leads:
+        for _ in losses:
+            pass
+        return None
+    if trainer.step:
+        say(f"Resuming at step {trainer.step:,}.")
+    samples = validation_samples(recipe, VALIDATION_SAMPLES, [s for s in plan.kept_back if is_learnable(s)])
+    every, recent = max(1, schedule.steps // REPORTS), []
+    # Curves that a killed run drew after its last checkpoint are hidden.
+    with closing(SummaryWriter(f"{out}.logs", purge_step=trainer.step + 1, flush_secs=10)) as curves:
+        for loss in losses:
+            progress(trainer.step / schedule.steps)
+            recent.append(loss)
+            curves.add_scalar("loss", loss, trainer.step)
+            if trainer.step % every == 0:
+                curves.add_scalar("rate", trainer.rate, trainer.step)
+                line, recent = f"Step {trainer.step:,} of {schedule.steps:,}: loss {sum(recent) / len(recent):.3f}", []
+                if trainer.step % (every * REPORTS_PER_VALIDATION) == 0:
+                    curves.add_scalar("validation IoU", iou := mean_iou(network, samples), trainer.step)
+                    line += f", validation IoU {iou:.3f}"
+                say(line)
+    earlier = start.training
+    command, steps = (f"{earlier.command} && ", earlier.steps) if earlier else ("", 0)
+    ious = mean_iou(network, samples), mean_iou(network, samples, wrong_templates=True)
+    record = TrainingRecord(command + plan.command, steps + schedule.steps, *ious)
+    write_weights(out, network, recipe.spec, record)
+    if not plan.kept_back or not earlier:
+        return Outcome(record, None)
+    before, after = (_success_rate(w, plan.kept_back, team.device) for w in (start, start._replace(network=network)))
+    return Outcome(record, (before, after))
 
-    def loss_of(batch: tuple[Tensor, ...]) -> Tensor:
-        templates, searches, boxes, present = (tensor.to(target) for tensor in batch)
-        with torch.autocast(target.type, torch.bfloat16, enabled=has_fast_bfloat16(target)):
-            maps = recipe.predict(network, templates, searches)
-        return tracking_loss(maps, boxes.flatten(0, 1), present.flatten())
 
-    batches = DataLoader(
-        Batches(recipe, schedule, trainer.step), None, num_workers=1, prefetch_factor=8, multiprocessing_context="spawn"
-    )
-    for loss in trainer.run(batches, loss_of):
-        report(trainer.step, loss)
-    samples = validation_samples(recipe, validation_scenes)
-    ious = template_ious(partial(recipe.predict, network.eval()), samples, target)
-    options = f"--steps {schedule.steps} --batch {schedule.batch} --rate {schedule.rate:g} --seed {schedule.seed}"
-    record = TrainingRecord(
-        f"evtrack train --model {recipe.spec.name} {options} --out {out.name}", schedule.steps, *ious
-    )
-    save_model(out, network, recipe.spec, record)
-    return record
+def _batches(plan: Plan, team: Team, first_step: int) -> Iterator[tuple[Tensor, ...]]:
+    recipe, schedule = plan.recipe, plan.recipe.schedule
+    supply = recipe.spec, recipe.sampler, recipe.clips, plan.sequences, plan.simulated_share
+    batches = Batches(*supply, schedule.batch // team.size, schedule.seed, team.rank, max(1, plan.workers))
+    options: dict[str, Any] = {"prefetch_factor": 8, "multiprocessing_context": "spawn"} if plan.workers else {}
+    steps, is_gpu = range(first_step, schedule.steps), team.device.type == "cuda"
+    loader = DataLoader(batches, None, sampler=steps, num_workers=plan.workers, pin_memory=is_gpu, **options)
+    try:
+        for batch in loader:
+            if isinstance(batch, EvtrackError):
+                raise batch
+            yield batch
+    finally:
+        batches.footage.close()
 
 
-def _fresh_network(recipe: Recipe) -> nn.Module:
-    network = build_network(recipe.spec)
-    if recipe.borrows_from:
-        lender, _ = read_checkpoint(bundled_weights(recipe.borrows_from))
-        borrowed = {name: tensor for name, tensor in lender.items() if name.startswith(BORROWED_PARTS)}
-        network.load_state_dict(network.state_dict() | borrowed)
-    return network
+def _modality(sequences: list[Sequence]) -> str:
+    if not sequences:
+        return "events"
+    with sequences[0].open() as recording:
+        return recording.modality if isinstance(recording, ImageFolder) else "events"
+
+
+def _success_rate(weights: Weights, sequences: list[Sequence], device: torch.device) -> float:
+    """Of whole tracks, as `evtrack track` makes them."""
+    weights.network.eval().requires_grad_(False)
+    model = prepare_model(weights, device, usual_back_end(device), torch.float32)
+    tracks = (follow(sequence, lambda recording: follower_of(model, recording, raw=False)) for sequence in sequences)
+    curves = (sequence_curves(track.boxes, one.truth, "python") for track, one in zip(tracks, sequences, strict=True))
+    return mean_curves(curves, "python").scores()["SR"]

@@ -1,8 +1,10 @@
 """Training samples: templates and search regions cut from a clip, with a tracker's kinds of error."""
 
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.random import Generator
@@ -32,6 +34,47 @@ class Sample(NamedTuple):
     """(searches, 4): centre and size as fractions of the search crop."""
     present: NDArray[np.bool_]
     """(searches,)."""
+
+
+class Sampler(Protocol):
+    def batch(self, rng: Generator, clips: Iterable[tuple[Clip, int]], spec: Spec) -> list[Sample]:
+        """One augmented sample for each clip and target, all of one shape."""
+
+    def plain(self, rng: Generator, clip: Clip, target: int, spec: Spec) -> Sample:
+        """For validation: the search regions are placed with the papers' jitter, and nothing is augmented."""
+
+
+@dataclass(frozen=True)
+class TrackingSampler:
+    """Ours."""
+
+    dynamic_template_odds: tuple[float, ...]
+    """For one, two, three ... templates besides the first."""
+    searches: int
+    """Per sample. They share its templates, which would otherwise be half of the work."""
+    ordered: bool
+    stranger_share: float
+
+    def batch(self, rng: Generator, clips: Iterable[tuple[Clip, int]], spec: Spec) -> list[Sample]:
+        odds = self.dynamic_template_odds
+        shape = 1 + int(rng.choice(len(odds), p=odds)), self.searches, self.ordered
+        # Strangers come from the same kind of source, or the mere presence of camera frames would give them away.
+        by_kind: dict[tuple[bool, bool], list[Sample]] = defaultdict(list)
+        for clip, target in clips:
+            sample = turned(rng, draw_sample(rng, clip, target, spec, *shape))
+            by_kind[clip[0][0].has_camera, len(clip) > 1].append(sample)
+        # A recorded clip, which is one run, may show the very same target as the next, so it gets no stranger.
+        return [
+            with_stranger(sample, group[index - 1])
+            if is_simulated and len(group) > 1 and rng.random() < self.stranger_share
+            else sample
+            for (_, is_simulated), group in by_kind.items()
+            for index, sample in enumerate(group)
+        ]
+
+    def plain(self, rng: Generator, clip: Clip, target: int, spec: Spec) -> Sample:
+        templates = min(3, len(self.dynamic_template_odds))
+        return draw_sample(rng, clip, target, spec, templates, self.searches, self.ordered, scattered_share=1)
 
 
 def followable(clip: Clip) -> NDArray[np.intp]:
@@ -76,10 +119,10 @@ def draw_sample(
     scattered_share: float = SCATTERED_SHARE,
 ) -> Sample:
     """`target` is one of `followable(clip)`. If `ordered`, the searches are consecutive windows."""
-    clip = with_margin(rng, clip, target)
     if ordered:
         run = clip[rng.integers(len(clip))]
-        last = len(run) - int(rng.integers(len(run) - searches) * rng.integers(2))
+        # A simulated run's last windows are the only ones with their full history.
+        last = len(run) - int(rng.integers(len(run) - searches) * (rng.integers(2) or len(clip) == 1))
         chosen = list(pairwise(run[last - searches - 1 : last]))
     else:
         pairs = [pair for run in clip for pair in pairwise(run) if pair[0].present[target] or pair[1].present[target]]
@@ -88,11 +131,11 @@ def draw_sample(
     shots = [shot for run in clip for shot in run if shot.active[target]]
     shots = [shot for shot in shots if all(shot is not searched for _, searched in chosen)] or shots
     first = shots[rng.integers(len(shots))]
-    templates = [_template(first, jitter(rng, first.boxes[target], 0.02, 0.03), spec)]
+    templates = [cut_template(first, jitter(rng, first.boxes[target], 0.02, 0.03), spec)]
     for index in np.sort(rng.integers(len(shots), size=dynamic_templates)):
         box = shots[index].boxes[target]
         box = scatter(rng, box) if rng.random() < MISTAKEN_TEMPLATE_SHARE else jitter(rng, box, 0.06, 0.07)
-        templates.append(templates[0] if rng.random() < 0.15 else _template(shots[index], box, spec))
+        templates.append(templates[0] if rng.random() < 0.15 else cut_template(shots[index], box, spec))
     crops, boxes, present = [], [], []
     for before, shot in chosen:
         prior = _prior(rng, before, shot, target, scattered_share)
@@ -104,7 +147,7 @@ def draw_sample(
     return Sample(np.stack(templates), np.stack(crops), np.array(boxes, np.float32), np.array(present))
 
 
-def _template(shot: Shot, box: Box, spec: Spec) -> Image:
+def cut_template(shot: Shot, box: Box, spec: Spec) -> Image:
     return cut(shot.frame, box, TEMPLATE_FACTOR, spec.network.template_px, spec.crop).pixels
 
 

@@ -53,9 +53,13 @@ def random_setup(
 
 
 def write_simulation(
-    rng: Generator, setup: Setup, out: Path, progress: Callable[[float], object] = lambda share: None
+    rng: Generator,
+    setup: Setup,
+    out: Path,
+    progress: Callable[[float], object] = lambda share: None,
+    first_step: int = 0,
 ) -> list[Result]:
-    """Writes AEDAT4 to `out`, and object 0's true track beside it as CSV, which is also returned."""
+    """Writes AEDAT4 to `out`, and beside it as CSV object 0's true track from `first_step` on, which is returned."""
     scene, step_us, camera = setup.scene, setup.step_us, setup.camera
     sensor, truth, frames_taken = Sensor(rng, scene, setup.sensor, step_us), [], 0
     with (
@@ -77,11 +81,11 @@ def write_simulation(
             truth.append(Result(step * step_us, (step + 1) * step_us, boxes[0] if present[0] else None, 1.0, state))
     text = io.StringIO()
     rows = TrackWriter(text)
-    for row in truth:
+    for row in truth[first_step:]:
         rows.write(row)
     with replace_atomically(out.with_suffix(".csv")) as file:
         file.write(text.getvalue().encode())
-    return truth
+    return truth[first_step:]
 
 
 def write_samples(model: str, count: int, seed: int, out: Path, progress: Callable[[float], object]) -> None:
@@ -89,13 +93,13 @@ def write_samples(model: str, count: int, seed: int, out: Path, progress: Callab
     from evtrack.training.batches import TRAINING
     from evtrack.training.recipes import RECIPES
     from evtrack.training.samples import Sample
-    from evtrack.training.validation import fresh_sample
+    from evtrack.training.validation import simulated_sample
 
     samples = []
     for index in range(count):
         progress(index / count)
         samples.append(
-            fresh_sample(np.random.default_rng([TRAINING, seed, index]), RECIPES[model], RECIPES[model].clips)
+            simulated_sample(np.random.default_rng([TRAINING, seed, index]), RECIPES[model], RECIPES[model].clips)
         )
     fields = dict(zip(Sample._fields, map(np.stack, zip(*samples, strict=True)), strict=True))
     with replace_atomically(out) as file:

@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 
 from evtrack.cli import display
 from evtrack.recordings import DEMO, DEMO_TRUTH
-from support.data import RING_PATH, csv_rows, random_events, ring_recording, row_box, wait_for, write_aedat4
+from support.data import RING_PATH, csv_rows, random_events, ring_recording, row_box, shared, wait_for, write_aedat4
 from support.streams import EVTRACK
 
 BOX = "--box", "18,28,24,24"
@@ -140,3 +141,22 @@ def test_doctor_reports_each_topic(cli):
     status, printed, _ = cli("doctor")
     assert status == 0
     assert {"device", "scan", "cameras", "USB", "Qt", "display"} <= {text.split()[0] for text in printed.splitlines()}
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["eval", "--help"], ["info", str(DEMO)]])
+def test_quick_commands_load_no_heavy_library(arguments):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "evtrack", *arguments], capture_output=True, text=True
+    )
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "typer" in loaded
+    assert not loaded & {"torch", "numba", "PySide6", "matplotlib", "dv_processing"}
+
+
+def test_bench_times_each_stage_beside_a_peer(cli):
+    status, out, _ = cli("bench", "--steps", 12, "--rounds", 1, "--nanotrack", shared("nanotrack"))
+    rows = {line[:26].strip(): line[26:].split() for line in out.splitlines()[4:]}
+    assert status == 0 and "cores" in out.splitlines()[0]
+    for stage in ("read and window", "draw the regions", "network", "whole step", "NanoTrack update"):
+        median_ms, worst_ms, count = map(float, rows[stage])
+        assert median_ms <= worst_ms and worst_ms > 0 and count == 12

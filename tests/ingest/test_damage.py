@@ -156,7 +156,9 @@ def test_memory_does_not_grow_with_the_file(tmp_path, name):
         write_aedat4(tmp_path / "a", events, packet_events=50_000) if name == "aedat4" else WRITERS[name](
             tmp_path / "a", events
         )
-        evtrack.open(tmp_path / "a").close()
+        with evtrack.open(tmp_path / "a") as recording:
+            # Builds the index, and loads the kernels.
+            next(recording.events())
         tracemalloc.start()
         with evtrack.open(tmp_path / "a") as recording:
             assert recording.describe()["events"] == count

@@ -1,21 +1,10 @@
 import pytest
 import torch
 
-from evtrack.nn.scan_cpu import selective_scan_cpu
-from evtrack.nn.scan_reference import selective_scan_reference
-from evtrack.nn.token_conv import conv_silu, conv_silu_reference
-
-
-def assert_same_with_gradients(fast, plain, inputs, *settings):
-    """The twin runs in float64, so the tolerance is the kernel's alone."""
-    results = []
-    for function, dtype in ((fast, torch.float32), (plain, torch.float64)):
-        leaves = [tensor.to(dtype).clone().requires_grad_() for tensor in inputs]
-        output = function(*leaves, *settings)
-        weights = torch.linspace(-1, 1, output.numel(), dtype=dtype).reshape(output.shape)
-        results.append([output, *torch.autograd.grad(output, leaves, weights)])
-    for got, wanted in zip(*results, strict=True):
-        torch.testing.assert_close(got.double(), wanted, rtol=2e-4, atol=2e-5 * float(wanted.abs().max().detach()))
+from evtrack.nn.cpu.scan import selective_scan_cpu
+from evtrack.nn.cpu.token_conv import conv_silu_cpu
+from evtrack.nn.reference import conv_silu_reference, selective_scan_reference
+from support.twins import assert_same_with_gradients
 
 
 @pytest.mark.parametrize("reverse", [False, True])
@@ -33,4 +22,4 @@ def test_scan_equals_its_twin(shape, reverse):
 def test_token_convolution_equals_its_twin(taps, lookback, length):
     torch.manual_seed(0)
     inputs = 5 * torch.randn(2, length, 13), torch.randn(13, 1, taps), torch.randn(13)
-    assert_same_with_gradients(conv_silu, conv_silu_reference, inputs, lookback)
+    assert_same_with_gradients(conv_silu_cpu, conv_silu_reference, inputs, lookback)

@@ -1,16 +1,20 @@
 """Each kernel beside a plain NumPy twin."""
 
+import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from evtrack.boxes import Box
 from evtrack.events import CameraFrame, join_events, make_events, to_rgb8
-from evtrack.representations.activity import moving_pixels
+from evtrack.representations.activity import Motion
 from evtrack.representations.composing import compose
 from evtrack.representations.edges import edge_frame
 from evtrack.representations.frames import MultiScale, Picture, TimeSurface
 from evtrack.representations.kernels import count_events
 from evtrack.representations.observation import Observation
+from evtrack.representations.shrinking import shrink_keeping_edges, shrink_keeping_edges_reference
+from evtrack.representations.streams import padded_part
 from evtrack.representations.windows import Window, single_window
 from support.data import random_events, ring_events
 
@@ -59,10 +63,37 @@ def test_counts():
 
 @pytest.mark.parametrize("noise", [20, 400, 1200])
 def test_motion_is_told_from_noise(noise):
-    moving = moving_pixels([ring_events([80 + 60j], noise=noise)], 0, 160, 120)
-    on_ring = moving[46:74, 66:94].sum()
+    motion = Motion([ring_events([80 + 60j], noise=noise)], 0, 160, 120)
+    on_ring = len(motion.within(Box(66, 46, 28, 28))[0])
     assert on_ring > 20
-    assert moving.sum() - on_ring <= 3
+    assert len(motion.everywhere[0]) - on_ring <= 3
+
+
+@pytest.mark.parametrize("box", [Box(-5, -5, 20, 20), Box(30, 20, 50, 50), Box(60, 60, 5, 5), Box(0, 0, 40, 30)])
+def test_motion_equals_a_box_filter(box):
+    fired = np.zeros((30, 40), np.uint8)
+    fired[where(EVENTS["t_us"] >= 7200)] = 1
+    motion, inside = Motion(np.array_split(EVENTS, 3), 7200, 40, 30), np.zeros((30, 40), bool)
+    motion._fewest, inside[box.pixels()] = 7, True
+    wanted = (fired > 0) & (cv2.boxFilter(fired, -1, (5, 5), normalize=False, borderType=cv2.BORDER_CONSTANT) >= 7)
+    assert 0 < wanted.sum() < fired.sum()
+    assert_array_equal(motion.everywhere, np.nonzero(wanted))
+    assert_array_equal(motion.within(box), np.nonzero(wanted & inside))
+
+
+@pytest.mark.parametrize("look", [MultiScale(), TimeSurface(), Picture()])
+@pytest.mark.parametrize("part", [(5, 3, 10, 12), (-7, -9, 60, 60), (35, 25, 9, 9), (90, 0, 4, 4)])
+def test_a_region_drawn_alone_equals_that_part_of_the_whole(look, part):
+    observation = Observation(single_window([EVENTS], 7000, 8000, look.reach), 40, 30)
+    assert_array_equal(observation.stream(look)(*part), padded_part(observation.draw(look), *part))
+
+
+@pytest.mark.parametrize(("side", "size"), [(65, 64), (128, 64), (223, 128), (1001, 64)])
+def test_shrinking_equals_its_twin(side, size):
+    rng = np.random.default_rng(0)
+    square = rng.integers(256, size=(side, side, 3), dtype=np.uint8) * (rng.random((side, side, 3)) < 0.1)
+    difference = shrink_keeping_edges(square, size).astype(int) - shrink_keeping_edges_reference(square, size)
+    assert np.abs(difference).max() <= 1
 
 
 @pytest.mark.parametrize("bits", [8, 10, 12, 16])

@@ -8,6 +8,7 @@ import torch
 
 import evtrack
 from evtrack.events import CameraFrame
+from evtrack.representations.streams import Frame
 from evtrack.settings import ModelChoice
 from evtrack.trackers.models import load_model
 from support.data import RING_PATH, line, ring_box, ring_recording, shared
@@ -64,7 +65,7 @@ def test_a_later_camera_frame_is_never_used(tmp_path, model):
 def test_what_the_model_remembers_changes_its_answer(tmp_path, model):
     tracker, spec = (loaded := load_model(ModelChoice(model), "cpu")).tracker(), loaded.spec
     frames = np.random.default_rng(0).integers(0, 2, (14, 64, 64, 3 if model == "mambaevt" else 6), np.uint8) * 255
-    box = evtrack.Box(20, 20, 24, 24)
+    frames, box = list(map(Frame.of, frames)), evtrack.Box(20, 20, 24, 24)
     tracker.start(frames[0], box)
     fresh = tracker.look(frames[-1], box).response.values
     assert np.array_equal(tracker.look(frames[-1], box).response.values, fresh), "looking must change nothing"

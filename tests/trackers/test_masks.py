@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from evtrack.boxes import Box
+from evtrack.representations.streams import Frame
 from evtrack.settings import ModelChoice
 from evtrack.trackers.models import load_model
 
@@ -10,29 +11,29 @@ from evtrack.trackers.models import load_model
 def test_a_mask_cell_lies_on_the_sensor_pixels_that_its_token_saw(box, monkeypatch):
     """With the attention replaced by brightness, the marked spot of each stream must be the cell that goes."""
     model = load_model(ModelChoice("sttrack"), "cpu")
-    tracker, seen, embed = model.tracker(), [], model.network.embed
-    monkeypatch.setattr(model.network, "embed", lambda crops: seen.append(crops) or embed(crops))
+    tracker, seen, embed = model.tracker(), [], model.runner.network.embed
+    monkeypatch.setattr(model.runner.network, "embed", lambda crops: seen.append(crops) or embed(crops))
 
     def darkness(queries, keys, layout):
         cells = seen[-1][0].float().reshape(8, 16, 8, 16, 2, 4)[..., 0].sum((1, 3))
         return -cells.flatten(0, 1).T
 
     monkeypatch.setattr("evtrack.nn.bsi_encoder.importance", darkness)
-    model.network.backbone.suppressed_counts = [0, 0, 1]
+    model.runner.network.backbone.suppressed_counts = [0, 0, 1]
     frame, spots = (
         np.zeros((140, 200, 6), np.uint8),
         [(int(box.x) + 3, int(box.y) + 27), (int(box.x) + 29, int(box.y) + 5)],
     )
     for stream, (x, y) in enumerate(spots):
         frame[y, x, 3 * stream] = 255
-    tracker.start(frame, box)
-    masks = tracker.update(frame).masks
+    tracker.start(Frame.of(frame), box)
+    masks = tracker.update(Frame.of(frame)).masks
     for stream, (x, y) in enumerate(spots):
         ((row, column),) = np.argwhere(masks.values[-1, stream])
         assert masks.cell_box(row, column).intersection(Box(x, y, 1, 1)) == Box(x, y, 1, 1)
 
 
 def test_the_bundled_model_suppresses_0_15_and_30_percent():
-    tracker, frame = load_model(ModelChoice("sttrack"), "cpu").tracker(), np.zeros((100, 100, 6), np.uint8)
+    tracker, frame = load_model(ModelChoice("sttrack"), "cpu").tracker(), Frame.of(np.zeros((100, 100, 6), np.uint8))
     tracker.start(frame, Box(40, 40, 20, 20))
     assert tracker.update(frame).masks.values.sum((2, 3)).tolist() == [[0, 0], [9, 9], [19, 19]]

@@ -13,12 +13,12 @@ def template(seed, noise_seed=None):
     tokens = np.random.default_rng(seed).normal(size=(16, 8))
     if noise_seed is not None:
         tokens += 0.01 * np.random.default_rng(noise_seed).normal(size=tokens.shape)
-    return Template(np.zeros((1, 1, 3), np.uint8), torch.from_numpy(tokens), lambda held: held[-1].tokens)
+    return Template(np.zeros((1, 1, 3), np.uint8), torch.from_numpy(tokens)[None], lambda: tokens)
 
 
 def test_similarity_is_pearsons():
     a, b = template(0), template(1)
-    wanted = np.mean([np.corrcoef(a.tokens[:, c], b.tokens[:, c])[0, 1] for c in range(8)])
+    wanted = np.mean([np.corrcoef(a.tokens[0, :, c], b.tokens[0, :, c])[0, 1] for c in range(8)])
     assert a.signature @ b.signature == pytest.approx(wanted)
 
 

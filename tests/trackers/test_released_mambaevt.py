@@ -10,11 +10,13 @@ import torch
 from numpy.testing import assert_allclose
 
 from evtrack.boxes import Box
+from evtrack.representations.streams import Frame
 from evtrack.settings import ModelChoice
 from evtrack.trackers.crops import cut
 from evtrack.trackers.mambaevt import MambaEVTTracker
 from evtrack.trackers.models import load_model
 from evtrack.trackers.specs import MambaEVTSpec, Queue
+from evtrack.trackers.weights_files import read_weights
 from support.checkpoints import save_as_authors, save_pictures
 from support.data import csv_rows, row_box, shared, stand_in_weights
 
@@ -37,13 +39,16 @@ def run():
     return dict(np.load(shared("mambaevt/mambaevt_track.npz")))
 
 
-def test_the_checkpoint_selects_the_released_tracker(model):
+def test_the_checkpoint_selects_the_released_tracker(model, checkpoint):
     assert model.spec == MambaEVTSpec()
-    assert sum(parameter.numel() for parameter in model.network.parameters()) == 29_303_301
+    assert (
+        sum(parameter.numel() for parameter in read_weights(ModelChoice(weights=str(checkpoint))).network.parameters())
+        == 29_303_301
+    )
 
 
 def test_forward(model):
-    golden, network = np.load(shared("mambaevt/mambaevt_forward.npz")), model.network
+    golden, network = np.load(shared("mambaevt/mambaevt_forward.npz")), model.runner.network
     template, search = (network.embed(torch.from_numpy(golden[name])[None]) for name in ("template", "search"))
     memory = network.remember(network.embed(torch.from_numpy(golden["dynamic_templates"])).tokens[None])
     assert_allclose(memory[0], golden["memory"], 0, 2e-4)
@@ -71,11 +76,11 @@ def test_forward(model):
 @pytest.mark.parametrize(("prefix", "memory", "frames"), [("", Queue(), 32), ("counter_", Queue(4, 2), 12)])
 def test_tracking(model, run, prefix, memory, frames):
     tracker, box = (
-        MambaEVTTracker(model.network, msgspec.structs.replace(model.spec, memory=memory)),
+        MambaEVTTracker(model.runner, msgspec.structs.replace(model.spec, memory=memory)),
         Box(*run["init_box"].tolist()),
     )
-    tracker.start(run["frames"][0], box)
-    for index, frame in enumerate(run["frames"][1:frames]):
+    tracker.start(Frame.of(run["frames"][0]), box)
+    for index, frame in enumerate(map(Frame.of, run["frames"][1:frames])):
         assert zlib.crc32(cut(frame, box, 4, 256, "released").pixels) == run[f"{prefix}search_crc32"][index]
         estimate = tracker.update(frame)
         box = estimate.box

@@ -12,10 +12,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import evtrack
 from evtrack.boxes import Box
+from evtrack.representations.streams import Frame
 from evtrack.settings import ModelChoice
 from evtrack.trackers.crops import cut
-from evtrack.trackers.models import load_model
+from evtrack.trackers.models import load_model, prepare_model
 from evtrack.trackers.specs import STTrackSpec, TemplateUpdate
+from evtrack.trackers.weights_files import read_weights
 from support.checkpoints import save_as_authors, save_pictures
 from support.data import RING_PATH, csv_rows, ring_box, ring_recording, row_box, shared, stand_in_weights
 
@@ -44,8 +46,9 @@ def paired_folder(folder, frames, first="vis_imgs", second="event_imgs"):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_forward(checkpoint, variant):
     golden = golden_of("forward", variant)
-    network = load_model(ModelChoice(weights=str(checkpoint), queue=variant), "cpu").network
-    assert sum(parameter.numel() for parameter in network.parameters()) == 133_065_093
+    weights = read_weights(ModelChoice(weights=str(checkpoint), queue=variant))
+    assert sum(parameter.numel() for parameter in weights.network.parameters()) == 133_065_093
+    network = prepare_model(weights, torch.device("cpu"), "numba", torch.float32).runner.network
     taps, backbone = {}, network.backbone
     backbone.register_forward_pre_hook(lambda _, inputs: taps.update(embed=inputs[0]))
     for name, module in {
@@ -100,11 +103,12 @@ def test_tracking(checkpoint, variant, tmp_path):
     assert_allclose([row.response.values for row in rows[1:]], golden["score"], 0, 2e-4)
     assert_array_equal(np.reshape([row.masks.values for row in rows[1:]], (7, 12, 2, 256)), golden["bsi_mask"])
     crops = [
-        cut(frame, row.box, 4, 256, "released").pixels for frame, row in zip(golden["frames"][1:], rows, strict=False)
+        cut(Frame.of(frame), row.box, 4, 256, "released").pixels
+        for frame, row in zip(golden["frames"][1:], rows, strict=False)
     ]
     assert [zlib.crc32(crop) for crop in crops] == golden["crop_crc32"].tolist()
     assert (
-        zlib.crc32(cut(golden["frames"][0], Box(*golden["init_box"]), 2, 128, "released").pixels)
+        zlib.crc32(cut(Frame.of(golden["frames"][0]), Box(*golden["init_box"]), 2, 128, "released").pixels)
         == golden["template_crc32"]
     )
     shelves = [row.shelves[1] for row in rows[1:]]

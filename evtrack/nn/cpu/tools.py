@@ -3,7 +3,6 @@
 from typing import Any, TypeAlias
 
 import numpy as np
-import torch
 from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
@@ -42,10 +41,22 @@ def exp2(x: np.float32) -> np.float32:
     return (p * f + np.float32(1)) * _float_from_bits((np.int32(whole) + 127) << 23)
 
 
+@njit(inline="always")
+def sigmoid(x: np.float32) -> np.float32:
+    small = exp2(-abs(x) * LOG2_E)
+    return (np.float32(1) if x > 0 else small) / (np.float32(1) + small)
+
+
+@njit(inline="always")
+def softplus(x: np.float32) -> np.float32:
+    small = exp2(-abs(x) * LOG2_E)
+    # log(1 + s) = 2·atanh(z), whose series is exact to float32 by z^13, as z ≤ ⅓.
+    z = small / (np.float32(2) + small)
+    square = z * z
+    series = (np.float32(2 / 13) * square + np.float32(2 / 11)) * square + np.float32(2 / 9)
+    series = ((series * square + np.float32(2 / 7)) * square + np.float32(2 / 5)) * square + np.float32(2 / 3)
+    return (np.float32(0) if x < 0 else x) + z * (series * square + np.float32(2))
+
+
 def as_arrays(*tensors: Tensor) -> list[Floats]:
     return [tensor.detach().float().contiguous().numpy() for tensor in tensors]
-
-
-def kernels_accept(tensor: Tensor) -> bool:
-    """The kernels compute in float32, which would silently cost float64 its precision."""
-    return tensor.is_cpu and tensor.dtype != torch.float64

@@ -1,4 +1,4 @@
-"""Commands that make data and models: simulate and train."""
+"""The simulate command."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from evtrack.cli.console import progress_bar, say
-from evtrack.cli.options import Device, Overwrite
+from evtrack.cli.options import Overwrite
 from evtrack.errors import OutputError, SettingsError
 from evtrack.files import check_output
 
@@ -24,7 +24,11 @@ def _known(model: str) -> str:
 
 def simulate(
     out: Annotated[
-        Path, Option(metavar="FILE", help="A .aedat4, with the true boxes beside it as .csv; or a .npz of samples.")
+        Path,
+        Option(
+            metavar="FILE",
+            help="A .aedat4, with the true boxes beside it as .csv; a .npz of samples; a suite's folder.",
+        ),
     ],
     seed: Seed = 0,
     duration: Annotated[str, Option(metavar="TIME")] = "3s",
@@ -35,15 +39,20 @@ def simulate(
     demo: Annotated[bool, Option("--demo", help="The demo's scene instead of a random one.")] = False,
     samples: Annotated[int | None, Option(min=1, max=10_000, help="Write this many training samples instead.")] = None,
     model: Model = "mambaevt",
+    suite: Annotated[
+        int | None, Option(min=1, max=1000, help="Write the suite instead, with this many sequences a challenge.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Simulate a recording with true boxes, or training samples."""
+    """Simulate a recording with true boxes, the evaluation suite, or training samples."""
     import numpy as np
 
     from evtrack.ingest.options import parse_options
     from evtrack.quantities import parse_duration_us
     from evtrack.training import simulate as simulating
 
+    if suite:
+        return _write_suite(out, suite, seed, overwrite)
     if out.suffix != (suffix := ".npz" if samples else ".aedat4"):
         raise OutputError(f"{out} must end in {suffix}; rename it.")
     for path in [out] if samples else [out, out.with_suffix(".csv")]:
@@ -68,38 +77,12 @@ def simulate(
     say(f"Wrote the simulated recording {out}, and {len(truth):,} true boxes to {out.with_suffix('.csv')}.")
 
 
-def train(
-    out: Annotated[Path, Option(metavar="FILE.safetensors", help="An interrupted run resumes from FILE.checkpoint.")],
-    model: Model = "mambaevt",
-    steps: Annotated[
-        int | None, Option(min=1, help="Default: as for the bundled model, like --batch and --rate.")
-    ] = None,
-    batch: Annotated[int | None, Option(min=1, max=4096)] = None,
-    rate: Annotated[float | None, Option(min=1e-9, max=1)] = None,
-    seed: Seed = 0,
-    device: Device = "auto",
-    overwrite: Overwrite = False,
-) -> None:
-    """Train a compact model on simulated scenes."""
-    check_output(out, overwrite)
-    from evtrack.training import run
-    from evtrack.training.recipes import RECIPES
-    from evtrack.training.trainer import Schedule
+def _write_suite(folder: Path, each: int, seed: int, overwrite: bool) -> None:
+    from evtrack.training.suite import suite_paths, write_suite
 
-    recipe = RECIPES[_known(model)]
-    usual = recipe.schedule
-    schedule, losses = Schedule(steps or usual.steps, batch or usual.batch, rate or usual.rate, seed), []
-    with progress_bar("Training") as progress:
-
-        def report(step: int, loss: float) -> None:
-            progress(step / schedule.steps)
-            losses.append(loss)
-            if step % max(1, schedule.steps // 50) == 0:
-                say(f"Step {step:,} of {schedule.steps:,}: loss {sum(losses) / len(losses):.3f}")
-                losses.clear()
-
-        record = run.train(recipe, schedule, out, device, report)
-    say(
-        f"Wrote {out}. IoU on simulated scenes: {record.iou:.3f}; with a wrong template: "
-        f"{record.iou_with_wrong_template:.3f}."
-    )
+    paths = suite_paths(folder, each)
+    for path in filter(Path.exists, [*paths, *(path.with_suffix(".csv") for path in paths)]):
+        check_output(path, overwrite)
+    with progress_bar("Simulating") as progress:
+        write_suite(folder, each, seed, progress)
+    say(f"Wrote {len(paths):,} simulated sequences to {folder}; evtrack eval takes that folder.")

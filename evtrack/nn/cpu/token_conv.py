@@ -1,36 +1,12 @@
-"""The short depthwise convolution and SiLU that precede every scan: a plain twin and a fused CPU kernel."""
+"""The short depthwise convolution and SiLU that precede every scan, as Numba kernels."""
 
 from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
-from torch.nn import functional as F
 
-from evtrack.nn.kernel_tools import LOG2_E, Floats, as_arrays, exp2, kernel, kernels_accept
-
-
-def conv_silu_reference(tokens: Tensor, weight: Tensor, bias: Tensor | None, lookback: int) -> Tensor:
-    """SiLU(bias + Σ_k weight[:, 0, k]·tokens[t − lookback + k]), with zeros beyond both ends.
-
-    tokens and the result: (batch, length, channels). weight: (channels, 1, taps). bias: (channels,).
-    """
-    padded = F.pad(tokens.transpose(1, 2), (lookback, weight.shape[-1] - 1 - lookback))
-    return F.silu(F.conv1d(padded, weight, bias, groups=len(weight))).transpose(1, 2)
-
-
-def conv_silu(tokens: Tensor, weight: Tensor, bias: Tensor | None, lookback: int) -> Tensor:
-    """`conv_silu_reference`, on whichever implementation suits the tensors."""
-    if bias is not None and kernels_accept(tokens):
-        return _ConvSilu.apply(lookback, tokens, weight[:, 0].T, bias)
-    return conv_silu_reference(tokens, weight, bias, lookback)
-
-
-@njit(inline="always")
-def _sigmoid(x: np.float32) -> np.float32:
-    small = exp2(-abs(x) * LOG2_E)
-    return (np.float32(1) if x > 0 else small) / (np.float32(1) + small)
+from evtrack.nn.cpu.tools import Floats, as_arrays, kernel, sigmoid
 
 
 @kernel
@@ -44,13 +20,13 @@ def _convolve_at(out: Floats, sequence: Floats, taps: Floats, bias: Floats, firs
 
 
 @kernel
-def _forward(tokens: Floats, taps: Floats, bias: Floats, lookback: int) -> Floats:
+def conv_silu_forward(tokens: Floats, taps: Floats, bias: Floats, lookback: int) -> Floats:
     out, mixed = np.empty_like(tokens), np.empty_like(bias)
     for b in range(tokens.shape[0]):
         for t in range(tokens.shape[1]):
             _convolve_at(mixed, tokens[b], taps, bias, t - lookback)
             for e in range(len(mixed)):
-                out[b, t, e] = mixed[e] * _sigmoid(mixed[e])
+                out[b, t, e] = mixed[e] * sigmoid(mixed[e])
     return out
 
 
@@ -65,7 +41,7 @@ def _backward(tokens: Floats, taps: Floats, bias: Floats, lookback: int, dout: F
             first = t - lookback
             _convolve_at(mixed, tokens[b], taps, bias, first)
             for e in range(channels):
-                gate = _sigmoid(mixed[e])
+                gate = sigmoid(mixed[e])
                 dmixed[e] = dout[b, t, e] * gate * (one + mixed[e] * (one - gate))
                 dbias[e] += dmixed[e]
             for k in range(max(0, -first), min(len(taps), length - first)):
@@ -80,9 +56,14 @@ class _ConvSilu(torch.autograd.Function):
     def forward(ctx: Any, lookback: int, *inputs: Tensor) -> Tensor:
         ctx.save_for_backward(*inputs)
         ctx.lookback = lookback
-        return torch.from_numpy(_forward(*as_arrays(*inputs), lookback))
+        return torch.from_numpy(conv_silu_forward(*as_arrays(*inputs), lookback))
 
     @staticmethod
     def backward(ctx: Any, *dout: Tensor) -> tuple[Tensor | None, ...]:
         gradients = _backward(*as_arrays(*ctx.saved_tensors), ctx.lookback, *as_arrays(*dout))
         return None, *map(torch.from_numpy, gradients)
+
+
+def conv_silu_cpu(tokens: Tensor, weight: Tensor, bias: Tensor, lookback: int) -> Tensor:
+    """`conv_silu_reference` for float32 tensors on the CPU."""
+    return _ConvSilu.apply(lookback, tokens, weight[:, 0].T, bias)

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evtrack.nn.kernel_tools import LOG2_E, Floats, as_arrays, exp2, kernel
+from evtrack.nn.cpu.tools import LOG2_E, Floats, as_arrays, exp2, kernel
 
 
 @kernel
-def _forward(u: Floats, delta: Floats, A: Floats, B: Floats, C: Floats, D: Floats, reverse: bool) -> Floats:
+def scan_forward(u: Floats, delta: Floats, A: Floats, B: Floats, C: Floats, D: Floats, reverse: bool) -> Floats:
     """Shapes as in the reference, except A: (states, channels)."""
     batch, length, channels = u.shape
     rate = A * LOG2_E
@@ -87,7 +87,7 @@ class _Scan(torch.autograd.Function):
     def forward(ctx: Any, reverse: bool, *inputs: Tensor) -> Tensor:
         ctx.save_for_backward(*inputs)
         ctx.reverse = reverse
-        return torch.from_numpy(_forward(*as_arrays(*inputs), reverse))
+        return torch.from_numpy(scan_forward(*as_arrays(*inputs), reverse))
 
     @staticmethod
     def backward(ctx: Any, *dy: Tensor) -> tuple[Tensor | None, ...]:

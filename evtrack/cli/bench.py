@@ -1,0 +1,87 @@
+"""The bench command."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Context, Option
+
+from evtrack.cli.console import show
+from evtrack.cli.options import Device, ModelName, Precision, Raw, Read, Scan, Start, Weights, model_choice, open_file
+from evtrack.errors import SettingsError
+
+if TYPE_CHECKING:
+    from evtrack.representations.observation import Observation
+
+# OpenCV's slowest trackers take a tenth of a second a step.
+MOST_PEER_SECONDS = 2
+
+
+def bench(
+    context: Context,
+    source: Annotated[Path | None, Argument(help="A recording. Default: the simulated demo.")] = None,
+    box: Annotated[str | None, Option(metavar="X,Y,W,H")] = None,
+    start: Start = "0s",
+    window: Annotated[str | None, Option(metavar="20ms|5000ev|frames")] = None,
+    steps: Annotated[int, Option(min=1, help="At most this many windows.")] = 400,
+    rounds: Annotated[int, Option(min=1, help="Ours and the peers take turns this many times.")] = 3,
+    nanotrack: Annotated[Path | None, Option(metavar="FOLDER", help="NanoTrack v2's two ONNX files.")] = None,
+    threads: Annotated[int, Option(min=1, max=256, help="For ours and the peers alike.")] = 1,
+    model: ModelName = None,
+    weights: Weights = None,
+    raw: Raw = False,
+    device: Device = "auto",
+    scan: Scan = "auto",
+    precision: Precision = "auto",
+    read: Read = None,
+) -> None:
+    """Time each stage of a step, beside OpenCV's trackers."""
+    import numpy as np
+
+    from evtrack.evaluation import speed
+    from evtrack.evaluation.peers import Peer, opencv_trackers
+    from evtrack.export.tables import read_tracks
+    from evtrack.pipeline import planning, spans
+    from evtrack.pipeline.follower import load_model_for
+    from evtrack.pipeline.observer import Observer
+    from evtrack.quantities import format_windowing, parse_box, parse_span_us, parse_windowing
+    from evtrack.recordings import DEMO, DEMO_TRUTH, DEMO_WINDOW
+    from evtrack.settings import Settings
+
+    if source and not box:
+        raise SettingsError("There is no box; add --box X,Y,W,H.")
+    first, peers = parse_box(box or read_tracks(DEMO_TRUTH)[""][0].box or ""), opencv_trackers(nanotrack)
+    with open_file(source or DEMO, read) as recording, speed.threads(threads):
+        start_us, _ = spans.span_us(recording, *parse_span_us(start, None))
+        asked = Settings(parse_windowing(window or (None if source else DEMO_WINDOW)), model_choice(context))
+        settings = planning.settle(recording, first, start_us, asked)
+        loaded = load_model_for(recording, settings.model, device)
+
+        def windows(reach: float) -> "Iterator[Observation]":
+            assert settings.windowing is not None
+            return islice(Observer(recording, settings.filters).run(settings.windowing, start_us, reach), steps + 1)
+
+        timings: speed.Timings = {}
+        for _ in range(rounds):
+            measured = speed.time_model(loaded, windows, first, raw)
+            for name, create in peers.items():
+                measured[f"{name} update"] = speed.time_peer(Peer(create()), windows, first, MOST_PEER_SECONDS)
+            for stage, seconds in measured.items():
+                timings.setdefault(stage, []).extend(seconds)
+        if not timings[speed.STAGES["window"]]:
+            raise SettingsError("There is only one window after the start; start earlier, or shorten --window.")
+        show(
+            [
+                speed.hardware(loaded.runner.device),
+                f"{loaded.spec.name} ({loaded.runner}), {threads} thread{'s' * (threads > 1)}",
+                f"{recording.path.name}: {recording.width}×{recording.height}, {format_windowing(settings.windowing)}",
+                f"{'':26}{'median ms':>10}{'p99 ms':>10}{'times':>8}",
+                *(
+                    f"{stage:26}{1000 * np.median(times):10.2f}{1000 * np.percentile(times, 99):10.2f}{len(times):8}"
+                    for stage, times in timings.items()
+                    if times
+                ),
+                *["NanoTrack is left out; --nanotrack names the folder with its weights."] * (not nanotrack),
+            ]
+        )

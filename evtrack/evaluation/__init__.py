@@ -1,0 +1,1 @@
+"""Scores on recordings with true boxes, and of speed."""

@@ -1,0 +1,86 @@
+"""The benchmarks' text files: one box, or one flag, for each frame."""
+
+import re
+import zipfile
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evtrack.errors import RecordingError
+from evtrack.evaluation.metrics import Boxes, Truth
+from evtrack.files import replace_atomically
+
+Place: TypeAlias = Path | zipfile.Path
+
+LARGEST_FILE_LETTERS = 2**26
+
+
+def open_folder(path: Path) -> Place:
+    """A folder, or a zip file as one."""
+    if not path.exists():
+        raise RecordingError(f"{path} does not exist; check the path.")
+    return zipfile.Path(path) if path.is_file() and zipfile.is_zipfile(path) else path
+
+
+def entries(folder: Place) -> dict[str, Place]:
+    """By lower-case name, in order, without what operating systems leave behind."""
+    try:
+        found: list[Place] = sorted(folder.iterdir(), key=lambda entry: entry.name) if folder.is_dir() else []
+    except OSError as error:
+        raise RecordingError(f"Cannot list {folder}: {error.strerror}; check its permissions.") from error
+    return {entry.name.lower(): entry for entry in found if not entry.name.startswith((".", "__MACOSX"))}
+
+
+def read_text(place: Place) -> str:
+    try:
+        with place.open("r", encoding="utf-8-sig") as file:
+            text = file.read(LARGEST_FILE_LETTERS + 1)
+    except (OSError, UnicodeDecodeError, zipfile.BadZipFile, RuntimeError) as error:
+        raise RecordingError(f"Cannot read {place} ({error}); save it as UTF-8 text.") from error
+    if len(text) > LARGEST_FILE_LETTERS:
+        raise RecordingError(f"{place} is larger than the limit of {LARGEST_FILE_LETTERS // 2**20} MiB; split it.")
+    return text
+
+
+def read_rows(place: Place, columns: int) -> NDArray[np.float64]:
+    """(rows, columns). Empty lines, and titles above the first row, are passed over."""
+    rows: list[list[float]] = []
+    for number, line in enumerate(read_text(place).splitlines(), start=1):
+        cells = _cells(line)
+        try:
+            row = [float(cell.replace(",", ".").replace("−", "-")) for cell in cells]
+        except ValueError:
+            if not rows and re.search(r"[^\W\d_]", cells[0]) and not re.match(r"[-+.]?\d", cells[0]):
+                continue
+            row = []
+        if cells and len(row) != columns:
+            wanted = "x, y, w and h" if columns == 4 else "one number"
+            raise RecordingError(f"Line {number} of {place} is {line[:60]!r}, not {wanted}; mend it.")
+        rows += [row] * bool(cells)
+    if not rows:
+        raise RecordingError(f"{place} has no rows; choose another file.")
+    return np.array(rows)
+
+
+def _cells(line: str) -> list[str]:
+    """Where something else parts the cells, a comma is a decimal mark."""
+    separator = r"[;\t|]" if re.search(r"[;\t|]", line.strip()) else "," if "," in line else r"\s+"
+    cells = re.findall(r'"([^"]*)"', line) if line.count('"') == 8 else re.split(separator, line)
+    return [cell for cell in (cell.strip().strip('",').strip() for cell in cells) if cell]
+
+
+def read_truth(boxes: Place, flags: Place | None, absent_flag: int) -> Truth:
+    rows = read_rows(boxes, 4)
+    present = np.ones(len(rows), bool) if flags is None else read_rows(flags, 1)[:, 0] != absent_flag
+    if len(present) != len(rows):
+        raise RecordingError(f"{flags} has {len(present)} flags for the {len(rows)} boxes of {boxes}; mend it.")
+    if not present.any():
+        raise RecordingError(f"{flags} marks every frame as absent; in this layout that is what {absent_flag} means.")
+    return Truth(rows, present)
+
+
+def write_rows(path: Path, rows: Boxes, number_format: str) -> None:
+    with replace_atomically(path) as file:
+        np.savetxt(file, rows, number_format, "\t")

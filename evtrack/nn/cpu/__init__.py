@@ -1,0 +1,1 @@
+"""Numba kernels, and the frozen layers made of them."""

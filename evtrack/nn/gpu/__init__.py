@@ -1,0 +1,1 @@
+"""Triton kernels and CUDA graphs. Nothing here is imported unless it is to be used."""

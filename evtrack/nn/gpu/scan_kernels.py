@@ -1,0 +1,157 @@
+"""Triton kernels for a pair of selective scans, with softplus, the exponential of A, the skip and the gate fused in.
+
+A program takes one lane of one sequence, and a few channels with all their states. It goes through the tokens in
+chunks, and scans each chunk in parallel. Tiles are (steps, channels, states). The letters are the reference's.
+
+`first` and `second` are each lane's u, Δ logit, A log, B, C and D. `strides` lie between the tokens of u, of the
+Δ logit, of B and C, and of the gate. Every other tensor is dense, with the lane as its first axis.
+"""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def _chain(decay: tl.tensor, state: tl.tensor, later_decay: tl.tensor, drive: tl.tensor) -> tuple[tl.tensor, ...]:
+    return decay * later_decay, state * later_decay + drive
+
+
+@triton.jit
+def _this_lane(first: tl.tuple, second: tl.tuple) -> tuple[tl.tensor, ...]:
+    u, logit, a_log, B, C, D = first
+    if tl.program_id(2) == 1:
+        u, logit, a_log, B, C, D = second
+    return u, logit, a_log, B, C, D
+
+
+@triton.jit
+def _rows(steps: tl.tensor, length: int, reversed_lanes: int) -> tl.tensor:
+    """(steps, 1): the tokens that this program meets at those steps, counted through the batch."""
+    is_reversed = (reversed_lanes >> tl.program_id(2)) & 1 == 1
+    return (tl.program_id(0).to(tl.int64) * length + tl.where(is_reversed, length - 1 - steps, steps))[:, None]
+
+
+@triton.jit
+def _load(pointers: tl.tensor, inside: tl.tensor) -> tl.tensor:
+    return tl.load(pointers, inside, 0).to(tl.float32)
+
+
+@triton.jit
+def _delta(logit: tl.tensor, inside: tl.tensor) -> tl.tensor:
+    """Softplus; zero past the end, where the state then stands still."""
+    small = tl.exp(-tl.abs(logit))
+    # Δ is often near 0.001, where 1 + small has lost most of its digits.
+    rest = tl.where(small < 0.02, small * (1 - small * (1 / 2 - small * (1 / 3 - small / 4))), tl.log(1 + small))
+    return tl.where(inside, tl.maximum(logit, 0) + rest, 0)
+
+
+@triton.jit
+def _at_step(tile: tl.tensor, step: tl.constexpr) -> tl.tensor:
+    return tl.sum(tl.where((tl.arange(0, tile.shape[0]) == step)[:, None, None], tile, 0), 0)
+
+
+@triton.jit
+def scan_forward(
+    first: tl.tuple,
+    second: tl.tuple,
+    gates: tl.tensor,
+    ys: tl.tensor,
+    starts: tl.tensor,
+    length: int,
+    channels: int,
+    states: int,
+    strides: tl.tuple,
+    reversed_lanes: int,
+    STEPS: tl.constexpr,
+    CHANNELS: tl.constexpr,
+    STATES: tl.constexpr,
+) -> None:
+    """`starts`, unless None, receives the state before each chunk: (2, batch, chunks, channels, states)."""
+    us, logits, a_logs, Bs, Cs, Ds = _this_lane(first, second)
+    e, n = tl.program_id(1) * CHANNELS + tl.arange(0, CHANNELS), tl.arange(0, STATES)
+    cell, has_cell = e[:, None] * states + n[None, :], (e < channels)[:, None] & (n < states)[None, :]
+    A, D = -tl.exp(_load(a_logs + cell, has_cell)), _load(Ds + e, e < channels)
+    earlier_sequences, chunks = tl.program_id(2).to(tl.int64) * tl.num_programs(0), tl.cdiv(length, STEPS)
+    state = tl.zeros((CHANNELS, STATES), tl.float32)
+    for chunk in range(chunks):
+        if starts is not None:
+            place = (earlier_sequences + tl.program_id(0)) * chunks + chunk
+            tl.store(starts + place * channels * states + cell, state, has_cell)
+        steps = chunk * STEPS + tl.arange(0, STEPS)
+        rows = _rows(steps, length, reversed_lanes)
+        has_e, has_n = (steps < length)[:, None] & (e < channels), (steps < length)[:, None] & (n < states)
+        u, delta = _load(us + rows * strides[0] + e, has_e), _delta(_load(logits + rows * strides[1] + e, has_e), has_e)
+        B, C = _load(Bs + rows * strides[2] + n, has_n), _load(Cs + rows * strides[2] + n, has_n)
+        drive = (delta * u)[:, :, None] * B[:, None, :]
+        kept, h = tl.associative_scan((tl.exp(delta[:, :, None] * A), drive), 0, _chain)
+        h += kept * state
+        state = _at_step(h, STEPS - 1)
+        y = tl.sum(h * C[:, None, :], 2) + D * u
+        if gates is not None:
+            gate = _load(gates + rows * strides[3] + e, has_e)
+            y *= gate * tl.sigmoid(gate)
+        tl.store(ys + (earlier_sequences * length + rows) * channels + e, y, has_e)
+
+
+@triton.jit
+def scan_backward(
+    first: tl.tuple,
+    second: tl.tuple,
+    gates: tl.tensor,
+    dys: tl.tensor,
+    starts: tl.tensor,
+    gradients: tl.tuple,
+    dgates: tl.tensor,
+    length: int,
+    channels: int,
+    states: int,
+    strides: tl.tuple,
+    reversed_lanes: int,
+    STEPS: tl.constexpr,
+    CHANNELS: tl.constexpr,
+    STATES: tl.constexpr,
+) -> None:
+    """`gradients` are in a lane's order. Those of A and D are per sequence; those of B and C must start at zero."""
+    us, logits, a_logs, Bs, Cs, Ds = _this_lane(first, second)
+    dus, dlogits, da_logs, dBs, dCs, dDs = gradients
+    e, n = tl.program_id(1) * CHANNELS + tl.arange(0, CHANNELS), tl.arange(0, STATES)
+    cell, has_cell = e[:, None] * states + n[None, :], (e < channels)[:, None] & (n < states)[None, :]
+    A, D = -tl.exp(_load(a_logs + cell, has_cell)), _load(Ds + e, e < channels)
+    earlier_sequences, chunks = tl.program_id(2).to(tl.int64) * tl.num_programs(0), tl.cdiv(length, STEPS)
+    sequence = earlier_sequences + tl.program_id(0)
+    later_dh, dA = tl.zeros((CHANNELS, STATES), tl.float32), tl.zeros((CHANNELS, STATES), tl.float32)
+    dD = tl.zeros((CHANNELS,), tl.float32)
+    for done in range(chunks):
+        chunk = chunks - 1 - done
+        steps = chunk * STEPS + tl.arange(0, STEPS)
+        rows = _rows(steps, length, reversed_lanes)
+        dense_rows = earlier_sequences * length + rows
+        has_e, has_n = (steps < length)[:, None] & (e < channels), (steps < length)[:, None] & (n < states)
+        u, logit = _load(us + rows * strides[0] + e, has_e), _load(logits + rows * strides[1] + e, has_e)
+        B, C = _load(Bs + rows * strides[2] + n, has_n), _load(Cs + rows * strides[2] + n, has_n)
+        delta, dy = _delta(logit, has_e), _load(dys + dense_rows * channels + e, has_e)
+        drive = (delta * u)[:, :, None] * B[:, None, :]
+        kept, h = tl.associative_scan((tl.exp(delta[:, :, None] * A), drive), 0, _chain)
+        h += kept * _load(starts + (sequence * chunks + chunk) * channels * states + cell, has_cell)
+        if gates is not None:
+            gate = _load(gates + rows * strides[3] + e, has_e)
+            opening, y = tl.sigmoid(gate), tl.sum(h * C[:, None, :], 2) + D * u
+            tl.store(dgates + dense_rows * channels + e, dy * y * opening * (1 + gate * (1 - opening)), has_e)
+            dy *= gate * opening
+        # A state's gradient comes back to it through the next step's decay.
+        has_next = (steps + 1 < length)[:, None] & (e < channels)
+        next_logit = _load(logits + _rows(steps + 1, length, reversed_lanes) * strides[1] + e, has_next)
+        next_decay = tl.exp(_delta(next_logit, has_next)[:, :, None] * A)
+        kept, dh = tl.associative_scan((next_decay, dy[:, :, None] * C[:, None, :]), 0, _chain, reverse=True)
+        dh += kept * later_dh
+        later_dh = _at_step(dh, 0)
+        dexponent, ddrive = dh * (h - drive), tl.sum(dh * B[:, None, :], 2)
+        dA += tl.sum(dexponent * delta[:, :, None], 0)
+        dD += tl.sum(dy * u, 0)
+        ddelta = tl.sum(dexponent * A, 2) + ddrive * u
+        tl.store(dus + dense_rows * channels + e, ddrive * delta + dy * D, has_e)
+        tl.store(dlogits + dense_rows * channels + e, ddelta * tl.sigmoid(logit), has_e)
+        tl.atomic_add(dBs + dense_rows * states + n, tl.sum(dh * (delta * u)[:, :, None], 1), has_n, "relaxed")
+        tl.atomic_add(dCs + dense_rows * states + n, tl.sum(h * dy[:, :, None], 1), has_n, "relaxed")
+    tl.store(da_logs + sequence * channels * states + cell, dA * A, has_cell)
+    tl.store(dDs + sequence * channels + e, dD, e < channels)

@@ -1,0 +1,110 @@
+"""Training clips from sequences with true boxes. A window is read only if a crop is cut from it."""
+
+from collections import OrderedDict
+from functools import cache, partial
+
+import numpy as np
+from numpy.random import Generator
+
+from evtrack.boxes import Box
+from evtrack.errors import SettingsError
+from evtrack.evaluation.sequences import Sequence
+from evtrack.events import Image
+from evtrack.ingest.recording import Recording
+from evtrack.pipeline.follower import check_suits
+from evtrack.pipeline.observer import Observer
+from evtrack.representations.streams import Frame
+from evtrack.trackers.specs import Spec, STTrackSpec
+from evtrack.training.clips import Clip, Shot
+
+FEWEST_ROWS, FEWEST_VISIBLE_ROWS = 20, 13
+LONGEST_CLIP_ROWS = 600
+OPEN_RECORDINGS = 64
+
+
+def moving_rows(sequence: Sequence) -> np.ndarray:
+    """(rows,): where the target can be seen in the events."""
+    return sequence.truth.visible & (True if sequence.resting is None else ~sequence.resting)
+
+
+def is_learnable(sequence: Sequence) -> bool:
+    return len(sequence.truth.boxes) >= FEWEST_ROWS and moving_rows(sequence).sum() >= FEWEST_VISIBLE_ROWS
+
+
+class Footage:
+    def __init__(self, sequences: list[Sequence], spec: Spec) -> None:
+        self._sequences, self._spec = sequences, spec
+        self._open: OrderedDict[Sequence, tuple[Recording, Observer, Sequence]] = OrderedDict()
+
+    def clip(self, rng: Generator) -> Clip:
+        """One run, with the target as object 0. Cut its crops before asking for the next."""
+        recording, observer, sequence = self._opened(self._sequences[rng.integers(len(self._sequences))])
+        middle, rows = rng.choice(np.flatnonzero(moving_rows(sequence))), len(sequence.truth.boxes)
+        first = int(np.clip(middle - LONGEST_CLIP_ROWS // 2, 0, max(0, rows - LONGEST_CLIP_ROWS)))
+        part, spec = sequence.part(slice(first, first + LONGEST_CLIP_ROWS)), self._spec
+        assert part.spans_us is not None
+        spans_us, streams = part.spans_us.tolist(), range(2 if isinstance(spec, STTrackSpec) else 1)
+
+        @cache
+        def drawn(row: int) -> Frame:
+            return spec.draw(observer.at(*spans_us[row], spec.reach))  # type: ignore[call-arg]
+
+        def stream(row: int, index: int, *region: int) -> Image:
+            return drawn(row).streams[index](*region)
+
+        present, active, has_camera = (
+            part.truth.visible[:, None],
+            moving_rows(part)[:, None],
+            bool(recording.frame_times_us),
+        )
+        frames = (
+            Frame(recording.width, recording.height, tuple(partial(stream, row, index) for index in streams))
+            for row in range(len(spans_us))
+        )
+        # Where the target is absent, the search is placed on its last box.
+        known = np.maximum.accumulate(np.where(present[:, 0], np.arange(len(present)), present.argmax()))
+        boxes = part.truth.boxes[known].tolist()
+        return [[Shot(frame, has_camera, [Box(*boxes[i])], present[i], active[i]) for i, frame in enumerate(frames)]]
+
+    def close(self) -> None:
+        while self._open:
+            self._open.popitem()[1][0].close()
+
+    def _opened(self, sequence: Sequence) -> tuple[Recording, Observer, Sequence]:
+        if sequence not in self._open:
+            if len(self._open) == OPEN_RECORDINGS:
+                self._open.popitem(last=False)[1][0].close()
+            recording = sequence.open()
+            check_suits(self._spec, recording)
+            self._open[sequence] = recording, Observer(recording, sequence.filters), sequence.with_spans(recording)
+        self._open.move_to_end(sequence)
+        return self._open[sequence]
+
+
+def keep_back(sequences: list[Sequence], share: float) -> tuple[list[Sequence], list[Sequence]]:
+    """Those to learn from, and those to score on: whole recordings if there are enough, else the end of each."""
+    if not share:
+        return sequences, []
+    sources = sorted({str(sequence.source) for sequence in sequences})
+    if len(sources) * share >= 1:
+        kept = {
+            sources[i] for i in np.linspace(0, len(sources) - 1, int(len(sources) * share) + 1).round().astype(int)[1:]
+        }
+        return [s for s in sequences if str(s.source) not in kept], [s for s in sequences if str(s.source) in kept]
+    timed = []
+    for sequence in sequences:
+        with sequence.open() as recording:
+            timed.append(sequence.with_spans(recording))
+    ends_us = {one: one.spans_us[:, 1] for one in timed if one.spans_us is not None}
+    learning, scoring = [], []
+    for sequence in timed:
+        # One time for all of a recording's targets, so that no window is both learnt and scored.
+        moving_us = np.concatenate(
+            [t_us[moving_rows(one)] for one, t_us in ends_us.items() if one.source == sequence.source]
+        )
+        cut = int(ends_us[sequence].searchsorted(np.quantile(moving_us, 1 - share))) if len(moving_us) else 0
+        learning.append(sequence.part(slice(cut)))
+        scoring.append(sequence.part(slice(cut, None)))
+    if not (scoring := [sequence for sequence in scoring if moving_rows(sequence).sum() > 1]):
+        raise SettingsError("There are too few true boxes to keep some back; add sequences, or pass --keep-back 0.")
+    return learning, scoring

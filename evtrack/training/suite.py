@@ -1,0 +1,37 @@
+"""Write the simulated suite as a dataset: a folder for each challenge."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from evtrack.files import output_errors
+from evtrack.training.batches import SUITE
+from evtrack.training.simulate import Setup, write_simulation
+from evtrack.training.simulator.camera import CameraTraits
+from evtrack.training.simulator.challenges import CHALLENGES, challenge_scene
+from evtrack.training.simulator.sensor import SensorTraits
+
+STEP_US = 10_000
+# An operator draws the box once the multi-scale frame has something in every channel.
+FIRST_STEP = 4
+
+
+def suite_paths(folder: Path, each: int) -> list[Path]:
+    names = [name.replace(" ", "-") for name in CHALLENGES]
+    return [folder / name / f"{name}-{index + 1:02}.aedat4" for name in names for index in range(each)]
+
+
+def write_suite(folder: Path, each: int, seed: int, progress: Callable[[float], object] = lambda share: None) -> None:
+    """`each` sequences for every challenge."""
+    paths = suite_paths(folder, each)
+    for done, path in enumerate(paths):
+        progress(done / len(paths))
+        number, index = divmod(done, each)
+        rng = np.random.default_rng([SUITE, seed, number, index])
+        sensor = replace(SensorTraits.random(rng), threshold=rng.uniform(0.15, 0.4))
+        scene = challenge_scene(rng, list(CHALLENGES.values())[number])
+        with output_errors(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        write_simulation(rng, Setup(scene, sensor, CameraTraits.random(rng), STEP_US), path, first_step=FIRST_STEP)

@@ -1,0 +1,31 @@
+"""Compile each kernel, with the arguments that its launcher gives it, for GPUs that need not be present."""
+
+from unittest import mock
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.runtime.jit import JITFunction
+
+from evtrack.nn.gpu.scan import scan_pair_triton
+from evtrack.nn.gpu.token_conv import conv_silu_triton
+from evtrack.nn.reference import Lane
+
+
+def compile_instead(kernel, *arguments, warmup, launch=JITFunction.run, **options):
+    for capability in (80, 90):
+        driver = mock.Mock(get_current_device=lambda device=capability: device)
+        driver.get_current_target.return_value = GPUTarget("cuda", capability, 32)
+        triton.runtime.driver.set_active(driver)
+        compiled = launch(kernel, *arguments, warmup=True, **options)
+        assert compiled.asm["cubin"]
+        print(kernel.__name__, next(line for line in compiled.asm["ptx"].splitlines() if line.startswith(".target")))
+
+
+with mock.patch.object(JITFunction, "run", compile_instead):
+    tokens = torch.zeros(1, 384, 768, dtype=torch.bfloat16, requires_grad=True)
+    conv_silu_triton(tokens, torch.zeros(768, 1, 4), torch.zeros(768), 0, True)
+    for states, gate in ((16, tokens), (128, None), (256, None)):
+        B = tokens.new_zeros(1, 384, states)
+        lane = Lane(tokens, tokens, torch.zeros(768, states), B, B, torch.zeros(768))
+        torch.add(*scan_pair_triton(lane, lane._replace(reverse=True), gate)).sum().backward()
