@@ -1,4 +1,4 @@
-"""Windowing against dv-processing's, the scan against its plain twin, and the bundled models' step rates."""
+"""Windowing against dv-processing's, and the scan against its plain twin."""
 
 import tempfile
 from datetime import timedelta
@@ -14,7 +14,6 @@ import evtrack
 from evtrack.events import Events
 from evtrack.nn.cpu.scan import selective_scan_cpu
 from evtrack.nn.reference import selective_scan_reference
-from evtrack.recordings import DEMO
 from evtrack.representations.frames import Picture
 from evtrack.representations.windows import windows_by_duration
 
@@ -61,21 +60,9 @@ def scan() -> None:
         print(f"scan {title}: {1000 * fast:.1f} ms, twin {1000 * plain:.0f} ms: {plain / fast:.0f}×")
 
 
-def steps() -> None:
-    with evtrack.open(DEMO) as recording:
-        for model in ("mambaevt", "sttrack"):
-            tracks = [
-                evtrack.track(recording, (54, 52, 31, 31), window="20ms", end="2s", model=model, device="cpu")
-                for _ in range(4)
-            ]
-            (seconds,) = best_seconds(lambda tracks=tracks: list(tracks.pop()), rounds=3)  # type: ignore[misc]
-            print(f"{model}, from file to row on the demo: {100 / seconds:.0f} steps/s")
-
-
 if __name__ == "__main__":
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch:
         windowing(1280, 720, Path(scratch))
         windowing(346, 260, Path(scratch))
     scan()
-    steps()

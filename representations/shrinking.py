@@ -36,9 +36,9 @@ def shrink_keeping_edges(square: Image, size_px: int) -> Image:
             begin, end = np.uint64(3 * lasts[column]), np.uint64(3 * lasts[column + 1])
             for channel in (np.uint64(0), np.uint64(1), np.uint64(2)):
                 total = shares[column + 1] * sums[end + channel] - shares[column] * sums[begin + channel]
-                index = begin + channel
-                while index < end:
-                    total += sums[index]
-                    index += np.uint64(3)
+                place = begin + channel
+                while place < end:
+                    total += sums[place]
+                    place += np.uint64(3)
                 out[row, column, channel] = min(gain * total + np.float32(0.5), np.float32(255))
     return out

@@ -87,7 +87,7 @@ def eval(
         name = name or choice.path.name.partition(".")[0]
         results, run = (
             [out / f"{name}{RESULT_SUFFIX}"],
-            Run(choice, raw, windowing and windowing.length_us, window_scale),
+            Run(choice, raw, windowing.length_us if windowing else None, window_scale),
         )
         say(f"Tracking {len(sequences):,} sequences {'without' if raw else 'with'} the supervisor, into {results[0]}.")
         with progress_bar("Tracking") as progress:

@@ -119,5 +119,5 @@ def _report(outcome: "Outcome", out: Path, kept_rows: int) -> None:
     say(f"Wrote {out}. Validation IoU: {record.iou:.3f}; with a wrong template: {record.iou_with_wrong_template:.3f}.")
     if outcome.success_rates:
         before, after = outcome.success_rates
-        advice = f"Use it with --weights {out}." if after > before else "It is no better; keep to the earlier model."
+        advice = f"Use it with --weights {out}." if after > before else "It scores no better than the earlier model."
         say(f"SR on the {kept_rows:,} rows kept back: {before:.1f} before, {after:.1f} after. {advice}")

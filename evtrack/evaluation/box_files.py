@@ -49,19 +49,25 @@ def read_rows(place: Place, columns: int) -> NDArray[np.float64]:
     rows: list[list[float]] = []
     for number, line in enumerate(read_text(place).splitlines(), start=1):
         cells = _cells(line)
-        try:
-            row = [float(cell.replace(",", ".").replace("−", "-")) for cell in cells]
-        except ValueError:
-            if not rows and re.search(r"[^\W\d_]", cells[0]) and not re.match(r"[-+.]?\d", cells[0]):
-                continue
-            row = []
-        if cells and len(row) != columns:
+        row = [value for value in map(_number, cells) if value is not None]
+        # A row with one bad cell, or of "n/a" throughout, is no title: skipping it would shift every later box.
+        is_title = len(row) < max(1, columns - 1) and len(row) < len(cells) and not (len(cells) > 1 == len(set(cells)))
+        if not cells or (is_title and not rows):
+            continue
+        if not len(row) == len(cells) == columns:
             wanted = "x, y, w and h" if columns == 4 else "one number"
             raise RecordingError(f"Line {number} of {place} is {line[:60]!r}, not {wanted}; mend it.")
-        rows += [row] * bool(cells)
+        rows.append(row)
     if not rows:
         raise RecordingError(f"{place} has no rows; choose another file.")
     return np.array(rows)
+
+
+def _number(cell: str) -> float | None:
+    try:
+        return float(cell.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return None
 
 
 def _cells(line: str) -> list[str]:

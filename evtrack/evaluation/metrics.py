@@ -74,7 +74,7 @@ def _repaired_as_matlab(found: Boxes, true: Boxes) -> Boxes:
     if len(found) < len(true):
         raise SettingsError(f"it has {len(found)} rows for {len(true)} true boxes")
     is_bad = np.isnan(found).any(1) | (found[:, 2:] <= 0).any(1)
-    return _carried_forward(found, is_bad & ~np.isnan(true).any(1))
+    return _carried_forward(found, np.logical_and(is_bad, ~np.isnan(true).any(1)))
 
 
 def _repaired_as_python(found: Boxes, true: Boxes) -> Boxes:

@@ -48,7 +48,7 @@ class Sequence:
     def part(self, rows: slice) -> "Sequence":
         """Only the spans of a sequence that has them can be cut; see `with_spans`."""
         assert self.spans_us is not None
-        truth, resting = Truth(*(column[rows] for column in self.truth)), self.resting
+        truth, resting = Truth(self.truth.boxes[rows], self.truth.present[rows]), self.resting
         return replace(
             self, truth=truth, spans_us=self.spans_us[rows], resting=None if resting is None else resting[rows]
         )

@@ -32,7 +32,9 @@ class Runner:
         is_mixed = self.dtype != torch.float32
         precision = torch.autocast(self.device.type, self.dtype, cache_enabled=False) if is_mixed else nullcontext()
         moved = (torch.from_numpy(part).to(self.device) if isinstance(part, np.ndarray) else part for part in inputs)
-        with torch.inference_mode(), scanning_with(self.scan), precision:
+        # Triton launches on the current device, whichever holds the tensors.
+        place = torch.cuda.device(self.device) if self.device.type == "cuda" else nullcontext()
+        with torch.inference_mode(), scanning_with(self.scan), precision, place:
             return work(self.network, *moved)
 
     def fetch(self, tensor: Tensor) -> Callable[[], NDArray[Any]]:

@@ -21,6 +21,8 @@ ACTIVITY_REACH = 2
 # Fewer moving pixels than this share of the target's usual number is stillness.
 STILL_SHARE = 0.04
 FEWEST_MOVING_PX = 3
+# A target that has just stopped still shows this much, from the window before.
+QUIET_SHARE = 0.5
 USUAL_RATE = 0.1
 FIRST_USUAL_SCORE = 0.6
 
@@ -78,7 +80,8 @@ class Supervisor:
         if self._is_leaving and (is_still or surprise > 0.7 or estimate.score < DOUBTFUL_SCORE):
             return self._wait("lost", estimate)
         # A slow target does not leap away from a box that has gone quiet; the network has seized on something else.
-        leapt = surprise > 0.5 and abs(self._course.velocity_px) < 0.2 * extent_px and not self._moves(self._box)
+        is_slow, left_px = abs(self._course.velocity_px) < 0.2 * extent_px, self._moving_px(self._box)
+        leapt = surprise > 0.5 and is_slow and left_px < max(self._fewest_px, QUIET_SHARE * self._usual_px)
         if is_still or leapt:
             return self._wait("resting", estimate)
         self._hopeless_windows = self._hopeless_windows + 1 if estimate.score < HOPELESS_SCORE else 0
@@ -106,7 +109,7 @@ class Supervisor:
         self._trials = Trials(self._whole_box, self._usual_score, is_in_view=state == "lost" and not self._is_leaving)
         self._bystanders, self._census = Bystanders(self._whole_box.extent_px), Census()
         blobs = self._bystanders.blobs(self._motion)
-        self._bystanders.settle([blob for blob in blobs if state == "lost" or not self._is_stirring(blob)])
+        self._bystanders.settle([blob for blob in blobs if state == "lost" or not blob.box.touches(self._box)])
         return Verdict(state, None if state == "lost" else self._box, estimate)
 
     def _watch(self, frame: Frame) -> Verdict:

@@ -1,7 +1,7 @@
 """How long, how fast and with which optimisers a network learns."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 import msgspec
 import torch
@@ -62,9 +62,8 @@ class PapersMethod:
     def optimisers(self, network: nn.Module) -> list[Optimizer]:
         fresh = [p for name, p in network.named_parameters() if name.startswith(self.at_full_rate)]
         others = [p for name, p in network.named_parameters() if not name.startswith(self.at_full_rate)]
-        return [
-            torch.optim.AdamW([{"params": fresh}, {"params": others, "share": 0.1}], 0, weight_decay=1e-4, fused=True)
-        ]
+        groups: list[dict[str, Any]] = [{"params": fresh}, {"params": others, "share": 0.1}]
+        return [torch.optim.AdamW(groups, 0, weight_decay=1e-4, fused=True)]
 
     def rate_share(self, step: int, steps: int) -> float:
         return 1 if step < self.drop_share * steps else 0.1

@@ -73,7 +73,8 @@ def train(
     start = starting_weights(plan.recipe, plan.start, _modality(learnable))
     recipe = replace(plan.recipe, spec=start.spec)
     network = copy.deepcopy(start.network).to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    trainer = Trainer(network, recipe, team, plan.dtype, out.with_name(f"{out.name}.checkpoint"), plan.command)
+    checkpoint = out.with_name(f"{out.name}.checkpoint")
+    trainer = Trainer(network, recipe, team, plan.dtype, checkpoint, plan.command)
     # Fails now, not in a minute, if the folder cannot be written.
     trainer.save()
     losses = trainer.run(_batches(replace(plan, recipe=recipe, sequences=learnable), team, trainer.step))
@@ -103,6 +104,7 @@ def train(
     ious = mean_iou(network, samples), mean_iou(network, samples, wrong_templates=True)
     record = TrainingRecord(command + plan.command, steps + schedule.steps, *ious)
     write_weights(out, network, recipe.spec, record)
+    checkpoint.unlink()
     if not plan.kept_back or not earlier:
         return Outcome(record, None)
     before, after = (_success_rate(w, plan.kept_back, team.device) for w in (start, start._replace(network=network)))

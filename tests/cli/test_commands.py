@@ -53,6 +53,15 @@ def test_the_window_starts_on_a_real_x_server():
     assert printed.split() == ["xcb", "True"]
 
 
+def test_the_first_picture_does_not_wait_for_torch():
+    script = (
+        "import os, sys; from evtrack.cli import run; from evtrack.gui.event_view import EventView; "
+        "EventView.show_scene = lambda _, scene: scene and (print('torch' in sys.modules, flush=True), os._exit(0)); "
+        f"run([{str(DEMO)!r}])"
+    )
+    assert subprocess.check_output([sys.executable, "-P", "-c", script], text=True, timeout=100) == "False\n"
+
+
 def test_the_csv(tmp_path, cli):
     status, printed, said = cli("track", ring_recording(tmp_path), *BOX, "--out", "-")
     assert (status, printed.splitlines()[0], "Window: " in said) == (0, "t_us,x,y,w,h,score,state", True)

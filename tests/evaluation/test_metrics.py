@@ -67,7 +67,7 @@ def test_matlab_leaves_out_a_curve_of_zeros():
     [
         "1.5,2,3,4\n5,6,7,8",
         "\ufeff1.5\t2\t3\t4\r\n\r\n5\t6\t7\t8\r\n",
-        "Truth of run 3\nX;Y;W;H\n1,5;2;3;4\n;;;\n5;6;7;8;\n",
+        "# Exported: 2021-11-20\nTruth of run 3\nX;Y;W;H\n1,5;2;3;4\n;;;\n5;6;7;8;\n",
         " 1.5  2 3 4\n5 6 7 8e0\n",
         '"1,5","2","3","4"\n"5","6","7","8"\n',
     ],
@@ -77,7 +77,7 @@ def test_box_files_as_people_save_them(tmp_path, text):
     assert read_rows(tmp_path / "a.txt", 4).tolist() == [[1.5, 2, 3, 4], [5, 6, 7, 8]]
 
 
-@pytest.mark.parametrize("text", ["1,2,3,4\n1,2,3\n", "1,2,3,4\nlost\n", "\n1,2,3,x\n1,2,3,4", "\n1,5,2,3,4\n"])
+@pytest.mark.parametrize("text", ["1,2,3,4\n1,2,3\n", "1,2,3,4\nlost\n", "\n1,2,3,x\n1,2,3,4", "\n1,5,2,3,4\n", "\nn/a,2,3,4\n1,2,3,4", "\nNA,NA,NA,NA\n1,2,3,4"])
 def test_a_row_that_is_no_box_is_named_and_never_skipped(tmp_path, text):
     (tmp_path / "a.txt").write_text(text)
     with pytest.raises(RecordingError, match="Line 2 of"):

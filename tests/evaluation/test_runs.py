@@ -9,6 +9,7 @@ import evtrack
 from evtrack.evaluation.datasets import find_sequences
 from evtrack.trackers.specs import TrainingRecord
 from evtrack.trackers.weights_files import write_weights
+from support.data import FIXTURES
 from support.datasets import LAYOUTS, ROWS, TRUTH, write_sequence
 from support.networks import weights_of
 
@@ -94,6 +95,15 @@ def test_a_run_resumes_but_never_from_another_run(tmp_path, cli):
     before = success_rate()
     shutil.copytree(RESULTS, "copy")
     assert cli("eval", tmp_path, "--results", "copy")[0] == 0 and success_rate("copy") == before
+
+
+def test_ledger_and_scores_of_format_1(tmp_path, cli):
+    """The same run is taken up, not repeated, and scores as it did."""
+    shutil.copytree(FIXTURES / "results-format-1", "results")
+    write_sequence("FE108", tmp_path)
+    assert cli("eval", tmp_path, "--weights", FIXTURES / "mambaevt-format-1.safetensors", "--name", "old")[0] == 0
+    for name in ("old_scores.json", "old_tracking_result/ring_time.txt"):
+        assert Path("results", name).read_text() == (FIXTURES / "results-format-1" / name).read_text()
 
 
 def test_the_suite_is_fixed_and_scored_by_challenge(cli):

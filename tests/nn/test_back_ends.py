@@ -45,8 +45,12 @@ class RecordedGraph(TorchDispatchMode):
 
     def replay(self):
         now = {}
+
+        def current(value):
+            return now.get(id(value), value)
+
         for operation, arguments, options, result in self.operations:
-            arguments, options = tree_map(lambda value: now.get(id(value), value), (arguments, options))
+            arguments, options = tree_map(current, (arguments, options))
             fresh = operation(*arguments, **options)
             pairs = zip(tree_leaves(result), tree_leaves(fresh), strict=True)
             now |= {id(old): new for old, new in pairs if isinstance(old, torch.Tensor)}
@@ -110,7 +114,7 @@ def test_a_fast_path_that_is_wrong_or_broken_is_not_used(monkeypatch, broken, ca
 
 def test_mamba_ssm_is_called_in_its_own_layout(monkeypatch):
     def selective_scan_fn(u, delta, A, B, C, D=None, z=None, delta_bias=None, delta_softplus=False):
-        """Its documented shapes: u, delta (batch, channels, length); A (channels, states); B, C (batch, states, length)."""
+        """u, delta (batch, channels, length); A (channels, states); B, C (batch, states, length)."""
         assert all(part.stride(-1) == 1 and part.dtype == u.dtype for part in (u, delta, B, C))
         state, outputs = 0, []
         for t in range(u.shape[2]):

@@ -8,6 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -32,7 +33,7 @@ from evtrack.training.team import Team
 from evtrack.training.trainer import Trainer
 from evtrack.training.validation import mean_iou, validation_samples
 from support.checkpoints import save_as_authors
-from support.data import RING_PATH, ring_box, ring_recording
+from support.data import FIXTURES, RING_PATH, ring_box, ring_recording
 from support.datasets import LAYOUTS, ROWS, write_sequence
 from support.networks import reduced
 
@@ -88,6 +89,16 @@ def test_each_preset_lowers_its_loss_and_resumes_exactly(tmp_path, name):
     assert np.allclose(train("b", 5) + train("b", steps), straight, rtol=1e-3)
     with pytest.raises(SettingsError, match="belongs to `ours`"):
         train("a", steps, "another")
+
+
+def test_a_checkpoint_of_format_1_resumes():
+    spec = SMALL_RECIPES["mambaevt-paper"].spec
+    spec = msgspec.structs.replace(
+        spec, network=msgspec.structs.replace(spec.network, width=4, scan_channels=4, depth=1)
+    )
+    recipe = replace(SMALL_RECIPES["mambaevt-paper"], spec=spec)
+    trainer = Trainer(build_network(spec), recipe, ALONE, torch.float32, FIXTURES / "format-1.checkpoint", "fixture")
+    assert np.isfinite(next(trainer.run([stack(validation_samples(recipe, 2))]))) and trainer.step == 2
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -195,7 +206,7 @@ def test_two_processes_train_as_one_and_resume_after_a_kill(tmp_path):
         port = probe.getsockname()[1]
     script = Path(__file__).with_name("one_rank.py")
     launch = f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}".split()
-    options = "train --steps 8 --batch 4 --workers 0 --device cpu --out w.safetensors".split()
+    options = ["train", "--steps", "8", "--batch", "4", "--workers", "0", "--device", "cpu", "--out", "w.safetensors"]
 
     def run_both(**settings):
         environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"} | settings

@@ -31,7 +31,7 @@ def tile_for(states: int) -> Tile:
 
 def scan_pair_triton(first: Lane, second: Lane, gate: Tensor | None) -> tuple[Tensor, Tensor]:
     """See `scan_pair`."""
-    tensors = [*first[:LANE_TENSORS], *second[:LANE_TENSORS]]
+    tensors = [*first[:-1], *second[:-1]]
     is_learning = torch.is_grad_enabled() and any(part is not None and part.requires_grad for part in (gate, *tensors))
     y = _ScanPair.apply(first.reverse + 2 * second.reverse, is_learning, gate, *tensors)
     return y[0], y[1]

@@ -1,0 +1,75 @@
+"""From frame to box: the fast path beside the plain network, at full size with random weights, and the bundled models.
+
+On a CPU the plain network has the reference scan. On a GPU it runs eagerly with the same Triton scan.
+"""
+
+import argparse
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+from common import LAP_US, first_ring_box, one_lap
+
+from evtrack.evaluation.speed import hardware, threads
+from evtrack.events import CameraFrame
+from evtrack.nn.devices import choose_device, half_dtype, has_fast_bfloat16
+from evtrack.nn.runner import Runner
+from evtrack.nn.scan import usual_back_end
+from evtrack.representations.observation import Observation
+from evtrack.representations.windows import windows_by_duration
+from evtrack.settings import ModelChoice
+from evtrack.trackers.models import Model, prepare_model
+from evtrack.trackers.specs import MambaEVTSpec, Spec, STTrackSpec
+from evtrack.trackers.weights_files import Weights, build_network, read_weights
+
+WIDTH, HEIGHT, WINDOW_US = 346, 260, 10_000
+
+
+def step_seconds(model: Model) -> Iterator[float]:
+    """Each search is centred on the same box, because random weights would wander off."""
+    camera, box = CameraFrame(0, np.zeros((HEIGHT, WIDTH), np.uint8)), first_ring_box(WIDTH, HEIGHT)
+    windows = windows_by_duration([one_lap(WIDTH, HEIGHT, 250_000)], 0, WINDOW_US, reach=model.spec.reach)
+    frames = [model.spec.draw(Observation(window, WIDTH, HEIGHT, camera)).drawn() for window in windows]
+    tracker = model.tracker()
+    tracker.start(frames[0], box)
+    for frame in frames:
+        began_s = time.perf_counter()
+        tracker.learn(frame, replace(tracker.look(frame, box), box=box))
+        if model.runner.device.type == "cuda":
+            torch.cuda.synchronize()
+        yield time.perf_counter() - began_s
+
+
+def compare(title: str, weights: Weights, device: torch.device, steps: int) -> None:
+    scan, is_gpu = usual_back_end(device), device.type == "cuda"
+    dtypes = [torch.float32, *([half_dtype(device)] if is_gpu or has_fast_bfloat16(device) else [])]
+    models = [prepare_model(weights, device, scan, dtype) for dtype in dtypes]
+    models.append(Model(Runner(weights.network, device, scan if is_gpu else "reference"), weights.spec))
+    turns = zip(range(steps + 1), *map(step_seconds, models), strict=False)
+    seconds = np.array([times for _, *times in turns])[1:]
+    for model, median_s, worst_s in zip(models, np.median(seconds, 0), np.percentile(seconds, 99, 0), strict=True):
+        ratio = np.median(seconds[:, -1]) / median_s
+        print(f"{title} ({model.runner}): {1000 * median_s:.2f} ms, p99 {1000 * worst_s:.2f}, {ratio:.1f}×", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    options = parser.parse_args()
+    device, most_steps = choose_device(options.device), LAP_US // WINDOW_US - 1
+    print(hardware(device))
+    torch.manual_seed(0)
+    specs: list[Spec] = [MambaEVTSpec(), STTrackSpec()]
+    for spec in specs:
+        with threads(options.threads):
+            weights = Weights(build_network(spec).eval().requires_grad_(False), spec, None)
+            compare(f"full-size {spec.name}", weights, device, most_steps if device.type == "cuda" else 3)
+        with threads(1):
+            compare(f"bundled {spec.name}", read_weights(ModelChoice(spec.name)), device, most_steps)  # type: ignore[arg-type]
+
+
+if __name__ == "__main__":
+    main()

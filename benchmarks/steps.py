@@ -1,0 +1,51 @@
+"""A step's cost on two sensors at one event rate, and how quickly commands start."""
+
+import subprocess
+import sys
+from functools import partial
+
+from common import LAP_US, best_seconds, first_ring_box, one_lap
+
+from evtrack.events import Events
+from evtrack.pipeline.follower import Follower
+from evtrack.recordings import DEMO
+from evtrack.representations.observation import Observation
+from evtrack.representations.windows import windows_by_duration
+from evtrack.settings import ModelChoice
+from evtrack.trackers.models import Model, load_model
+
+WINDOW_US = 10_000
+
+
+def one_pass(model: Model, events: Events, width: int, height: int) -> None:
+    follower = Follower(model, raw=False)
+    windows = windows_by_duration([events], 0, WINDOW_US, reach=follower.reach)
+    observations = (Observation(window, width, height) for window in windows)
+    follower.start(next(observations), first_ring_box(width, height))
+    if {follower.step(observation).state for observation in observations} != {"tracking"}:
+        sys.exit("The ring was lost, so the two sensors did not do the same work.")
+
+
+def sensors() -> None:
+    model = load_model(ModelChoice(), "cpu")
+    for rate in (250_000, 1_000_000):
+        passes = (partial(one_pass, model, one_lap(*size, rate), *size) for size in ((346, 260), (1280, 720)))
+        small_ms, large_ms = (1000 * seconds * WINDOW_US / LAP_US for seconds in best_seconds(*passes))
+        print(
+            f"{rate / 1e6:g} Mev/s: 346×260 {small_ms:.2f} ms, 1280×720 {large_ms:.2f} ms: {large_ms / small_ms:.2f}×"
+        )
+
+
+def starts() -> None:
+    commands = ["-c", "import torch"], ["-m", "evtrack", "--help"], ["-m", "evtrack", "info", str(DEMO)]
+    runs = (
+        partial(subprocess.run, [sys.executable, "-P", *words], check=True, capture_output=True) for words in commands
+    )
+    torch_s, help_s, info_s = best_seconds(*runs)
+    print(f"import torch {torch_s:.2f} s; --help {help_s:.2f} s, {help_s / torch_s:.2f}×; ", end="")
+    print(f"info {info_s:.2f} s, {info_s / torch_s:.2f}×")
+
+
+if __name__ == "__main__":
+    sensors()
+    starts()
