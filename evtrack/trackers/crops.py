@@ -70,11 +70,9 @@ def _resize(square: Image, size_px: int) -> Image:
 @njit(nogil=True, cache=True)
 def _box_mask(left: float, top: float, w: float, h: float, size_px: int) -> Image:
     """(size, size): how much of each crop pixel the box covers. Events alone often show only two of its sides."""
-    starts = np.arange(size_px)
-    columns = np.minimum(starts + 1, left + w) - np.maximum(starts, left)
-    rows = np.minimum(starts + 1, top + h) - np.maximum(starts, top)
     mask = np.zeros((size_px, size_px), np.uint8)
-    for row in np.flatnonzero(rows > 0):
-        for column in range(size_px):
-            mask[row, column] = 255 * rows[row] * max(columns[column], 0)
+    for row in range(max(0, int(top)), min(size_px, int(top + h) + 1)):
+        down = min(row + 1, top + h) - max(row, top)
+        for column in range(max(0, int(left)), min(size_px, int(left + w) + 1)):
+            mask[row, column] = 255 * down * (min(column + 1, left + w) - max(column, left))
     return mask

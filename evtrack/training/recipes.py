@@ -51,7 +51,7 @@ RECIPES = {
             decoding=DECODING,
         ),
         schedule=Schedule(steps=18_000, batch=12, rate=6e-3),
-        clips=ClipStyle(run_steps=6, halt_share=0.15),
+        clips=ClipStyle(run_steps=6),
         # Libraries of several lengths, so that their capacity stays a setting.
         sampler=TrackingSampler((0.35, 0.25, 0.3, 0.1), searches=2, ordered=False, stranger_share=0.25),
     ),
@@ -82,7 +82,7 @@ RECIPES = {
             decoding=DECODING,
         ),
         schedule=Schedule(steps=7000, batch=6, rate=3e-3),
-        clips=ClipStyle(run_steps=8, camera_share=0.5, halt_share=0.25),
+        clips=ClipStyle(run_steps=8, camera_share=0.4, halt_share=0.25, pulsed_share=0.15),
         # The fifth search is the first to see a full queue.
         sampler=TrackingSampler((1,), searches=5, ordered=True, stranger_share=0.3),
         borrows_from="mambaevt",

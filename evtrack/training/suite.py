@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.random import Generator
 
 from evtrack.files import output_errors
 from evtrack.training.batches import SUITE
 from evtrack.training.simulate import Setup, write_simulation
 from evtrack.training.simulator.camera import CameraTraits
-from evtrack.training.simulator.challenges import CHALLENGES, challenge_scene
+from evtrack.training.simulator.challenges import CHALLENGES, Challenge, challenge_scene
 from evtrack.training.simulator.sensor import SensorTraits
 
 STEP_US = 10_000
@@ -25,13 +26,18 @@ def suite_paths(folder: Path, each: int) -> list[Path]:
 
 def write_suite(folder: Path, each: int, seed: int, progress: Callable[[float], object] = lambda share: None) -> None:
     """`each` sequences for every challenge."""
-    paths = suite_paths(folder, each)
+    paths, challenges = suite_paths(folder, each), list(CHALLENGES.values())
     for done, path in enumerate(paths):
         progress(done / len(paths))
         number, index = divmod(done, each)
         rng = np.random.default_rng([SUITE, seed, number, index])
-        sensor = replace(SensorTraits.random(rng), threshold=rng.uniform(0.15, 0.4))
-        scene = challenge_scene(rng, list(CHALLENGES.values())[number])
         with output_errors(path):
             path.parent.mkdir(parents=True, exist_ok=True)
-        write_simulation(rng, Setup(scene, sensor, CameraTraits.random(rng), STEP_US), path, first_step=FIRST_STEP)
+        # A target that is too small or thin to show leaves no box to start from.
+        while not write_simulation(rng, _setup(rng, challenges[number]), path, first_step=FIRST_STEP)[0].box:
+            pass
+
+
+def _setup(rng: Generator, challenge: Challenge) -> Setup:
+    sensor = replace(SensorTraits.random(rng), threshold=rng.uniform(0.15, 0.4))
+    return Setup(challenge_scene(rng, challenge), sensor, CameraTraits.random(rng), STEP_US)

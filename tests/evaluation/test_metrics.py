@@ -77,7 +77,17 @@ def test_box_files_as_people_save_them(tmp_path, text):
     assert read_rows(tmp_path / "a.txt", 4).tolist() == [[1.5, 2, 3, 4], [5, 6, 7, 8]]
 
 
-@pytest.mark.parametrize("text", ["1,2,3,4\n1,2,3\n", "1,2,3,4\nlost\n", "\n1,2,3,x\n1,2,3,4", "\n1,5,2,3,4\n", "\nn/a,2,3,4\n1,2,3,4", "\nNA,NA,NA,NA\n1,2,3,4"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1,2,3,4\n1,2,3\n",
+        "1,2,3,4\nlost\n",
+        "\n1,2,3,x\n1,2,3,4",
+        "\n1,5,2,3,4\n",
+        "\nn/a,2,3,4\n1,2,3,4",
+        "\nNA,NA,NA,NA\n1,2,3,4",
+    ],
+)
 def test_a_row_that_is_no_box_is_named_and_never_skipped(tmp_path, text):
     (tmp_path / "a.txt").write_text(text)
     with pytest.raises(RecordingError, match="Line 2 of"):

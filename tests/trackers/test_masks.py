@@ -3,7 +3,9 @@ import pytest
 
 from evtrack.boxes import Box
 from evtrack.representations.streams import Frame
+from evtrack.results import Overlay
 from evtrack.settings import ModelChoice
+from evtrack.trackers.crops import cut
 from evtrack.trackers.models import load_model
 
 
@@ -31,6 +33,15 @@ def test_a_mask_cell_lies_on_the_sensor_pixels_that_its_token_saw(box, monkeypat
     for stream, (x, y) in enumerate(spots):
         ((row, column),) = np.argwhere(masks.values[-1, stream])
         assert masks.cell_box(row, column).intersection(Box(x, y, 1, 1)) == Box(x, y, 1, 1)
+
+
+def test_the_crops_fourth_channel_is_the_share_of_each_pixel_under_the_box():
+    box = Box(20.3, 30.6, 24.5, 10.2)
+    crop = cut(Frame.of(np.zeros((99, 99, 3), np.uint8)), box, 2, 16, "area")
+    cells = Overlay(lambda: crop.pixels[..., 3], crop.region)
+    for (row, column), level in np.ndenumerate(cells.values):
+        cell = cells.cell_box(row, column)
+        assert level == pytest.approx(255 * (cell.intersection(box).extent_px / cell.w) ** 2, abs=1.01)
 
 
 def test_the_bundled_model_suppresses_0_15_and_30_percent():

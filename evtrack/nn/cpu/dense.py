@@ -1,6 +1,6 @@
 """Convolutions and linear maps with weights packed once, and bias and ReLU fused in. For inference."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +29,7 @@ def pack(weight: Tensor, bias: Tensor | None = None, relu: bool = False) -> Pack
 
 
 @kernel
-def _multiply(inputs: Floats, starts: NDArray[np.int64], runs: int, run_stride: int, layer: Packed) -> Floats:
+def _multiply(inputs: Floats, starts: NDArray[np.int64], runs: Any, run_stride: Any, layer: Packed) -> Floats:
     """(rows, outputs). See `tiles` for the arguments."""
     rows, (count, depth, _) = len(starts), layer.panels.shape
     if rows % ROWS:
@@ -66,7 +66,8 @@ def linear(inputs: Floats, panels: Floats, bias: Floats, outputs: int, floor: fl
     The layer comes as its fields, which Numba takes from Python several times faster than a tuple.
     """
     starts = np.arange(len(inputs)) * inputs.shape[1]
-    return _multiply(inputs.reshape(-1), starts, 1, 0, Packed(panels, bias, outputs, floor))
+    # Plain constants would make Numba compile `_multiply` a second time, for them.
+    return _multiply(inputs.reshape(-1), starts, np.int64(1), np.int64(0), Packed(panels, bias, outputs, floor))
 
 
 @kernel

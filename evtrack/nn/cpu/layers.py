@@ -84,7 +84,7 @@ class FrozenVimBlock(nn.Module):
         to_scans, to_gate = (pack(half)[:] for half in mixer.in_proj.weight.chunk(2))
         scans = direction("", mixer.A_log, mixer.D), direction("_b", mixer.A_b_log, mixer.D_b)
         out_proj = pack(mixer.out_proj.weight / 2)[:]
-        self._arguments = as_arrays(block.norm.weight)[0], RMS_EPSILON, to_scans, to_gate, *scans, out_proj
+        self._arguments = as_arrays(block.norm.weight)[0], RMS_EPSILON, to_scans, to_gate, scans, out_proj
 
     def forward(self, tokens: Tensor) -> Tensor:
         return torch.from_numpy(vim_block(np.ascontiguousarray(tokens.numpy()), *self._arguments))

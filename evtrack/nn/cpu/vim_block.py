@@ -29,37 +29,48 @@ def rms_normalised(tokens: Floats, weight: Floats, epsilon: float) -> Floats:
 
 
 @kernel
-def _scan(a: Floats, direction: Direction, reverse: bool) -> Floats:
-    """(batch, length, channels) to (batch × length, channels)."""
-    taps, taps_bias, x_proj, dt_proj, A, D = direction
-    (batch, length, channels), states = a.shape, len(A)
-    u = conv_silu_forward(a, taps, taps_bias, 0 if reverse else len(taps) - 1)
-    projected = linear(u.reshape(-1, channels), *x_proj)
-    delta = linear(projected, *dt_proj).reshape(-1)
-    for index in range(len(delta)):
-        delta[index] = softplus(delta[index])
-    B = projected[:, -2 * states : -states].copy().reshape(batch, length, states)
-    C = projected[:, -states:].copy().reshape(batch, length, states)
-    return scan_forward(u, delta.reshape(a.shape), A, B, C, D, reverse).reshape(-1, channels)
-
-
-@kernel
 def vim_block(
     tokens: Floats,
     norm_weight: Floats,
     epsilon: float,
     to_scans: Layer,
     to_gate: Layer,
-    forwards: Direction,
-    backwards: Direction,
+    directions: tuple[Direction, Direction],
     out_proj: Layer,
 ) -> Floats:
-    """(batch, length, width) to the same. The taps of `backwards` are mirrored, and `out_proj` is halved."""
+    """(batch, length, width) to the same. The second direction's taps are mirrored, and `out_proj` is halved.
+
+    It is one function of plain loops because every further level of calls adds seconds to the first start.
+    """
     batch, length, width = tokens.shape
-    normalised = rms_normalised(tokens.reshape(-1, width), norm_weight, epsilon)
-    a, gate = linear(normalised, *to_scans).reshape(batch, length, -1), linear(normalised, *to_gate)
-    y, y_b = _scan(a, forwards, False), _scan(a, backwards, True)
-    for row in range(len(y)):
-        for e in range(y.shape[1]):
-            y[row, e] = (y[row, e] + y_b[row, e]) * gate[row, e] * sigmoid(gate[row, e])
-    return tokens + linear(y, *out_proj).reshape(tokens.shape)
+    rows, channels = batch * length, to_scans[2]
+    inputs = tokens.reshape(rows, width)
+    normalised = rms_normalised(inputs, norm_weight, epsilon)
+    a, gate = linear(normalised, *to_scans).reshape(batch, length, channels), linear(normalised, *to_gate)
+    gated = np.zeros((rows, channels), np.float32)
+    for row in range(rows):
+        for e in range(channels):
+            gate[row, e] *= sigmoid(gate[row, e])
+    for index in range(2):
+        taps, taps_bias, x_proj, dt_proj, A, D = directions[index]
+        states, reverse = len(A), index == 1
+        u = conv_silu_forward(a, taps, taps_bias, 0 if reverse else len(taps) - 1)
+        projected = linear(u.reshape(rows, channels), *x_proj)
+        delta = linear(projected, *dt_proj)
+        B, C = np.empty((rows, states), np.float32), np.empty((rows, states), np.float32)
+        for row in range(rows):
+            for e in range(channels):
+                delta[row, e] = softplus(delta[row, e])
+            for n in range(states):
+                B[row, n], C[row, n] = projected[row, n - 2 * states], projected[row, n - states]
+        by_state = batch, length, states
+        scanned = scan_forward(u, delta.reshape(a.shape), A, B.reshape(by_state), C.reshape(by_state), D, reverse)
+        y = scanned.reshape(rows, channels)
+        for row in range(rows):
+            for e in range(channels):
+                gated[row, e] += y[row, e] * gate[row, e]
+    out = linear(gated, *out_proj)
+    for row in range(rows):
+        for e in range(width):
+            out[row, e] += inputs[row, e]
+    return out.reshape(tokens.shape)
