@@ -5,7 +5,7 @@ import numpy as np
 from evtrack.boxes import Box
 from evtrack.events import Source
 from evtrack.pipeline.observer import Observer
-from evtrack.representations.activity import Motion
+from evtrack.representations.activity import FEWEST_IN_PATCH, Motion
 from evtrack.settings import ByDuration, Filters
 
 CHOICES_US = (100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 50_000, 100_000)
@@ -43,8 +43,8 @@ def _closest(observer: Observer, box: Box, start_us: int, wanted_px: float, choi
             # A thin or faint object would cross its whole box before it filled it.
             places = np.array(motion.within(box.scaled(2)))
             first = places if first is None else first
-            # The centre of a few pixels is uncertain, which is no drift.
-            doubt_px = 2 * np.hypot(*places.std(1)) / np.sqrt(first.shape[1])
+            # The centre of a few pixels is uncertain, which is no drift. They pass for motion only in clumps.
+            doubt_px = 2 * np.hypot(*places.std(1)) / np.sqrt(first.shape[1] / FEWEST_IN_PATCH)
             if np.hypot(*(places.mean(1) - first.mean(1))) > max(LARGEST_DRIFT * box.extent_px, doubt_px):
                 break
         counts.append(count)

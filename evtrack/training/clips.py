@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import ceil, floor
 from typing import TypeAlias
 
@@ -24,7 +24,6 @@ from evtrack.training.simulator.truth import true_boxes
 
 STEP_US = 10_000
 LONGEST_GAP_STEPS = 40
-TRACE_STEPS = 3
 # As at the start of a recording, where a template may be cut before the first camera frame.
 LATE_CAMERA_SHARE = 0.15
 
@@ -54,8 +53,6 @@ class ClipStyle:
     """Of the clips: those with camera frames."""
     halt_share: float = 0
     """Of the objects: those that stand quite still for a while."""
-    pulsed_share: float = 0
-    """Of the clips: those under pulsed light."""
     fewest_distractors: int = 0
 
 
@@ -65,12 +62,7 @@ def random_stage(rng: Generator, steps: int, style: ClipStyle) -> tuple[Scene, S
     width, height = (int(np.clip(size_px * rng.uniform(2.4, 6), 64, 240)) for _ in "wh")
     room = int(width * height / size_px**2 / 4)
     distractors = max(style.fewest_distractors, int(rng.integers(0, min(room, 6) + 1)))
-    scene, traits = (
-        random_scene(rng, width, height, size_px, steps, distractors, style.halt_share),
-        SensorTraits.random(rng),
-    )
-    is_pulsed = style.pulsed_share and rng.random() < style.pulsed_share
-    return scene, replace(traits, lit_share=rng.uniform(0.1, 0.5)) if is_pulsed else traits
+    return random_scene(rng, width, height, size_px, steps, distractors, style.halt_share), SensorTraits.random(rng)
 
 
 def film(
@@ -79,17 +71,12 @@ def film(
     """Consecutive windows. As in a real recording, the first few have little history."""
     sensor = Sensor(rng, scene, traits, STEP_US, steps.start)
     history: deque[Events] = deque(maxlen=ceil(spec.reach) - 1)
-    shots: list[Shot] = []
+    shots = []
     for step, camera_frame in zip(steps, _latest_frames(rng, scene, camera, steps), strict=True):
         exposure = sensor.expose()
         window = Window(step * STEP_US, (step + 1) * STEP_US, (exposure.events,), tuple(history))
         frame = spec.draw(Observation(window, scene.width, scene.height, camera_frame)).drawn()
-        boxes, present, active = true_boxes(scene, step, exposure, traits)
-        if camera_frame is None:
-            # An object that has left no trace must not be found, or the network would grow sure of empty space.
-            has_trace = np.any([active, *(shot.active for shot in shots[-TRACE_STEPS:])], axis=0)
-            present &= has_trace | ~scene.still(step)
-        shots.append(Shot(frame, camera is not None, boxes, present, active))
+        shots.append(Shot(frame, camera is not None, *true_boxes(scene, step, exposure, traits)))
         history.append(exposure.events)
     return shots
 

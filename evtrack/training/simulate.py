@@ -76,7 +76,8 @@ def write_simulation(
                 writer.write_frame(photograph(rng, scene, camera, (due - 1) * camera.interval_steps, step_us))
                 frames_taken = due
             boxes, present, _ = true_boxes(scene, step, exposure, setup.sensor)
-            state: State = "lost" if not present[0] else "resting" if scene.still(step)[0] else "tracking"
+            is_still = np.array_equal(*scene.poses[step : step + 2, scene.looks["object"] == 0])
+            state: State = "lost" if not present[0] else "resting" if is_still else "tracking"
             truth.append(Result(step * step_us, (step + 1) * step_us, boxes[0] if present[0] else None, 1.0, state))
     text = io.StringIO()
     rows = TrackWriter(text)

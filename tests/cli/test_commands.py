@@ -82,7 +82,7 @@ def test_the_csv(tmp_path, cli):
         ([*BOX, "--window", "frames"], "no camera frame"),
         ([*BOX, "--window", "9ms", "--model", "yolo"], "--model"),
         ([*BOX, "--window", "9ms", "--weights", DEMO], "not a weights file"),
-        ([*BOX, "--window", "9ms", "--device", "tpu"], "auto, cpu or cuda"),
+        ([*BOX, "--window", "9ms", "--device", "tpu"], "auto, cpu, cuda or cuda:N"),
         ([*BOX, "--window", "9ms", "--short-term", "0"], "--short-term"),
         ([*BOX, "--noise-filter", "0ms"], "--noise-filter"),
         ([*BOX, "--out", "nowhere/a.csv"], "folder does not exist"),

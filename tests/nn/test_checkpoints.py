@@ -108,6 +108,7 @@ def test_mambaevt_p_has_a_memory_of_its_own():
 
 def test_auto_picks_cuda_when_there_is_one(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     assert (choose_device("auto").type, choose_device("cpu").type) == ("cuda", "cpu")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert choose_device("auto").type == "cpu"

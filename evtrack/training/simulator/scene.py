@@ -41,11 +41,6 @@ class Scene:
     def object_count(self) -> int:
         return int(self.looks["object"].max()) + 1
 
-    def still(self, step: int) -> NDArray[np.bool_]:
-        """(objects,): those that do not change at all during the step."""
-        changes = (self.poses[step] != self.poses[step + 1]).any(1)
-        return np.isin(np.arange(self.object_count), self.looks["object"][changes], invert=True)
-
     def boxes(self, step: int) -> Floats:
         """(objects, 4) x, y, w, h: all that each object covers during the step, hidden or off the sensor too."""
         poses = self.poses[step : step + 2, :, None, :]

@@ -34,8 +34,6 @@ class SensorTraits:
     dark_noise: float = 0.0
     """How strongly noise gathers where the scene is dark."""
     hot_share: float = 0.0
-    lit_share: float = 1.0
-    """Of each step, about its middle. Under pulsed light a fast edge leaves thin lines, not a swept band."""
 
     @classmethod
     def random(cls, rng: Generator) -> "SensorTraits":
@@ -87,11 +85,10 @@ class Sensor:
             state = (plane.reshape(-1) for plane in (light, self._quick, self._slow, self._reference, self._thresholds))
             _compare(*state, gains[0], gains[1], np.float32(traits.trail_share), self._crossed)
             start_us, end_us = edges_us[substep : substep + 2]
-            is_lit = abs(substep + 0.5 - substeps / 2) <= max(0.5, traits.lit_share * substeps / 2)
-            count = is_lit and _emit(
+            count = _emit(
                 self._rng, self._crossed, owners, traits.fire_probability, start_us, end_us, self._fired, object_events
             )
-            pieces.append(join_events([self._fired[: int(count)]]))
+            pieces.append(join_events([self._fired[:count]]))
         pieces.append(self._noise(light, edges_us[0], edges_us[-1]))
         self._step += 1
         object_px = np.bincount(owners[owners >= 0], minlength=scene.object_count)
