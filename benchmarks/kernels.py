@@ -38,7 +38,7 @@ def windowing(width: int, height: int, folder: Path) -> None:
             slicer.accept(store)
 
     rates = [5 * LAP_US / 1e6 / seconds for seconds in best_seconds(ours, theirs, rounds=9)]
-    print(f"windows and picture, {width}×{height}: {rates[0]:.0f} Mev/s, dv {rates[1]:.0f}: {rates[0] / rates[1]:.1f}×")
+    print(f"windows and picture, {width}×{height}: {rates[0]:.0f} Mev/s, dv {rates[1]:.0f}: {rates[0] / rates[1]:.2f}×")
 
 
 def scan() -> None:

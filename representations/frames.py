@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from evtrack.events import Image
 from evtrack.representations import kernels
-from evtrack.representations.picture_kernels import RUN_PX, colour_marks, mark_events
+from evtrack.representations.picture_kernels import MARKS_PER_BYTE, RUN_PX, colour_marks, mark_events
 from evtrack.representations.windows import Window
 
 WindowLengths: TypeAlias = Annotated[float, Meta(gt=0, le=64)]
@@ -23,10 +23,11 @@ class Picture(Struct, frozen=True, tag="picture", tag_field="kind", forbid_unkno
 
     def render(self, window: Window, width: int, height: int) -> Image:
         """(height, width, 3)."""
-        marks = np.zeros(-(-height * width // RUN_PX) * RUN_PX, np.uint8)
+        padded_px = -(-height * width // RUN_PX) * RUN_PX
+        marks = np.zeros(padded_px // MARKS_PER_BYTE, np.uint8)
         for piece in window.pieces:
             mark_events(marks, width, piece)
-        colour_marks(marks, colours := np.empty(3 * len(marks), np.uint8))
+        colour_marks(marks, colours := np.empty(3 * padded_px, np.uint8))
         return colours[: 3 * height * width].reshape(height, width, 3)
 
 

@@ -1,6 +1,7 @@
 """Mutate small valid files and read them. `python -m support.fuzzing SECONDS FOLDER [FORMAT...]` keeps what fails."""
 
 import faulthandler
+import signal
 import sys
 import tempfile
 import time
@@ -99,6 +100,8 @@ def exercise(path):
 
 def main(seconds, failures, *names):
     Path(failures).mkdir(exist_ok=True)
+    # A hang is counted in processor time, so that a busy machine does not pass for one.
+    faulthandler.register(signal.SIGPROF, chain=True)
     for name in names or SEEDS:
         with tempfile.TemporaryDirectory() as folder:
             data, rng, runs, seen = seed_file(name, Path(folder)), np.random.default_rng(), 0, set()
@@ -106,7 +109,7 @@ def main(seconds, failures, *names):
             path, deadline = Path(failures) / f"current-{name}", time.process_time() + float(seconds)
             while time.process_time() < deadline:
                 path.write_bytes(mutated(rng, data))
-                faulthandler.dump_traceback_later(60, exit=True)
+                signal.setitimer(signal.ITIMER_PROF, 60)
                 try:
                     exercise(path)
                 except Exception as error:
