@@ -33,6 +33,8 @@ HOPELESS_WINDOWS = 15
 NEIGHBOURHOOD = 3
 LONGEST_STIRRING_WINDOWS = 10
 CROWDED_SHARE = 0.2
+# A faint target sinks into noise or flicker for a few windows at a time, which is no rest.
+FADING_WINDOWS = 5
 # After something has passed over a resting target, the target may have left under it.
 SUSPICIOUS_WINDOWS = 60
 MOST_COUNTED_BLOBS = 40
@@ -105,7 +107,7 @@ class Supervisor:
     def _wait(self, state: State, estimate: Estimate | None = None) -> Verdict:
         """Whatever moves now is not the target."""
         self._state, self._course = state, self._course._replace(velocity_px=0)
-        self._hopeless_windows = self._stirring_windows = self._suspicious_windows = 0
+        self._hopeless_windows = self._stirring_windows = self._suspicious_windows = self._resting_windows = 0
         self._trials = Trials(self._whole_box, self._usual_score, is_in_view=state == "lost" and not self._is_leaving)
         self._bystanders, self._census = Bystanders(self._whole_box.extent_px), Census()
         blobs = self._bystanders.blobs(self._motion)
@@ -132,6 +134,9 @@ class Supervisor:
             return self._accept(frame, self._tracker.look(frame, self._box))
         if not self._has_template:
             return Verdict("resting", self._box, None)
+        self._resting_windows += 1
+        if self._resting_windows <= FADING_WINDOWS and (estimate := self._after_fading(frame)):
+            return self._accept(frame, estimate)
         self._suspicious_windows = (
             SUSPICIOUS_WINDOWS if self._moves(self._box) else max(0, self._suspicious_windows - 1)
         )
@@ -140,6 +145,13 @@ class Supervisor:
         if passing and not self._trials.has(BYSTANDER):
             self._trials.add(self._next_moving_pixel(), BYSTANDER, is_impostor=not self._suspicious_windows)
         return self._run_trials(frame) or Verdict("resting", self._box, None)
+
+    def _after_fading(self, frame: Frame) -> Estimate | None:
+        if not self._moves(self._box.scaled(1.2)):
+            return None
+        estimate = self._tracker.look(frame, self._box)
+        is_target = estimate.box.iou(self._box) > 0.3 and self._moves(estimate.box.scaled(1.2))
+        return estimate if is_target else None
 
     def _after_split(self, frame: Frame, blobs: list[Blob]) -> Estimate | None:
         sizeable, gap_px = [blob for blob in blobs if blob.moving_px >= self._fewest_px], self._whole_box.extent_px / 2

@@ -37,6 +37,18 @@ def test_a_resting_target_is_held_while_something_passes_and_is_taken_up_again(t
     assert shelved[1] <= shelved[0] or not shelved[0], "the templates were left alone"
 
 
+def test_a_target_that_fades_for_a_moment_beside_flicker_is_not_left_behind(tmp_path, model):
+    centres = line(30 + 60j, 130 + 60j, 60)
+    steps, x, y = np.mgrid[:60, 10:150, 78:81].reshape(3, -1)
+    flicker = make_events(steps * 10_000 + 5000, x, y, True)
+    rows = track(tmp_path, centres[:20] + [None] * 3 + centres[23:], model, [flicker])
+    assert rows[22].state == "resting"
+    assert all(
+        row.state == "tracking" and row.box.iou(ring_box(centre)) > 0.5
+        for row, centre in zip(rows[24:], centres[24:], strict=True)
+    )
+
+
 def test_a_target_that_leaves_is_lost_and_is_found_where_it_returns(tmp_path, model):
     centres = line(100 + 60j, 180 + 60j, 30) + [None] * 50 + line(40 - 12j, 50 + 70j, 30)
     rows = track(tmp_path, centres, model)
