@@ -24,6 +24,21 @@ def _cell_tables(cells: int, device: torch.device) -> tuple[Tensor, Tensor]:
     return torch.outer(profile, profile).flatten().float().to(device), places.float().to(device)
 
 
+def merge_half_turn(maps: Maps) -> Maps:
+    """From a batch of a crop and its half turn, to a batch of one. Each view's boxes count by its score."""
+
+    def upright(pair: Tensor, sign: int = 1) -> Tensor:
+        # Cell i is the place i, which a half turn takes to cells − i. So the first row and column have no partner.
+        both = torch.stack([pair[0], pair[0]])
+        both[1, ..., 1:, 1:] = sign * pair[1, ..., 1:, 1:].flip(-2, -1)
+        return both
+
+    scores = upright(maps.score)
+    shares = (scores / scores.sum(0))[:, None]
+    size, offset = ((shares * part).sum(0, keepdim=True) for part in (upright(maps.size), upright(maps.offset, -1)))
+    return Maps(scores.mean(0, keepdim=True), size, offset)
+
+
 def find_peak(maps: Maps, radius_cells: int) -> Tensor:
     """(6,) for a batch of one: the centre in cells, the size as fractions, and the peak with and without the prior.
 

@@ -83,6 +83,8 @@ class STTrackSpec(Struct, frozen=True, tag="sttrack", tag_field="model", forbid_
     without_camera: Representation | None = None
     """What the first stream shows when there is no camera frame; None if the network needs one."""
     crop: CropRule = "released"
+    half_turn: bool = False
+    """Also look at every crop turned by 180°, and average. A small network errs differently in the two views."""
     update: TemplateUpdate = TemplateUpdate()
     decoding: Decoding = Decoding()
 

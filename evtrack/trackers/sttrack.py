@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
+import cv2
+import numpy as np
 from torch import Tensor
 
 from evtrack.boxes import Box
+from evtrack.events import Image
 from evtrack.nn.embedding import Embedded
 from evtrack.nn.runner import Runner, when_asked
 from evtrack.nn.sttrack import STTrack
@@ -12,7 +15,7 @@ from evtrack.representations.streams import Frame
 from evtrack.results import Overlay, Shelf
 from evtrack.trackers.contract import Estimate, Tracker
 from evtrack.trackers.crops import SEARCH_FACTOR, TEMPLATE_FACTOR, cut
-from evtrack.trackers.decoding import decode, find_peak
+from evtrack.trackers.decoding import decode, find_peak, merge_half_turn
 from evtrack.trackers.specs import STTrackSpec
 
 
@@ -30,7 +33,7 @@ class STTrackTracker(Tracker):
     def look(self, frame: Frame, near: Box) -> Estimate:
         spec = self._spec
         search = cut(frame, near, SEARCH_FACTOR, spec.network.search_px, spec.crop)
-        inputs = *self._first, self._updated.tokens, self._queue, search.pixels
+        inputs = *self._first, self._updated.tokens, self._queue, self._views(search.pixels)
         peak, response, self._next_queue, suppressed = self._run(_search, *inputs, spec.decoding.peak_radius_cells)
         estimate = decode(peak.tolist(), response, search, near, spec.decoding, frame)
         masks = Overlay(when_asked(suppressed), search.region)
@@ -46,11 +49,15 @@ class STTrackTracker(Tracker):
     def _template(self, frame: Frame, box: Box, name: str) -> tuple[Embedded, Shelf]:
         pixels = cut(frame, box, TEMPLATE_FACTOR, self._spec.network.template_px, self._spec.crop).pixels
         second_stream = pixels[..., pixels.shape[-1] // 2 :]
-        return Embedded(*self._run(_embed, pixels)), Shelf(name, (second_stream[..., :3],), True)
+        return Embedded(*self._run(_embed, self._views(pixels))), Shelf(name, (second_stream[..., :3],), True)
+
+    def _views(self, pixels: Image) -> Image:
+        """(1 or 2, side, side, channels). They pass through the network as a batch, each with its own queue."""
+        return np.array([pixels, cv2.flip(pixels, -1)], np.uint8) if self._spec.half_turn else pixels[None]
 
 
-def _embed(network: STTrack, pixels: Tensor) -> Embedded:
-    return network.embed(pixels[None])
+def _embed(network: STTrack, views: Tensor) -> Embedded:
+    return network.embed(views)
 
 
 def _search(
@@ -59,9 +66,10 @@ def _search(
     first_detail: Tensor | None,
     updated_tokens: Tensor,
     queue: Tensor | None,
-    pixels: Tensor,
+    views: Tensor,
     radius_cells: int,
 ) -> tuple[Tensor, ...]:
     templates = Embedded(first_tokens, first_detail), Embedded(updated_tokens, None)
-    step = network(*templates, network.embed(pixels[None]), network.empty_queue(batch=1) if queue is None else queue)
-    return find_peak(step.maps, radius_cells), step.maps.score[0], step.queue, step.suppressed[0]
+    step = network(*templates, network.embed(views), network.empty_queue(len(views)) if queue is None else queue)
+    maps = merge_half_turn(step.maps) if len(views) == 2 else step.maps
+    return find_peak(maps, radius_cells), maps.score[0], step.queue, step.suppressed[0]

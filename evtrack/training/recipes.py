@@ -78,11 +78,12 @@ RECIPES = {
             camera="edges",
             without_camera=MultiScale((3, 5, 8)),
             crop="area",
+            half_turn=True,
             update=TemplateUpdate(interval=3, threshold=0.4),
             decoding=DECODING,
         ),
         schedule=Schedule(steps=7000, batch=6, rate=3e-3),
-        clips=ClipStyle(run_steps=8, camera_share=0.4, halt_share=0.25, pulsed_share=0.15),
+        clips=ClipStyle(run_steps=8, camera_share=0.5, halt_share=0.25),
         # The fifth search is the first to see a full queue.
         sampler=TrackingSampler((1,), searches=5, ordered=True, stranger_share=0.3),
         borrows_from="mambaevt",

@@ -17,8 +17,8 @@ def test_a_mask_cell_lies_on_the_sensor_pixels_that_its_token_saw(box, monkeypat
     monkeypatch.setattr(model.runner.network, "embed", lambda crops: seen.append(crops) or embed(crops))
 
     def darkness(queries, keys, layout):
-        cells = seen[-1][0].float().reshape(8, 16, 8, 16, 2, 4)[..., 0].sum((1, 3))
-        return -cells.flatten(0, 1).T
+        cells = seen[-1].float().reshape(-1, 8, 16, 8, 16, 2, 4)[..., 0].sum((2, 4))
+        return -cells.permute(3, 0, 1, 2).reshape(-1, 64)
 
     monkeypatch.setattr("evtrack.nn.bsi_encoder.importance", darkness)
     model.runner.network.backbone.suppressed_counts = [0, 0, 1]
