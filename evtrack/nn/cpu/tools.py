@@ -9,6 +9,8 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 from torch import Tensor
 
+from evtrack.jit import cached_njit
+
 Floats: TypeAlias = NDArray[np.float32]
 
 LOG2_E = np.float32(np.log2(np.e))
@@ -16,7 +18,7 @@ LOG2_E = np.float32(np.log2(np.e))
 SMALLEST_EXPONENT = np.float32(-60)
 # Everything but the no-NaN and no-infinity promises, so that a diverged run still shows as NaN.
 FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
-kernel = njit(nogil=True, cache=True, fastmath=FAST_MATH, error_model="numpy")
+kernel = cached_njit(nogil=True, fastmath=FAST_MATH, error_model="numpy")
 
 
 @intrinsic

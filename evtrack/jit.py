@@ -1,0 +1,43 @@
+"""Numba's `njit` with a disk cache that only ever saves time: one that cannot be used is never an error."""
+
+import pickle
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from numba import njit
+from numba.core.caching import FunctionCache
+
+
+def cached_njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Use it in place of `njit(cache=True, **options)`, which raises where the cache is read-only or full."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        dispatcher = njit(**options)(function)
+        # Numba raises RuntimeError when it finds no folder to write to; the kernel is then compiled in every process.
+        with suppress(RuntimeError):
+            dispatcher._cache = _OptionalCache(function)
+        return dispatcher
+
+    return decorate
+
+
+class _OptionalCache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            self._drop_index()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            # Numba writes the index before the code, so the index may now name the code of an earlier release.
+            self._drop_index()
+
+    def _drop_index(self) -> None:
+        with suppress(OSError):
+            Path(self._cache_file._index_path).unlink()
