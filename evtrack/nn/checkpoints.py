@@ -1,11 +1,15 @@
 """Read and write weights files without ever running code from them."""
 
+import hashlib
+import json
 import pickle
 import warnings
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import msgspec
 import safetensors
 import safetensors.torch
 import torch
@@ -14,7 +18,11 @@ from torch import Tensor, nn
 from evtrack.errors import WeightsError
 from evtrack.files import replace_atomically
 
+FORMAT_VERSION = 2
+FIRST_VERSION_WITH_CHECKSUM = 2
+# One key for everything: safetensors writes several in a random order, and equal weights should give equal files.
 METADATA_KEY = "evtrack"
+CHECKSUM_FIELD = "sha256"
 # The authors' trainer pickles its settings and statistics beside the tensors. Empty classes stand in for them.
 AUTHORS_CLASSES = ("settings.Settings", "local.EnvironmentSettings", "stats.AverageMeter", "stats.StatValue")
 PROFILER_KEYS = ("total_ops", "total_params")
@@ -27,7 +35,7 @@ class Checkpoint(NamedTuple):
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
-    """A safetensors file or a `torch.save` file, told apart by content."""
+    """A safetensors file or a `torch.save` file, told apart by content. Every checksum that it has is verified."""
     try:
         with path.open("rb") as file:
             head = file.read(9)
@@ -37,9 +45,22 @@ def read_checkpoint(path: Path) -> Checkpoint:
 
 
 def write_checkpoint(path: Path, network: nn.Module, description: str) -> None:
+    """`description` is a JSON object. It is stored with one more field, a checksum of itself and the tensors."""
     tensors = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
+    fields = json.loads(description)
+    fields[CHECKSUM_FIELD] = _checksum(tensors, fields)
     with replace_atomically(path) as file:
-        file.write(safetensors.torch.save(tensors, {METADATA_KEY: description}))
+        file.write(safetensors.torch.save(tensors, {METADATA_KEY: json.dumps(fields)}))
+
+
+def verify_torch_archive(path: Path) -> None:
+    """Check the CRC-32s that `torch.save` writes and `torch.load` ignores. Raises zipfile.BadZipFile."""
+    with path.open("rb") as file:
+        # Files from before PyTorch 1.6 are not archives, and one saved without checksums has zeros for them.
+        if file.read(4) == b"PK\x03\x04":
+            with zipfile.ZipFile(file) as archive:
+                if any(member.CRC for member in archive.infolist()) and (damaged := archive.testzip()):
+                    raise zipfile.BadZipFile(f"{damaged} does not match its checksum")
 
 
 def load_strictly(network: nn.Module, tensors: Mapping[str, Tensor], path: Path, expected: str) -> None:
@@ -63,9 +84,35 @@ def _read_safetensors(path: Path) -> Checkpoint:
         with safetensors.safe_open(path, "pt") as file:
             # Copied, because the tensors map the file, which a training run may replace.
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            return Checkpoint(tensors, (file.metadata() or {}).get(METADATA_KEY))
+            description = (file.metadata() or {}).get(METADATA_KEY)
     except safetensors.SafetensorError as error:
         raise WeightsError(f"{path} is a damaged safetensors file ({error}); fetch it again.") from error
+    if description is not None:
+        _verify(tensors, description, path)
+    return Checkpoint(tensors, description)
+
+
+def _verify(tensors: Mapping[str, Tensor], description: str, path: Path) -> None:
+    try:
+        fields = msgspec.json.decode(description, type=dict[str, Any])
+        version = msgspec.convert(fields.get("format_version"), int)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise WeightsError(f"{path} has a damaged configuration ({error}); choose another file.") from error
+    if version > FORMAT_VERSION:
+        raise WeightsError(f"{path} has weights format {version}, newer than this evtrack reads; upgrade evtrack.")
+    has_checksum = version >= FIRST_VERSION_WITH_CHECKSUM or CHECKSUM_FIELD in fields
+    if has_checksum and fields.get(CHECKSUM_FIELD) != _checksum(tensors, fields):
+        raise WeightsError(f"{path} is damaged: its content does not match its checksum; fetch it again.")
+
+
+def _checksum(tensors: Mapping[str, Tensor], fields: Mapping[str, Any]) -> str:
+    """SHA-256 of the other fields, then of each tensor's name, type, shape and bytes, in the order of the names."""
+    others = {name: value for name, value in fields.items() if name != CHECKSUM_FIELD}
+    digest = hashlib.sha256(json.dumps(others, sort_keys=True).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(json.dumps([name, str(tensor.dtype), list(tensor.shape)]).encode())
+        digest.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 def _read_torch_file(path: Path) -> Checkpoint:
@@ -73,8 +120,11 @@ def _read_torch_file(path: Path) -> Checkpoint:
     # Vim's files hold their command line.
     stand_ins.append((type("StandIn", (), {}), "argparse.Namespace"))
     try:
+        verify_torch_archive(path)
         with torch.serialization.safe_globals(list(stand_ins)), warnings.catch_warnings(action="ignore"):
             content = torch.load(path, map_location="cpu", weights_only=True)
+    except zipfile.BadZipFile as error:
+        raise WeightsError(f"{path} is damaged or cut short ({error}); fetch it again.") from error
     except pickle.UnpicklingError as error:
         raise WeightsError(
             f"{path} is not a weights file, or holds objects that could run code; "

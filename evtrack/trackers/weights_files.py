@@ -9,14 +9,13 @@ import torch
 from torch import nn
 
 from evtrack.errors import EvtrackWarning, WeightsError
-from evtrack.nn.checkpoints import load_strictly, read_checkpoint, write_checkpoint
+from evtrack.nn.checkpoints import FORMAT_VERSION, load_strictly, read_checkpoint, write_checkpoint
 from evtrack.nn.mambaevt import MambaEVT
 from evtrack.nn.sttrack import STTrack
 from evtrack.settings import MODEL_TITLES, ModelChoice
 from evtrack.trackers.specs import Description, MambaEVTSpec, Spec, STTrackSpec, TrainingRecord
 from evtrack.trackers.tuning import tuned
 
-FORMAT_VERSION = 1
 # Above what the bundled models score on the validation scenes when given a wrong template.
 TRAINED_IOU = 0.45
 
@@ -67,15 +66,8 @@ def write_weights(path: Path, network: nn.Module, spec: Spec, training: Training
     write_checkpoint(path, network, msgspec.json.encode(Description(FORMAT_VERSION, spec, training)).decode())
 
 
-class _Versioned(msgspec.Struct):
-    format_version: int
-
-
 def _parse_description(text: str, path: Path) -> Description:
     try:
-        version = msgspec.json.decode(text, type=_Versioned).format_version
-        if version > FORMAT_VERSION:
-            raise WeightsError(f"{path} has weights format {version}, newer than this evtrack reads; upgrade evtrack.")
         return msgspec.json.decode(text, type=Description)
     except msgspec.DecodeError as error:
         raise WeightsError(f"{path} has a damaged configuration ({error}); choose another file.") from error

@@ -1,14 +1,16 @@
 import json
 import os
+from types import SimpleNamespace
 
 import msgspec
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
 
 import evtrack
 from evtrack.errors import EvtrackWarning, SettingsError, WeightsError
-from evtrack.nn.checkpoints import read_checkpoint
+from evtrack.nn.checkpoints import read_checkpoint, write_checkpoint
 from evtrack.nn.devices import choose_device
 from evtrack.nn.mambaevt import MambaEVT, MambaEVTConfig
 from evtrack.settings import ModelChoice
@@ -78,9 +80,69 @@ def test_pickled_code_is_refused_and_not_run(tmp_path):
 def test_loading_is_strict(tmp_path, change, message):
     tensors, text = read_checkpoint(bundled_weights("mambaevt"))
     change(tensors, description := json.loads(text))
-    safetensors.torch.save_file(tensors, tmp_path / "changed.safetensors", {"evtrack": json.dumps(description)})
+    write_checkpoint(
+        tmp_path / "changed.safetensors", SimpleNamespace(state_dict=tensors.copy), json.dumps(description)
+    )
     with pytest.raises(WeightsError, match=message):
         load(tmp_path / "changed.safetensors")
+
+
+@pytest.fixture
+def written(tmp_path):
+    write_weights(path := tmp_path / "new.safetensors", *read_weights(ModelChoice()))
+    return path
+
+
+def test_equal_weights_give_equal_files_that_load_unchanged(written, tmp_path):
+    first, again = read_weights(ModelChoice()), read_weights(ModelChoice(weights=str(written)))
+    assert (again.spec, again.training) == (first.spec, first.training)
+    torch.testing.assert_close(again.network.state_dict(), first.network.state_dict(), rtol=0, atol=0)
+    write_weights(tmp_path / "again.safetensors", *again)
+    assert (tmp_path / "again.safetensors").read_bytes() == written.read_bytes()
+
+
+def test_a_zeroed_stretch_or_a_flipped_bit_anywhere_is_refused(written):
+    whole, rng = written.read_bytes(), np.random.default_rng(0)
+    header_end = 8 + int.from_bytes(whole[:8], "little")
+    for place in [*rng.integers(header_end - 8, size=12), *rng.integers(header_end, len(whole) - 4096, size=6)]:
+        for damage in (bytes(4096), bytes([whole[place] ^ 1])):
+            written.write_bytes(whole[:place] + damage + whole[place + len(damage) :])
+            with pytest.raises(WeightsError):
+                read_weights(ModelChoice(weights=str(written)))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda _, description: description["spec"]["decoding"].update(momentum=0.123),
+        lambda _, description: description.update(format_version=1),
+        lambda _, description: description.pop("sha256"),
+        lambda tensors, _: tensors["backbone.pos_embed_x"].neg_(),
+    ],
+)
+def test_the_checksum_covers_the_configuration_and_the_tensors(written, change):
+    tensors, text = read_checkpoint(written)
+    change(tensors, description := json.loads(text))
+    safetensors.torch.save_file(tensors, written, {"evtrack": json.dumps(description)})
+    with pytest.raises(WeightsError, match="does not match its checksum"):
+        load(written)
+
+
+def test_a_torch_file_with_a_zeroed_stretch_is_refused(tmp_path):
+    torch.save({"net": {"ones": torch.ones(10_000)}}, path := tmp_path / "authors.pth.tar")
+    assert read_checkpoint(path).tensors["ones"].all()
+    whole = path.read_bytes()
+    path.write_bytes(whole[:20_000] + bytes(512) + whole[20_512:])
+    with pytest.raises(WeightsError, match="does not match its checksum"):
+        read_checkpoint(path)
+
+
+def test_torch_files_without_checksums_still_load(tmp_path):
+    content = {"net": {"ones": torch.ones(9)}}
+    torch.save(content, tmp_path / "legacy.pth", _use_new_zipfile_serialization=False)
+    with torch.utils.serialization.config.patch("save.compute_crc32", False):
+        torch.save(content, tmp_path / "unchecked.pth")
+    assert [read_checkpoint(path).tensors["ones"].sum() for path in tmp_path.iterdir()] == [9, 9]
 
 
 def test_other_files_and_the_other_model_are_refused(tmp_path):
