@@ -15,12 +15,16 @@ from evtrack.ingest.aedat4.writer import Aedat4Writer
 
 REPOSITORY = Path(__file__).parents[2]
 FIXTURES = REPOSITORY / "tests" / "fixtures"
-SHARED = REPOSITORY / os.environ.get("EVTRACK_TEST_DATA", "../shared")
+SHARED = REPOSITORY / (os.environ.get("EVTRACK_TEST_DATA") or "../shared")
+NO_DATA = f"there is no test data in {SHARED}"
 
 
 def shared(name):
+    """The path of some test data. Without the data folder the test is skipped; a file missing from it is a failure."""
+    if not SHARED.is_dir():
+        pytest.skip(NO_DATA)
     if not (SHARED / name).exists():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{SHARED / name} is absent; set EVTRACK_TEST_DATA")
+        pytest.fail(f"{SHARED / name} is missing from the test data")
     return SHARED / name
 
 
