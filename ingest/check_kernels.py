@@ -7,11 +7,11 @@ use unsigned indices, because comparisons and wrap-around checks do not vectoris
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from evtrack.events import EARLIEST_US, EVENT_DTYPE, Events
 from evtrack.ingest.checks import LARGEST_SENSOR_SIDE_PX
+from evtrack.jit import cached_njit
 
 # Each tile is checked while it is still in the cache.
 TILE_EVENTS = 2048
@@ -24,12 +24,12 @@ def pack(columns: list[NDArray[Any]], width: int, height: int) -> tuple[Events, 
     return words.view(EVENT_DTYPE), clean
 
 
-@njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def is_clean(events: Events, width: int, height: int) -> bool:
     return _are_clean(events.view(np.int64), width, height)
 
 
-@njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def _are_clean(words: NDArray[np.int64], width: int, height: int) -> bool:
     signs, before_us = 0, EARLIEST_US
     for index in range(len(words) // 2):
@@ -40,7 +40,7 @@ def _are_clean(words: NDArray[np.int64], width: int, height: int) -> bool:
     return signs >= 0
 
 
-@njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def _pack_tile(words: NDArray[np.int64], t_us: Any, x: Any, y: Any, polarity: Any) -> None:
     for index in range(len(t_us)):
         column = min(max(int(np.int64(x[index])), -1), LARGEST_SENSOR_SIDE_PX) & 0xFFFF
@@ -49,7 +49,7 @@ def _pack_tile(words: NDArray[np.int64], t_us: Any, x: Any, y: Any, polarity: An
         words[2 * index + 1] = column | row << 16 | np.int64(polarity[index] > 0) << 32
 
 
-@njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def _pack(words: NDArray[np.int64], t_us: Any, x: Any, y: Any, polarity: Any, width: int, height: int) -> bool:
     clean = True
     for first in range(0, len(t_us), TILE_EVENTS):

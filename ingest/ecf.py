@@ -13,6 +13,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from evtrack.jit import cached_njit
+
 MOST_CHUNK_EVENTS = 65_535
 HEADER_BYTES = 12
 ALL_PACKED, COLUMNS_PACKED = 2, 1
@@ -21,7 +23,7 @@ FIELDS = "t", "x", "y", "p"
 Bytes = NDArray[np.uint8]
 Numbers = NDArray[np.int64]
 # A damaged chunk then raises IndexError instead of reading or writing out of bounds.
-decoder = njit(nogil=True, cache=True, boundscheck=True)
+decoder = cached_njit(nogil=True, boundscheck=True)
 
 
 class EcfDataset:

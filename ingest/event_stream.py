@@ -3,12 +3,12 @@
 import struct
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError
 from evtrack.events import EVENT_DTYPE, Events
 from evtrack.ingest.scanned import Decoded, ScannedRecording, State
+from evtrack.jit import cached_njit
 
 HEADER = struct.Struct("<12sBBBBHH")
 DVS, ATIS = 1, 2
@@ -16,7 +16,7 @@ BLOCK_BYTES = 2**20
 EVENT_BYTES = 5
 
 
-@njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def decode_event_stream(
     data: NDArray[np.uint8], t_us: int, is_atis: bool, height: int, events: Events
 ) -> tuple[int, int, int]:

@@ -9,6 +9,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from evtrack.events import FALLING_EDGE, RISING_EDGE, Events, Triggers
+from evtrack.jit import cached_njit
 
 STATE_WORDS = 6
 TIME_HIGH, TIME_LOW, Y, VECTOR_X, VECTOR_ON, HELD = range(STATE_WORDS)
@@ -39,7 +40,7 @@ def _put_trigger(triggers: Triggers, index: int, t_us: int, level: int) -> None:
     triggers[index]["t_us"], triggers[index]["kind"] = t_us, RISING_EDGE if level else FALLING_EDGE
 
 
-@njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def decode_evt2(
     words: NDArray[np.uint32], state: NDArray[np.int64], events: Events, triggers: Triggers
 ) -> tuple[int, int]:
@@ -62,7 +63,7 @@ def decode_evt2(
     return event_count, trigger_count
 
 
-@njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def decode_evt3(
     words: NDArray[np.uint16], state: NDArray[np.int64], events: Events, triggers: Triggers
 ) -> tuple[int, int]:

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 import cv2
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from evtrack.events import EARLIEST_US, EVENT_DTYPE, LATEST_US, Events, Source, count_before
+from evtrack.jit import cached_njit
 from evtrack.representations.kernels import count_events
 from evtrack.settings import Filters
 
@@ -32,7 +32,7 @@ def find_hot_pixels(chunks: Iterable[Events], width: int, height: int) -> NDArra
     return (counts >= FEWEST_HOT_EVENTS) & (counts > HOT_RATIO * (1 + (neighbours - busiest) / 3))
 
 
-@njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def keep_events(
     events: Events,
     kept: Events,
