@@ -1,7 +1,7 @@
 """What a sensor delivers, in the one form that everything after ingest relies on."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
@@ -15,6 +15,7 @@ GAP, RISING_EDGE, FALLING_EDGE, PULSE = range(4)
 """Trigger kinds, numbered as in AEDAT4, where the first is TIMESTAMP_RESET."""
 
 EARLIEST_US, LATEST_US = -(2**62), 2**62
+MAX_DEPTH_SAMPLE_FRAMES = 64
 
 Events: TypeAlias = NDArray[Any]
 """(n,) of EVENT_DTYPE. From a recording: in time order, origin top left, inside the sensor."""
@@ -32,6 +33,12 @@ class CameraFrame:
 
     t_us: int
     pixels: NDArray[Any]
+    depth_bits: int = 16
+    """How many bits of uint16 pixels the camera fills. It is the same for all frames of a source."""
+
+    def rgb8(self) -> Image:
+        """The picture as (height, width, 3) uint8."""
+        return to_rgb8(self.pixels, self.depth_bits)
 
 
 class Source(Protocol):
@@ -83,10 +90,19 @@ def count_before(events: Events, t_us: int) -> int:
     return 0 if times_us[0] >= t_us else bisect_left(times_us, t_us)
 
 
-def to_rgb8(pixels: NDArray[Any]) -> Image:
-    """Grey or RGB, 8 or 16 bits, as (height, width, 3) uint8."""
+def least_depth_bits(pixels: NDArray[Any]) -> int:
+    """The smallest usual depth that holds these levels. Sensors with 10 or 12 bits leave the top ones empty."""
+    return next(bits for bits in (10, 12, 14, 16) if int(pixels.max(initial=0)) >> bits == 0)
+
+
+def shared_depth_bits(count: int, read_pixels: Callable[[int], NDArray[Any] | None]) -> int:
+    """One depth for a source's `count` frames, from some that are spread evenly over it."""
+    sampled = np.linspace(0, count - 1, min(count, MAX_DEPTH_SAMPLE_FRAMES)).round().astype(int).tolist()
+    return max((least_depth_bits(pixels) for pixels in map(read_pixels, sampled) if pixels is not None), default=16)
+
+
+def to_rgb8(pixels: NDArray[Any], depth_bits: int = 16) -> Image:
+    """Grey or RGB, as (height, width, 3) uint8. Levels of uint16 pixels beyond `depth_bits` become white."""
     if pixels.dtype == np.uint16:
-        # Sensors with 10 or 12 bits leave the top ones empty, and would come out black.
-        depth_bits = next(bits for bits in (10, 12, 14, 16) if int(pixels.max()) >> bits == 0)
-        pixels = (pixels >> (depth_bits - 8)).astype(np.uint8)
+        pixels = np.minimum(pixels >> (depth_bits - 8), 255).astype(np.uint8)
     return np.repeat(pixels[..., None], 3, axis=2) if pixels.ndim == 2 else pixels

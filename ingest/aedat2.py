@@ -90,7 +90,7 @@ class Aedat2Recording(ScannedRecording):
     def _read_frame(self, number: int) -> NDArray[Any] | None:
         width, height = self._size
         _, start, end, _ = self._index["frames"][number].tolist()
-        address = np.fromfile(self.path, RECORD_DTYPE, (end - start) // 8, offset=start)["address"].astype(np.uint32)
+        address = np.frombuffer(self._file.read_at(start, end - start), RECORD_DTYPE)["address"].astype(np.uint32)
         kinds, (x, y) = _kinds(address), _coordinates(address)
         levels = np.zeros((2, height, width), np.int32)
         for plane, kind in zip(levels, (RESET_READ, SIGNAL_READ), strict=True):

@@ -2,7 +2,7 @@
 
 import re
 import struct
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from evtrack.events import FALLING_EDGE, PULSE, RISING_EDGE, Triggers, join_even
 from evtrack.ingest.aedat2 import CHIPS, chip_named
 from evtrack.ingest.options import choose
 from evtrack.ingest.scanned import Decoded, ScannedRecording, State
+from evtrack.ingest.shared_file import SharedFile
 from evtrack.ingest.text_header import read_header
 
 PACKET_HEADER = struct.Struct("<hhiiiiii")
@@ -62,38 +63,37 @@ class Aedat3Recording(ScannedRecording):
 
     def _decode(self, state: State) -> Decoded:
         pieces, triggers, frames, stop = [], [make_triggers([], PULSE)], [], state[0] + BLOCK_BYTES
-        with self.path.open("rb") as file:
-            size = file.seek(0, 2)
-            while state[0] < min(stop, size):
-                file.seek(start := int(state[0]))
-                packet = Packet(*PACKET_HEADER.unpack(file.read(PACKET_HEADER.size).ljust(PACKET_HEADER.size, b"\0")))
-                if not packet.is_plausible:
-                    state[0] = _next_packet(file, start + 1, size)
-                    self._report_loss(f"Bytes {start:,} to {state[0]:,} are damaged or incomplete, and were skipped.")
-                    continue
-                content = file.read(packet.record_bytes * packet.number)
-                state[0] = start + PACKET_HEADER.size + packet.record_bytes * packet.capacity
-                if state[0] > size:
-                    self._report_loss("The file is cut inside its last packet.")
-                if self._source not in (None, packet.source):
-                    continue
-                if packet.kind == FRAME:
-                    frames += _frame_places(packet, content, start + PACKET_HEADER.size)
-                elif packet.kind in (SPECIAL, POLARITY):
-                    records = np.frombuffer(content, RECORD_DTYPE, len(content) // 8)
-                    records = records[records["data"] & 1 == 1]
-                    if len(records) < packet.valid and state[0] <= size:
-                        self._report_loss(f"The packet at byte {start:,} is damaged, and some of its events are lost.")
-                    data, t_us = records["data"], records["t_us"].astype(np.int64) + (packet.overflows << 31)
-                    if packet.kind == POLARITY:
-                        pieces.append(make_events(t_us, data >> 17, data >> 2 & 0x7FFF, data & 2))
-                    else:
-                        triggers += _triggers(data >> 1 & 0x7F, t_us)
+        file, size = self._file, self._file.size
+        while state[0] < min(stop, size):
+            file.seek(start := int(state[0]))
+            packet = Packet(*PACKET_HEADER.unpack(file.read(PACKET_HEADER.size).ljust(PACKET_HEADER.size, b"\0")))
+            if not packet.is_plausible:
+                state[0] = _next_packet(file, start + 1, size)
+                self._report_loss(f"Bytes {start:,} to {state[0]:,} are damaged or incomplete, and were skipped.")
+                continue
+            content = file.read(packet.record_bytes * packet.number)
+            state[0] = start + PACKET_HEADER.size + packet.record_bytes * packet.capacity
+            if state[0] > size:
+                self._report_loss("The file is cut inside its last packet.")
+            if self._source not in (None, packet.source):
+                continue
+            if packet.kind == FRAME:
+                frames += _frame_places(packet, content, start + PACKET_HEADER.size)
+            elif packet.kind in (SPECIAL, POLARITY):
+                records = np.frombuffer(content, RECORD_DTYPE, len(content) // 8)
+                records = records[records["data"] & 1 == 1]
+                if len(records) < packet.valid and state[0] <= size:
+                    self._report_loss(f"The packet at byte {start:,} is damaged, and some of its events are lost.")
+                data, t_us = records["data"], records["t_us"].astype(np.int64) + (packet.overflows << 31)
+                if packet.kind == POLARITY:
+                    pieces.append(make_events(t_us, data >> 17, data >> 2 & 0x7FFF, data & 2))
+                else:
+                    triggers += _triggers(data >> 1 & 0x7F, t_us)
         return Decoded(join_events(pieces), np.concatenate(triggers), frames)
 
     def _read_frame(self, number: int) -> NDArray[Any] | None:
         _, start, end, _ = self._index["frames"][number].tolist()
-        content = np.fromfile(self.path, np.uint8, end - start, offset=start).tobytes()
+        content = self._file.read_at(start, end - start)
         info, *_, width, height, left, top = FRAME_HEADER.unpack_from(content)
         channels = info >> 1 & 7
         fits = min(left, top, width, height) >= 0 and left + width <= self.width and top + height <= self.height
@@ -119,7 +119,7 @@ def _frame_places(packet: Packet, content: bytes, start: int) -> list[tuple[int,
     return places
 
 
-def _next_packet(file: BinaryIO, start: int, size: int) -> int:
+def _next_packet(file: SharedFile, start: int, size: int) -> int:
     for base in range(start, size, BLOCK_BYTES):
         file.seek(base)
         data = file.read(BLOCK_BYTES + PACKET_HEADER.size)

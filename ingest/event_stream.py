@@ -57,7 +57,7 @@ class EventStreamRecording(ScannedRecording):
         self._scan(np.array([HEADER.size, 0], np.int64), (width, self._rows))
 
     def _decode(self, state: State) -> Decoded:
-        data = np.fromfile(self.path, np.uint8, BLOCK_BYTES, offset=int(state[0]))
+        data = np.frombuffer(self._file.read_at(state[0], BLOCK_BYTES), np.uint8)
         events = np.zeros(len(data) // EVENT_BYTES, EVENT_DTYPE)
         count, used, state[1] = decode_event_stream(data, int(state[1]), self._kind == ATIS, self._rows, events)
         if len(data) < BLOCK_BYTES and used < len(data):

@@ -3,6 +3,7 @@
 import math
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import h5py
@@ -27,19 +28,17 @@ DAMAGE = (KeyError, TypeError, ValueError, RuntimeError, IndexError, OverflowErr
 
 class Hdf5Recording(TabularRecording):
     format = "HDF5"
-    _file: h5py.File | None = None
     _ahead: tuple[int, Future[Columns] | None] = (-1, None)
 
-    def close(self) -> None:
-        wait(filter(None, self._ahead[1:]))
-        if self._file is not None:
-            self._file.close()
+    def _after_fork(self) -> None:
+        super()._after_fork()
+        self._ahead = -1, None
 
     def _open(self) -> None:
-        try:
-            self._file = file = h5py.File(self.path, "r", locking=False)
-        except OSError as error:
-            raise RecordingError(f"{self.path} is a cut or damaged HDF5 file ({error}); copy it again.") from error
+        # HDF5 reads zeros past the end of a file that is cut while open, so the length is watched apart.
+        self._stored = self._open_file()
+        self._file = file = self._resources.enter_context(self._open_hdf5())
+        self._resources.callback(lambda: wait(filter(None, self._ahead[1:])))
         try:
             if file.attrs.get(FORMAT_ATTRIBUTE, 0) > FORMAT_VERSION:
                 raise RecordingError(f"{self.path} was written by a newer evtrack; upgrade evtrack.")
@@ -54,6 +53,19 @@ class Hdf5Recording(TabularRecording):
             self._find_frames(file)
         except DAMAGE as error:
             raise self._fault(f"cannot be read ({error})") from error
+
+    def _open_hdf5(self) -> h5py.File:
+        """HDF5 refuses a file that this process has open with other flags, or that another process has locked.
+
+        h5py's defaults come first, so that the caller can still open the file after us.
+        """
+        errors = []
+        for swmr, locking in product((False, True), (None, False, True)):
+            try:
+                return h5py.File(self.path, "r", locking=locking, swmr=swmr)
+            except OSError as error:
+                errors.append(error)
+        raise RecordingError(f"{self.path} is a cut or damaged HDF5 file ({errors[0]}); copy it again.") from errors[0]
 
     def _choose_table(self, file: h5py.File) -> hdf5_layouts.EventTable:
         if self.options.datasets:
@@ -118,6 +130,7 @@ class Hdf5Recording(TabularRecording):
         """In a straight read, the next block is decompressed on another thread while this one is used."""
         ahead_block, ahead = self._ahead
         columns = ahead.result() if ahead and ahead_block == block else self._decompress(block)
+        self._stored.check_whole()
         self._ahead = block + 1, None
         if ahead_block == block and (block + 1) * BLOCK_ROWS < self._table.rows:
             # The thread ends with its block, so an abandoned read leaves nothing running.
@@ -163,6 +176,7 @@ class Hdf5Recording(TabularRecording):
                     return self._set_frames(self._to_microseconds(stored[()]), np.zeros(len(stored)))
 
     def _read_frame(self, number: int) -> NDArray[Any] | None:
+        self._stored.check_whole()
         try:
             return self._frames[number]
         except OSError:
@@ -170,7 +184,7 @@ class Hdf5Recording(TabularRecording):
             return None
 
     def _read_triggers(self) -> tuple[Triggers, NDArray[np.intp]]:
-        assert self._file is not None
+        self._stored.check_whole()
         try:
             if "triggers/kind" in self._file:
                 triggers = make_triggers(self._file["triggers/t"][: 2**24], self._file["triggers/kind"][: 2**24])

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError, SettingsError
-from evtrack.events import Events, Image, make_events, to_rgb8
+from evtrack.events import Events, Image, make_events, shared_depth_bits, to_rgb8
 from evtrack.ingest.recording import Recording
 
 IMAGE_PERIOD_US = 40_000
@@ -38,9 +38,9 @@ class ImageFolder(Recording):
         path = self.path
         if self.options.sensor or self.options.time_offset_us:
             raise SettingsError("An image folder's size and times are fixed; leave out sensor and time-offset-us.")
-        subfolders = {entry.name.lower(): entry for entry in path.iterdir() if entry.is_dir()}
+        subfolders = {entry.name.lower(): entry for entry in self._absolute_path.iterdir() if entry.is_dir()}
         name, self.modality, camera_name = next((row for row in LAYOUTS if row[0] in subfolders), ("", "events", None))
-        self._pictures = _list_images(subfolders.get(name, path))
+        self._pictures = _list_images(subfolders.get(name, self._absolute_path))
         self._camera_images = _list_images(subfolders[camera_name]) if camera_name in subfolders else []
         if not self._pictures:
             raise RecordingError(f"{path} holds no images ({', '.join(IMAGE_SUFFIXES)}); choose another folder.")
@@ -69,11 +69,18 @@ class ImageFolder(Recording):
 
     def picture(self, index: int) -> Image:
         """(height, width, 3) RGB, as the papers' trackers take it."""
+        self._check_open()
         return self._flipped(self._stored_picture(index))
 
     def _stored_picture(self, index: int) -> Image:
         pixels = self._read(self._pictures[index])
-        return _colour_depth(pixels) if self.modality == "depth" and pixels.ndim == 2 else to_rgb8(pixels)
+        if self.modality == "depth" and pixels.ndim == 2:
+            return _colour_depth(pixels)
+        return to_rgb8(pixels, self._picture_depth_bits if pixels.dtype == np.uint16 else 8)
+
+    @cached_property
+    def _picture_depth_bits(self) -> int:
+        return shared_depth_bits(len(self._pictures), lambda index: self._read(self._pictures[index]))
 
     def _read_frame(self, number: int) -> NDArray[Any]:
         return self._read(self._camera_images[number])

@@ -6,8 +6,7 @@ import tempfile
 import tokenize
 import zipfile
 import zlib
-from contextlib import ExitStack
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from evtrack.errors import RecordingError, SettingsError
 from evtrack.ingest.columns import infer_order, match_names, parse_order, unit_in
 from evtrack.ingest.options import choose
+from evtrack.ingest.shared_file import SharedFile
 from evtrack.ingest.tabular import BLOCK_ROWS, Columns, TabularRecording, block_edge_rows
 
 EVIMO_FILES = {name: f"dataset_events_{name}.npy" for name in ("t", "xy", "p")}
@@ -38,7 +38,7 @@ DAMAGE = (
 class StoredArray:
     """A .npy array that is read a slice at a time; mapping it would count against the process's memory."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: SharedFile) -> None:
         read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
         shape, by_column, self.dtype = read_header(file)
         if self.dtype.hasobject:
@@ -51,7 +51,7 @@ class StoredArray:
         self.is_table = (
             len(shape) in (1, 2) and self.rows >= 0 and 0 < self.width * self.dtype.itemsize <= WIDEST_ROW_BYTES
         )
-        stored = (file.seek(0, 2) - self._start) // max(1, self.dtype.itemsize)
+        stored = (file.size - self._start) // max(1, self.dtype.itemsize)
         whole_rows = stored - (self.width - 1) * self.rows if self._by_column else stored // max(1, self.width)
         self.stored_rows = max(0, min(self.rows, whole_rows))
 
@@ -63,22 +63,16 @@ class StoredArray:
         return self._items(rows.start * self.width, count * self.width).reshape(-1, self.width)
 
     def _items(self, first: int, count: int) -> NDArray[Any]:
-        self._file.seek(self._start + first * self.dtype.itemsize)
-        return np.frombuffer(self._file.read(max(0, count) * self.dtype.itemsize), self.dtype)
+        item_bytes = self.dtype.itemsize
+        return np.frombuffer(self._file.read_at(self._start + first * item_bytes, count * item_bytes), self.dtype)
 
 
 class NumpyRecording(TabularRecording):
     format = "NumPy"
-    _files: ExitStack | None = None
-
-    def close(self) -> None:
-        if self._files:
-            self._files.close()
 
     def _open(self) -> None:
-        self._files = ExitStack()
         try:
-            arrays = self._open_arrays(self._files)
+            arrays = self._open_arrays()
         except DAMAGE as error:
             raise RecordingError(
                 f"{self.path} is not readable NumPy data ({error}); save plain arrays again."
@@ -99,18 +93,14 @@ class NumpyRecording(TabularRecording):
         else:
             self._infer_sensor()
 
-    def _open_arrays(self, files: ExitStack) -> dict[str, StoredArray]:
+    def _open_arrays(self) -> dict[str, StoredArray]:
         if self.path.is_dir():
-            return {
-                key: StoredArray(files.enter_context((self.path / name).open("rb")))
-                for key, name in EVIMO_FILES.items()
-            }
-        file = files.enter_context(self.path.open("rb"))
-        if file.read(2) != b"PK":
+            return {key: StoredArray(self._open_file(self.path / name)) for key, name in EVIMO_FILES.items()}
+        if (file := self._open_file()).read(2) != b"PK":
             file.seek(0)
             return {"": StoredArray(file)}
         arrays = {}
-        with zipfile.ZipFile(file) as archive:
+        with zipfile.ZipFile(self.path) as archive:
             members = [member for member in archive.infolist() if member.filename.endswith(".npy")][:64]
             total = sum(member.file_size for member in members)
             if total > 2**28 + LARGEST_UNPACKED_RATIO * self.path.stat().st_size:
@@ -118,12 +108,12 @@ class NumpyRecording(TabularRecording):
             for done, member in enumerate(members):
                 self._progress(done / len(members))
                 # A compressed member cannot seek, so it is unpacked into a nameless temporary file.
-                unpacked = files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+                unpacked = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
                 with archive.open(member) as packed:
                     shutil.copyfileobj(packed, unpacked)
-                unpacked.seek(0)
+                unpacked.flush()
                 try:
-                    arrays[member.filename.removesuffix(".npy")] = StoredArray(unpacked)
+                    arrays[member.filename.removesuffix(".npy")] = StoredArray(SharedFile(unpacked))
                 except ValueError as error:
                     self._note(f"The array {member.filename} is skipped: {error}.")
         return arrays

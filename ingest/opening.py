@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evtrack.errors import RecordingError
 from evtrack.ingest.options import ReadOptions
-from evtrack.ingest.recording import Progress, Recording
+from evtrack.ingest.recording import Progress, Recording, no_progress
 from evtrack.ingest.text_header import CONTROL_BYTES
 
 # Readers are imported on demand, so that opening one format never pays for another's libraries.
@@ -33,7 +33,7 @@ def open_recording(
     try:
         module, _, name = _recognise(path).rpartition(".")
         reader = getattr(import_module(f"evtrack.ingest.{module}"), name)
-        return reader(path, options or ReadOptions(), progress or (lambda share: None))
+        return reader(path, options or ReadOptions(), progress or no_progress)
     except OSError as error:
         raise RecordingError(f"Cannot read {path}: {error.strerror or error}; check the path and the file.") from error
 

@@ -1,15 +1,19 @@
 """The contract that every recording fulfils, and the seeking and checking that all formats share."""
 
+import os
+import sys
 import threading
 import warnings
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar, Self, TypeAlias
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,11 +28,13 @@ from evtrack.events import (
     Triggers,
     count_before,
     join_events,
+    shared_depth_bits,
 )
 from evtrack.ingest.checks import LARGEST_SENSOR_SIDE_PX, Survey, survey
 from evtrack.ingest.index_cache import Index, cached_index
 from evtrack.ingest.options import ReadOptions
 from evtrack.ingest.repairs import Disordered, Times
+from evtrack.ingest.shared_file import SharedFile
 from evtrack.ingest.timeline import Timeline
 
 Progress: TypeAlias = Callable[[float], object]
@@ -42,10 +48,15 @@ CLEAN = Survey(True, 0, 0, 0)
 GENERAL_OPTIONS = ("sensor", "time-offset-us", "flip-x", "flip-y", "invert-polarity")
 
 
+def no_progress(share: float) -> None:
+    """The Progress for a caller that shows none."""
+
+
 class Recording(ABC):
     """Events, camera frames and triggers on one clock, read a block at a time.
 
-    Any number of iterators may be open at once, on any threads. The arrays are shared: never write to them.
+    Any number of iterators may be open at once, on any threads and in forked processes. A pickled recording opens its
+    file again. The arrays are shared: never write to them.
     """
 
     format: str
@@ -54,6 +65,7 @@ class Recording(ABC):
 
     def __init__(self, path: Path, options: ReadOptions, progress: Progress) -> None:
         self.path, self.options, self._progress = path, options, progress
+        self.closed = False
         self.width = self.height = 0
         self.t_first_us: int | None = None
         self.t_last_us: int | None = None
@@ -67,6 +79,9 @@ class Recording(ABC):
         self._timeline = Timeline(np.zeros((0, 2), np.int64), self._stored_times)
         self._lock = threading.RLock()
         self._latest_frame: tuple[int, CameraFrame | None] = (-1, None)
+        self._depth_bits: int | None = None
+        self._absolute_path = path.absolute()
+        self._resources = ExitStack()
         is_large = path.stat().st_size >= SMALLEST_KERNEL_FILE_BYTES
         self._checks: ModuleType = import_module(f"evtrack.ingest.{'check_kernels' if is_large else 'checks'}")
         try:
@@ -78,6 +93,7 @@ class Recording(ABC):
         except BaseException:
             self.close()
             raise
+        _OPENED.add(self)
 
     @property
     def assumptions(self) -> list[str]:
@@ -86,38 +102,49 @@ class Recording(ABC):
         strays = [f"Events outside the sensor, left out: {sum(self._strays.values()):,}."] * bool(self._strays)
         return self._notes + self._losses + repairs + strays
 
-    def events(self, start_us: int = EARLIEST_US, end_us: int = LATEST_US) -> Iterator[Events]:
-        """The events of [start_us, end_us), in chunks that are never empty."""
+    def events(self, start_us: int | None = None, end_us: int | None = None) -> Iterator[Events]:
+        """The events of [start_us, end_us), in chunks that are never empty. None leaves that end open."""
+        self._check_open()
+        return self._chunks(EARLIEST_US if start_us is None else start_us, LATEST_US if end_us is None else end_us)
+
+    def _chunks(self, start_us: int, end_us: int) -> Iterator[Events]:
         ends_us, first_us, stop_us = self._timeline.ends_us, start_us - self._offset_us, end_us - self._offset_us
         # Only the blocks at the two ends can hold events from outside the span.
         first, last = ends_us.searchsorted([first_us, stop_us]).tolist()
         for block in range(first, min(last + 1, len(ends_us))):
-            with self._lock, self._reading():
+            with self._reading():
                 events = self._checked(block, *self._read_and_check(block))
             if block in (first, last):
                 events = events[count_before(events, start_us) : count_before(events, end_us)]
             if len(events):
                 yield events
+        self._check_open()
 
     def frame(self, index: int) -> CameraFrame | None:
         """The camera frame taken at `frame_times_us[index]`; None if it is damaged."""
-        with self._lock, self._reading():
+        with self._reading():
             pixels = self._read_frame(self._frame_order[index])
-        return None if pixels is None else CameraFrame(self.frame_times_us[index], self._flipped(pixels))
+            if pixels is None:
+                return None
+            if self._depth_bits is None and pixels.dtype == np.uint16:
+                self._depth_bits = shared_depth_bits(len(self._frame_order), self._read_frame)
+        return CameraFrame(self.frame_times_us[index], self._flipped(pixels), self._depth_bits or 16)
 
     def latest_frame(self, t_us: int) -> CameraFrame | None:
         """The last readable camera frame taken at or before `t_us`."""
         index = bisect_right(self.frame_times_us, t_us) - 1
         with self._lock:
+            self._check_open()
             if self._latest_frame[0] != index:
                 self._latest_frame = index, next(filter(None, map(self.frame, range(index, -1, -1))), None)
             return self._latest_frame[1]
 
     def frames(self) -> Iterator[CameraFrame]:
+        self._check_open()
         return filter(None, map(self.frame, range(len(self.frame_times_us))))
 
     def triggers(self) -> Triggers:
-        with self._lock, self._reading():
+        with self._reading():
             stored, blocks = self._read_triggers()
         triggers = stored.copy()
         triggers["t_us"] = self._timeline.place(stored["t_us"], blocks) + self._offset_us
@@ -142,8 +169,15 @@ class Recording(ABC):
             "assumptions": self.assumptions,
         }
 
-    def close(self) -> None:  # noqa: B027
-        """Release the file."""
+    def close(self) -> None:
+        """Release the file. Any later read raises RecordingError, also from an iterator that began before."""
+        with self._lock:
+            self.closed = True
+            self._resources.close()
+
+    def __reduce__(self) -> tuple[Callable[[], "Recording"], tuple[()]]:
+        self._check_open()
+        return partial(type(self), self._absolute_path, self.options, no_progress), ()
 
     def __enter__(self) -> Self:
         return self
@@ -171,6 +205,14 @@ class Recording(ABC):
     def _read_triggers(self) -> tuple[Triggers, NDArray[np.intp]]:
         """As stored, each with the block that precedes it in the file."""
         return np.zeros(0, TRIGGER_DTYPE), np.zeros(0, np.intp)
+
+    def _open_file(self, path: Path | None = None) -> SharedFile:
+        """The recording's file, or one in its folder. It stays open until the recording is closed."""
+        return SharedFile(self._resources.enter_context((path or self.path).open("rb")))
+
+    def _after_fork(self) -> None:
+        """Drops what belonged to the parent's other threads, which the child does not have."""
+        self._lock = threading.RLock()
 
     def _set_sensor(self, width: int, height: int) -> None:
         width, height = self.options.sensor or (width, height)
@@ -269,10 +311,17 @@ class Recording(ABC):
             pixels = np.pad(pixels, missing + [(0, 0)] * (pixels.ndim - 2))[: self.height, : self.width]
         return np.ascontiguousarray(pixels[:: -1 if self.options.flip_y else 1, :: -1 if self.options.flip_x else 1])
 
+    def _check_open(self) -> None:
+        if self.closed:
+            raise RecordingError(f"{self.path} has been closed; open it again to read it.")
+
     @contextmanager
     def _reading(self) -> Iterator[None]:
+        """Holds the lock, and turns a reader's failures into RecordingError."""
         try:
-            yield
+            with self._lock:
+                self._check_open()
+                yield
         except Disordered as error:
             raise RecordingError(f"The events of {self.path} are not in time order; sort them by time.") from error
         except OSError as error:
@@ -289,3 +338,13 @@ class Recording(ABC):
         if text not in self._losses:
             self._losses.append(text)
             warnings.warn(f"{self.path}: {text}", EvtrackWarning, stacklevel=2)
+
+
+def _reset_after_fork() -> None:
+    for recording in _OPENED:
+        recording._after_fork()
+
+
+_OPENED: WeakSet[Recording] = WeakSet()
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_reset_after_fork)

@@ -33,6 +33,7 @@ class ScannedRecording(Recording):
 
     def _scan(self, state: State, sensor: tuple[int, int] | None) -> None:
         """Call from `_open`. Without `sensor`, the size is inferred from the events."""
+        self._file = self._open_file()
         self._index = index = self._cached(lambda: self._build_index(state))
         if sensor is None and self.options.sensor is None:
             width, height, assumption = infer_sensor(*index["largest"].tolist())
@@ -43,7 +44,7 @@ class ScannedRecording(Recording):
         self._set_frames(index["frames"][:, 0], index["frames"][:, 3])
 
     def _build_index(self, state: State) -> Index:
-        size = self.path.stat().st_size
+        size = self._file.size
         states, spans_us, frames, triggers, trigger_blocks = [], [], [], [np.zeros(0, TRIGGER_DTYPE)], []
         largest = np.zeros(2, np.int64)
         while state[0] < size:
@@ -75,7 +76,7 @@ class ScannedRecording(Recording):
 
     def _records(self, state: State, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
         """The next fixed-size records, which advances `state`. A last one that is cut short is reported."""
-        data = np.fromfile(self.path, np.uint8, count * dtype.itemsize, offset=int(state[0]))
+        data = np.frombuffer(self._file.read_at(state[0], count * dtype.itemsize), np.uint8)
         if len(data) % dtype.itemsize:
             self._report_loss("The file is cut inside its last record.")
         state[0] += max(1, len(data))

@@ -26,6 +26,7 @@ class TextRecording(TabularRecording):
     own_options = ("time-unit", "columns")
 
     def _open(self) -> None:
+        self._file = self._open_file()
         _, head = next(self._blocks(0, SAMPLE_BYTES))
         self._layout = layout = find_layout(_lines(head), self.options.columns, str(self.path))
         if layout.may_be_grouped and not self.options.time_unit:
@@ -48,20 +49,19 @@ class TextRecording(TabularRecording):
 
     def _blocks(self, start: int, size: int) -> Iterator[tuple[int, bytes]]:
         """Offsets and whole lines."""
-        with self.path.open("rb") as file:
-            while file.seek(start) is not None and (data := file.read(size)):
-                if len(data) == size:
-                    data = data[: max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1]
-                if max(map(len, data.splitlines()), default=size) > LONGEST_LINE_BYTES:
-                    raise RecordingError(
-                        f"{self.path} has a line longer than the limit of {LONGEST_LINE_BYTES // 1024} KiB, so it is "
-                        "damaged or not a list of events; choose another file."
-                    )
-                yield start, data
-                start += len(data)
+        while data := self._file.read_at(start, size):
+            if len(data) == size:
+                data = data[: max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1]
+            if max(map(len, data.splitlines()), default=size) > LONGEST_LINE_BYTES:
+                raise RecordingError(
+                    f"{self.path} has a line longer than the limit of {LONGEST_LINE_BYTES // 1024} KiB, so it is "
+                    "damaged or not a list of events; choose another file."
+                )
+            yield start, data
+            start += len(data)
 
     def _build_index(self, data_start: int) -> Index:
-        layout, size = self._layout, self.path.stat().st_size
+        layout, size = self._layout, self._file.size
         places, edges, largest, rows, line_number = [], [], [(0, 0)], 0, layout.first_line + 1
         for start, data in self._blocks(data_start, BLOCK_BYTES):
             self._progress(start / size)
@@ -93,5 +93,5 @@ class TextRecording(TabularRecording):
 
     def _parse_block(self, block: int) -> Columns:
         start, size = self._places[block].tolist()
-        data = np.fromfile(self.path, np.uint8, size, offset=start).tobytes().replace(b"\0", b"?")
+        data = self._file.read_at(start, size).replace(b"\0", b"?")
         return list(parse_rows(_lines(data), self._layout.separator, self._layout.places)[0].T)

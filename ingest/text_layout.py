@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
@@ -21,6 +21,7 @@ WORD_VALUES = {"true": "1", "false": "0", "on": "1", "off": "0"}
 SIZE_LINE = re.compile(r"\W*(?:geometry\W*)?(\d{2,5})[\s,;x]+(\d{2,5})\W*", re.IGNORECASE | re.ASCII)
 # What a spreadsheet makes of a long whole number: 1.63395E+15.
 ROUNDED_TIME = re.compile(r"\d([.,]\d{1,5})?E\+(1\d)")
+DATA_LINE = re.compile(r"^[^\S\n]*[^\s#]", re.MULTILINE)
 GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}|\d{1,3}")
 
 
@@ -105,13 +106,12 @@ def _is_damaged_row(line: str, separator: str | None) -> bool:
 
 def parse_rows(lines: list[str], separator: str | None, places: list[int]) -> tuple[NDArray[np.float64], list[int]]:
     """(rows, 4) values, and the indices of the lines that are neither rows, comments, headers nor empty."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            text = "\n".join(lines)
-            text = text if separator == "," else text.replace(",", ".")
+    text = "\n".join(lines)
+    # NumPy warns of a text without rows, and threads cannot silence a warning safely.
+    if DATA_LINE.search(text):
+        text = text if separator == "," else text.replace(",", ".")
+        with suppress(ValueError, csv.Error):
             return np.loadtxt(io.StringIO(text), delimiter=separator, usecols=places, ndmin=2, quotechar='"'), []
-    except (ValueError, csv.Error):
-        pass
     rows, unreadable = [], []
     for index, line in enumerate(lines):
         cells = split_cells(line, separator)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from evtrack.events import Image, to_rgb8
+from evtrack.events import Image
 from evtrack.representations.frames import Picture, Representation
 from evtrack.representations.observation import Observation
 
@@ -14,7 +14,7 @@ def compose(observation: Observation, look: Representation, camera_opacity: floa
     if observation.camera is None or not camera_opacity:
         return image
     paper = 255 if isinstance(look, Picture) else 0
-    camera = to_rgb8(observation.camera.pixels)
+    camera = observation.camera.rgb8()
     if observation.picture is not None and not observation.window.pieces:
         return np.asarray(cv2.addWeighted(camera, camera_opacity, image, 1 - camera_opacity, 0), np.uint8)
     beneath = cv2.convertScaleAbs(camera, alpha=camera_opacity, beta=paper * (1 - camera_opacity))

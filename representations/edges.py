@@ -5,7 +5,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from evtrack.events import CameraFrame, Image, to_rgb8
+from evtrack.events import CameraFrame, Image
 
 # In log intensity: a slope below the floor is sensor noise, and these two values saturate their channels.
 SLOPE_FLOOR_PER_PX = 0.015
@@ -17,7 +17,7 @@ FULL_CONTRAST = 0.5
 @lru_cache(maxsize=2)
 def edge_frame(frame: CameraFrame) -> Image:
     """(height, width, 3): edge strength, lighter than the surroundings, darker than the surroundings."""
-    grey = cv2.cvtColor(to_rgb8(frame.pixels), cv2.COLOR_RGB2GRAY).astype(np.float32)
+    grey = cv2.cvtColor(frame.rgb8(), cv2.COLOR_RGB2GRAY).astype(np.float32)
     light = cv2.GaussianBlur(np.log(grey + np.float32(2 + 0.1 * grey.mean())), (0, 0), 0.8)
     slope = np.hypot(cv2.Sobel(light, -1, 1, 0), cv2.Sobel(light, -1, 0, 1)) / 8
     contrast = (light - cv2.GaussianBlur(light, (0, 0), 3)) / FULL_CONTRAST

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from evtrack.events import EARLIEST_US, EVENT_DTYPE, LATEST_US, Events, Source, count_before
 from evtrack.jit import cached_njit
-from evtrack.representations.kernels import count_events
 from evtrack.settings import Filters
 
 HOT_SAMPLE_US = 1_000_000
@@ -19,17 +18,24 @@ HOT_RATIO = 5
 
 def find_hot_pixels(chunks: Iterable[Events], width: int, height: int) -> NDArray[np.bool_]:
     """(height, width): pixels that fire several times as often as most of their neighbours, which no edge does."""
-    counts, seen = np.zeros((height, width), np.uint8), 0
+    counts, seen = np.zeros((height, width), np.float32), 0
     for chunk in chunks:
-        count_events(counts, chunk, EARLIEST_US)
+        add_counts(counts, chunk)
         if (seen := seen + len(chunk)) > HOT_SAMPLE_EVENTS:
             break
     ring = np.ones((3, 3), np.float32)
     ring[1, 1] = 0
-    neighbours = cv2.filter2D(counts.astype(np.float32), -1, ring, borderType=cv2.BORDER_CONSTANT)
+    neighbours = cv2.filter2D(counts, -1, ring, borderType=cv2.BORDER_CONSTANT)
     busiest = cv2.dilate(counts, ring.astype(np.uint8))
     # Leaving out the busiest neighbour lets two hot pixels lie side by side, but not a thin line pass for hot.
     return (counts >= FEWEST_HOT_EVENTS) & (counts > HOT_RATIO * (1 + (neighbours - busiest) / 3))
+
+
+@cached_njit(nogil=True)
+def add_counts(counts: NDArray[np.float32], events: Events) -> None:
+    """Adds the events to the (height, width) counts, which are exact up to 2²⁴."""
+    for event in events:
+        counts[event["y"], event["x"]] += 1
 
 
 @cached_njit(nogil=True)

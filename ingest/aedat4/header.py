@@ -10,6 +10,7 @@ import numpy as np
 
 from evtrack.ingest.aedat4.payloads import EVENTS, FRAME, LZ4, OFFSET, TRIGGERS, ZSTD_HIGH
 from evtrack.ingest.aedat4.tables import Table, add_table, finish
+from evtrack.ingest.shared_file import SharedFile
 
 MAGIC = b"#!AER-DAT4.0\r\n"
 NO_INDEX = -1
@@ -32,7 +33,7 @@ class Header(NamedTuple):
     streams: list[Stream]
 
 
-def read_header(file: BinaryIO) -> Header:
+def read_header(file: BinaryIO | SharedFile) -> Header:
     """Leaves `file` at the first packet. Raises one of DAMAGE."""
     (size,) = struct.unpack("<I", file.read(len(MAGIC) + 4)[len(MAGIC) :])
     if size > LONGEST_HEADER_BYTES:

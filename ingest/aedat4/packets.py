@@ -3,7 +3,6 @@
 import re
 import struct
 from collections.abc import Callable, Iterator
-from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from evtrack.ingest.aedat4 import payloads
 from evtrack.ingest.aedat4.header import NO_INDEX, Header
 from evtrack.ingest.aedat4.payloads import DAMAGE, ELEMENTS, LARGEST_PAYLOAD_BYTES, PLACE, SIZE, Packet
+from evtrack.ingest.shared_file import SharedFile
 
 PACKET_HEADER = struct.Struct("<ii")
 SEARCH_BYTES = 2**20
@@ -19,18 +19,17 @@ PAYLOAD_START = re.compile(rb"(?=.{8}(?:\x04\x22\x4d\x18|\x28\xb5\x2f\xfd|.{8}(?
 
 
 class PacketFile:
-    def __init__(self, file: BinaryIO, header: Header, report_loss: Callable[[str], None]) -> None:
+    def __init__(self, file: SharedFile, header: Header, report_loss: Callable[[str], None]) -> None:
         """`file` stands at the first packet."""
         self._file, self._header, self._report_loss = file, header, report_loss
         self._kinds = {stream.id: stream.kind for stream in header.streams}
-        self._data_start, self._size = file.tell(), file.seek(0, 2)
+        self._data_start, self._size = file.tell(), file.size
 
     def content(self, offset: int, size: int) -> bytes:
         """A decompressed payload. Raises one of DAMAGE."""
         if not (0 < size <= LARGEST_PAYLOAD_BYTES and 0 <= offset <= self._size - size):
             raise ValueError("payload lies outside the file")
-        self._file.seek(offset)
-        return payloads.decompress(self._file.read(size), self._header.compression)
+        return payloads.decompress(self._file.read_at(offset, size), self._header.compression)
 
     def indexed(self) -> NDArray[np.int64] | None:
         """(packets, 6) from the file's own index; None if that is missing, damaged or without times."""
@@ -70,16 +69,14 @@ class PacketFile:
 
     def _next_intact_packet(self, start: int, end: int) -> Packet | None:
         for base in range(start, end, SEARCH_BYTES):
-            self._file.seek(base)
-            for match in PAYLOAD_START.finditer(self._file.read(SEARCH_BYTES + 20)):
+            for match in PAYLOAD_START.finditer(self._file.read_at(base, SEARCH_BYTES + 20)):
                 if packet := self._packet_at(base + match.start()):
                     return packet
         return None
 
     def _packet_at(self, position: int) -> Packet | None:
-        self._file.seek(position)
         try:
-            stream, size = PACKET_HEADER.unpack(self._file.read(PACKET_HEADER.size))
+            stream, size = PACKET_HEADER.unpack(self._file.read_at(position, PACKET_HEADER.size))
             return self._inspect(position + PACKET_HEADER.size, stream, size)
         except DAMAGE:
             return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,14 +22,9 @@ Decoded = TypeVar("Decoded")
 class Aedat4Recording(Recording):
     format = "AEDAT4"
     own_options = ("camera",)
-    _file: BinaryIO | None = None
-
-    def close(self) -> None:
-        if self._file:
-            self._file.close()
 
     def _open(self) -> None:
-        self._file = self.path.open("rb", buffering=0)
+        self._file = self._open_file()
         try:
             header = read_header(self._file)
         except DAMAGE as error:
