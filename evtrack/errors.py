@@ -9,6 +9,10 @@ class RecordingError(EvtrackError):
     """A recording is missing, foreign or unreadable."""
 
 
+class MissingRecordingError(RecordingError):
+    """A session's recording cannot be found, or cannot be told from another."""
+
+
 class DeviceError(EvtrackError):
     """A camera or a network stream is missing, busy or broken."""
 
@@ -23,6 +27,10 @@ class WeightsError(EvtrackError):
 
 class OutputError(EvtrackError):
     """A result cannot be written where it was asked for."""
+
+
+class SaveConflictError(OutputError):
+    """Saving a session would replace what another program has written."""
 
 
 class EvtrackWarning(UserWarning):

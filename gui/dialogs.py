@@ -62,6 +62,17 @@ def ask(parent: QWidget, question: str, accept: str, refuse: str, postpone: str 
     return True if box.clickedButton() is yes else False if box.clickedButton() is no else None
 
 
+def confirm(parent: QWidget, question: str, accept: str, is_default: bool = True) -> bool:
+    """Whether the operator chose `accept` over Cancel. With `is_default`, Return chooses it."""
+    box = _message_box(parent, QMessageBox.Icon.Warning, question)
+    yes = box.addButton(accept, QMessageBox.ButtonRole.AcceptRole)
+    cancel = box.addButton("Cancel", QMessageBox.ButtonRole.RejectRole)
+    box.setDefaultButton(yes if is_default else cancel)
+    box.exec()
+    box.deleteLater()
+    return box.clickedButton() is yes
+
+
 def choose_path(
     parent: QWidget, title: str, kinds: str = "", save_as: Path | None = None, folder: bool = False
 ) -> Path | None:

@@ -1,6 +1,7 @@
 """Opening, saving and recovering sessions, and the list of recent files."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -8,15 +9,17 @@ from typing import Any
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
 
-from evtrack.files import check_output
+from evtrack.errors import MissingRecordingError, SaveConflictError
+from evtrack.files import unused_name
 from evtrack.gui import dialogs
 from evtrack.gui.read_dialog import ReadDialog
 from evtrack.gui.tasks import Task
 from evtrack.ingest.live.addresses import is_live
 from evtrack.ingest.options import ReadOptions
+from evtrack.outputs import check_output
 from evtrack.session import autosave
 from evtrack.session.base import Session
-from evtrack.session.document import SUFFIX
+from evtrack.session.document import SUFFIX, is_session, read_document
 from evtrack.session.replaying import ReplaySession
 from evtrack.session.watching import LiveSession
 
@@ -43,9 +46,15 @@ class Documents(QObject):
         super().__init__(window)
         self.session: Session[Any] | None = None
         self.device, self._window = device, window
+        self._claims = ExitStack()
+        """The locks on autosaves that are being recovered."""
 
     def open(
-        self, source: str, options: ReadOptions | None = None, then: Callable[[Any], object] | None = None
+        self,
+        source: str,
+        options: ReadOptions | None = None,
+        then: Callable[[Any], object] | None = None,
+        chosen_recording: Path | None = None,
     ) -> None:
         """The present session stays until the new one has opened. `then` gets the new one."""
         if not self.may_close():
@@ -58,23 +67,26 @@ class Documents(QObject):
             return (
                 LiveSession(source, self.device)
                 if live
-                else ReplaySession(Path(source).absolute(), options, self.device, progress)
+                else ReplaySession(Path(source).absolute(), options, self.device, progress, chosen_recording)
             )
 
         def done(session: Session[Any]) -> None:
-            self.close()
-            self.session = session
-            if not Path(source).is_relative_to(autosave.autosave_folder()):
-                _remember(source if live else str(Path(source).absolute()))
-            if then:
-                then(session)
+            with self._claims.pop_all():
+                self.close()
+                self.session = session
+                if live or not autosave.is_autosave(Path(source)):
+                    _remember(source if live else str(Path(source).absolute()))
+                if then:
+                    then(session)
             self.session_changed.emit()
 
         def failed(error: Exception) -> None:
-            remedy = "Reading options…", lambda: self._edit_reading(source, [str(error)], options or ReadOptions())
-            dialogs.show_error(
-                self._window, error, remedy if "--read" in str(error) or options not in (None, ReadOptions()) else None
-            )
+            remedy: tuple[str, Callable[[], object]] | None = None
+            if isinstance(error, MissingRecordingError):
+                remedy = "Choose the recording…", lambda: self._choose_recording(source, then)
+            elif "--read" in str(error) or options not in (None, ReadOptions()):
+                remedy = "Reading options…", lambda: self._edit_reading(source, [str(error)], options or ReadOptions())
+            dialogs.show_error(self._window, error, remedy)
 
         self._abandon_tasks()
         Task(self._window, f"Opening {source}", job, done, failed)
@@ -95,14 +107,13 @@ class Documents(QObject):
         """Returns whether it was saved."""
         if not isinstance(session := self.session, ReplaySession):
             return False
-        path, suggestion = session.path, session.path or session.source.path.with_suffix(SUFFIX)
+        path = session.path
         if choose_name or path is None:
+            suggestion = path or unused_name(session.source.path.with_suffix(SUFFIX))
             path = dialogs.choose_path(self._window, "Save the session", f"Sessions (*{SUFFIX})", save_as=suggestion)
         with dialogs.reporting(self._window):
-            if path:
-                check_output(path, True, session.source.path)
-                session.save(path)
-                _remember(str(path))
+            if path and self._save_as(session, path):
+                _remember(str(session.path))
                 return True
         return False
 
@@ -119,6 +130,10 @@ class Documents(QObject):
     def offer_recovery(self) -> bool:
         """Returns whether the operator took some earlier work back."""
         for path in autosave.abandoned_work():
+            # Another window may have taken it while an earlier question was open.
+            if not (claim := autosave.claim(path)):
+                continue
+            self._claims.callback(claim.release)
             when = f"{datetime.fromtimestamp(path.stat().st_mtime):%Y-%m-%d %H:%M}"
             question = f"evtrack was stopped with unsaved work on {autosave.recording_name(path)} ({when})."
             answer = dialogs.ask(self._window, question, "Recover", "Discard", "Later")
@@ -127,14 +142,40 @@ class Documents(QObject):
                 return True
             if answer is False:
                 autosave.discard(path)
+            self._claims.close()
         return False
 
     def close(self, keep_autosave: bool = False) -> None:
         self._abandon_tasks()
+        self._claims.close()
         session, self.session = self.session, None
         if session:
             self.session_changed.emit()
             session.close(keep_autosave)
+
+    def _save_as(self, session: ReplaySession, path: Path) -> bool:
+        """The file chooser has already asked about replacing another file. Returns whether it was saved."""
+        if not is_session(path):
+            check_output(path, True, session.source.path)
+        try:
+            session.save(path, overwrite=True)
+        except SaveConflictError as conflict:
+            copy = unused_name(path)
+            question = f"{conflict} To keep both, save your work as {copy.name}."
+            if not dialogs.confirm(self._window, question, "Save a copy"):
+                return False
+            session.save(copy)
+        return True
+
+    def _choose_recording(self, source: str, then: Callable[[Any], object] | None) -> None:
+        with dialogs.reporting(self._window):
+            stored = read_document(Path(source)).source
+            is_folder = stored.content.is_folder if stored.content else not Path(stored.path).suffix
+            path = dialogs.choose_path(self._window, f"Find {Path(stored.absolute_path).name}", folder=is_folder)
+            question = f"{path} differs from the recording that the session was made on, so its rows may not fit."
+            differs = path and stored.content and not stored.content.matches(path)
+            if path and (not differs or dialogs.confirm(self._window, question, "Use it anyway", is_default=False)):
+                self.open(source, None, then, path)
 
     def _abandon_tasks(self) -> None:
         for task in self._window.findChildren(Task):

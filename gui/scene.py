@@ -9,7 +9,7 @@ from evtrack.boxes import Box
 from evtrack.events import count_before
 from evtrack.results import Result
 from evtrack.session.base import Session
-from evtrack.session.rows import Table
+from evtrack.session.rows import NO_ROWS, Table
 from evtrack.session.viewer import View
 
 TRAIL_ROWS = 60
@@ -48,10 +48,11 @@ class Scene:
 
 def gather(session: Session[Any], view: View, image: QImage) -> Scene:
     results, span = session.results_shown(), session.target.span_at(view.t_start_us)
-    table = span[0].table_before(span[1]) if span else session.target.table()[:0]
+    has_begun = span is not None and len(span[0].rows.table) > 0
+    table = span[0].table_before(span[1]) if span and has_begun else NO_ROWS
     stop = count_before(table, view.t_end_us + 1)
     identity = tuple(row and (row.t_us, row.box, row.state, row.response is None) for row in results)
-    awaited = span[0].anchor.box if span and results[session.active] is None else None
+    awaited = span[0].anchor.box if span and not (has_begun and results[session.active]) else None
     names = [target.name for target in session.work.targets]
     trail = table[max(0, stop - TRAIL_ROWS) : stop]
     return Scene(view, image, names, results, session.active, trail, view.request.filters.excluded, awaited, identity)

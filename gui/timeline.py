@@ -13,12 +13,14 @@ from evtrack.gui.painting import state_colour, to_qimage
 from evtrack.results import STATE_COLOURS
 from evtrack.session.base import Session
 from evtrack.session.rows import STATES, Table
+from evtrack.session.targets import Target
 
 MARGIN_PX, MARKS_PX, CURVES_PX, STATES_PX, AXIS_PX = 10, 10, 38, 9, 18
 REFRESH_S = 0.2
+VEIL_ALPHA = 160
 SHORTEST_SPAN_US = 1000
 HELP = (
-    "Grey: event rate. Line: score. Band: state. Triangles: your boxes. Ticks: triggers.\n"
+    "Grey: event rate. Line: score. Band: state, pale until tracked anew. Triangles: your boxes. Ticks: triggers.\n"
     "Click or drag to seek; the wheel zooms."
 )
 
@@ -112,6 +114,7 @@ class Timeline(QWidget):
         with QPainter(self._backdrop) as painter:
             self._draw_rate(painter, session.rates_per_s(edges_us[:-1]))
             self._draw_track(painter, session.target.table(), edges_us, ink)
+            self._fade_earlier_rows(painter, session.target)
             painter.setPen(state_colour("resting").darker(130))
             trigger_px = np.unique(self.x_of(session.trigger_times_us).clip(-1, self.width()).astype(int))
             painter.drawLines([QLineF(x, MARKS_PX, x, MARKS_PX + 6) for x in trigger_px.tolist()])
@@ -154,6 +157,14 @@ class Timeline(QWidget):
             scored & (heights >= np.minimum(before, levels) - 0.5) & (heights <= np.maximum(before, levels) + 0.5)
         )
         painter.drawImage(MARGIN_PX, MARKS_PX, to_qimage(line))
+
+    def _fade_earlier_rows(self, painter: QPainter, target: Target) -> None:
+        veil = self.palette().base().color()
+        veil.setAlpha(VEIL_ALPHA)
+        for segment, later in target.spans():
+            if len(earlier := segment.parts(later)[1]):
+                left, right = self.x_of(int(earlier["t_start_us"][0])), self.x_of(int(earlier["t_us"][-1]))
+                painter.fillRect(QRectF(left, MARKS_PX + CURVES_PX + 1, right - left, STATES_PX), veil)
 
     def _draw_axis(self, painter: QPainter, start_us: int, end_us: int, origin_us: int) -> None:
         least_us = 90 * (end_us - start_us) / self.width()

@@ -49,6 +49,25 @@ def _is_resource_tracker(process):
 
 
 @pytest.fixture
+def step_gate(monkeypatch):
+    """Every tracker step passes through it. It begins open."""
+    from evtrack.pipeline.follower import Follower
+    from support.sessions import StepGate
+
+    gate, step = StepGate(), Follower.step
+
+    def gated_step(follower, observation):
+        # Not the step that warms a new model up.
+        if observation.window.t_start_us > 0:
+            gate.pass_through()
+        return step(follower, observation)
+
+    monkeypatch.setattr(Follower, "step", gated_step)
+    yield gate
+    gate.allow()
+
+
+@pytest.fixture
 def cli(capsys):
     """Runs a command in this process. Returns its status, standard output and standard error."""
     from evtrack.cli import run

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from evtrack.errors import WeightsError
-from evtrack.files import replace_atomically
+from evtrack.files import write_file
 
 FORMAT_VERSION = 2
 FIRST_VERSION_WITH_CHECKSUM = 2
@@ -49,8 +49,7 @@ def write_checkpoint(path: Path, network: nn.Module, description: str) -> None:
     tensors = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
     fields = json.loads(description)
     fields[CHECKSUM_FIELD] = _checksum(tensors, fields)
-    with replace_atomically(path) as file:
-        file.write(safetensors.torch.save(tensors, {METADATA_KEY: json.dumps(fields)}))
+    write_file(path, safetensors.torch.save(tensors, {METADATA_KEY: json.dumps(fields)}))
 
 
 def verify_torch_archive(path: Path) -> None:

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import msgspec
 import platformdirs
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock
 
 from evtrack.errors import OutputError
 from evtrack.ingest.recording import Recording
 from evtrack.session.document import SUFFIX, Document, Work, write_session
+from evtrack.session.fingerprint import Fingerprint
 
 CHECK_EVERY_S = 1
 # Rows can be made again from the boxes, and a long track takes a while to write; so they are saved less often.
@@ -24,13 +25,32 @@ def autosave_folder() -> Path:
     return platformdirs.user_state_path("evtrack") / "autosave"
 
 
+def is_autosave(path: Path) -> bool:
+    return path.resolve().is_relative_to(autosave_folder().resolve())
+
+
+def claim(path: Path) -> BaseFileLock | None:
+    """Lock an autosave, so that no other program offers or deletes it. None if it is gone, or in use."""
+    # The system releases a lock when its holder dies, however it dies.
+    lock = _lock_of(path)
+    try:
+        lock.acquire(timeout=0)
+    except OSError:
+        return None
+    if path.exists():
+        return lock
+    lock.release()
+    discard(path)
+    return None
+
+
 def abandoned_work() -> list[Path]:
     """Autosaves whose program is no longer running, newest first."""
     found = []
     for path in autosave_folder().glob(f"[!.]*{SUFFIX}"):
-        # The system releases a lock when its holder dies, however it dies.
-        with suppress(Timeout, OSError), FileLock(path.with_suffix(".lock"), timeout=0):
+        if lock := claim(path):
             found.append((path.stat().st_mtime, path))
+            lock.release()
     return [path for _, path in sorted(found, reverse=True)]
 
 
@@ -44,15 +64,23 @@ def recording_name(path: Path) -> str:
 
 def discard(path: Path) -> None:
     path.unlink(missing_ok=True)
-    path.with_suffix(".lock").unlink(missing_ok=True)
+    # Windows refuses while the lock is held, and removes it on release.
+    with suppress(OSError):
+        path.with_suffix(".lock").unlink()
+
+
+def _lock_of(path: Path) -> BaseFileLock:
+    return FileLock(path.with_suffix(".lock"), thread_local=False)
 
 
 class Autosave:
-    def __init__(self, recording: Recording, unsaved: Callable[[], tuple[Work, int] | None]) -> None:
+    def __init__(
+        self, recording: Recording, content: Fingerprint, unsaved: Callable[[], tuple[Work, int] | None]
+    ) -> None:
         """`unsaved` gives the work and its number of rows, or None if there is nothing to keep."""
-        self._recording, self._unsaved = recording, unsaved
+        self._recording, self._content, self._unsaved = recording, content, unsaved
         self._path = autosave_folder() / f"{uuid.uuid4().hex}{SUFFIX}"
-        self._lock = FileLock(self._path.with_suffix(".lock"), thread_local=False)
+        self._lock = _lock_of(self._path)
         self._written: tuple[Work, int] | None = None
         self._writing, self._closing = threading.Lock(), threading.Event()
         self.notices: deque[str] = deque()
@@ -71,7 +99,7 @@ class Autosave:
                     self._path.parent.mkdir(parents=True, exist_ok=True)
                     if not self._lock.is_locked:
                         self._lock.acquire()
-                    write_session(self._path, self._recording, state[0])
+                    write_session(self._path, self._recording, state[0], self._content)
                 self._written, self._is_failing = state, False
             except (OSError, OutputError) as error:
                 if not self._is_failing:

@@ -149,9 +149,11 @@ class Session(ABC, Generic[SourceKind]):
         weights_sha256(changed(before.settings, **changes).model)
         if span := self.target.span_at(start_us):
             anchor, result, playing = span[0].anchor, self.target.result_at(start_us), self.playing
-            box, start_us = (
-                (result.box, result.t_start_us) if result and result.box else (anchor.box, anchor.t_start_us)
-            )
+            # At the anchor itself, the row may still be one that the operator's box is about to replace.
+            if result and result.box and result.t_start_us > anchor.t_start_us:
+                box, start_us = result.box, result.t_start_us
+            else:
+                box, start_us = anchor.box, anchor.t_start_us
             if start_us >= (self.source.t_first_us or 0):
                 self._place(box, start_us, changed(anchor.settings, **changes))
             self.playing = playing

@@ -1,30 +1,33 @@
 """The session file: JSON with the source, the settings, the operator's boxes and the rows."""
 
+import hashlib
 import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
+import numpy as np
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from evtrack.boxes import Box
-from evtrack.errors import RecordingError
-from evtrack.files import replace_atomically
-from evtrack.ingest.opening import open_recording
-from evtrack.ingest.options import ReadOptions
+from evtrack.errors import OutputError, RecordingError
+from evtrack.files import write_file
 from evtrack.ingest.recording import Progress, Recording
 from evtrack.results import Result
+from evtrack.session.fingerprint import Fingerprint, fingerprint
+from evtrack.session.locating import StoredSource, open_source
 from evtrack.session.rows import STATES, Rows
 from evtrack.session.targets import Anchor, Segment, Target
 from evtrack.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".evtrack"
-LARGEST_SESSION_BYTES = 2**30
+MAX_SESSION_BYTES = 2**30
+SIZE_LIMIT = f"the limit of {MAX_SESSION_BYTES // 2**30} GiB"
 
 
 @dataclass(frozen=True)
@@ -37,17 +40,6 @@ class Work:
     mm_per_px: float | None = None
 
 
-class StoredSource(Struct):
-    path: str
-    """From the session's folder, so that the two can move together."""
-    absolute_path: str
-    """For when the session has moved alone."""
-    read: ReadOptions
-    width: int
-    height: int
-    t_first_us: int | None
-
-
 class StoredBox(Struct):
     t_start_us: Annotated[int, Meta(gt=-(2**62), lt=2**62)]
     box: Box
@@ -56,6 +48,8 @@ class StoredBox(Struct):
     reaches_end: bool
     rows: list[str]
     """`t_start_us,t_us,x,y,w,h,score,state`: one line each, where nested lists would take ten."""
+    earlier_rows: Annotated[int, Meta(ge=0)] = 0
+    """How many of the last rows are left from before this box was last tracked. Format 1 has none."""
 
 
 class StoredTarget(Struct):
@@ -75,6 +69,13 @@ class Document(Versioned):
     targets: Annotated[list[StoredTarget], Meta(min_length=1)]
 
 
+class StoredSession(NamedTuple):
+    source: StoredSource
+    work: Work
+    sha256: str
+    """Of the file that it was read from."""
+
+
 def is_session(path: Path) -> bool:
     """By content, like a recording."""
     if not path.is_file() or not os.access(path, os.R_OK):
@@ -84,7 +85,8 @@ def is_session(path: Path) -> bool:
     return b'"evtrack session"' in head or (path.suffix.lower() == SUFFIX and b"{" in head[:8])
 
 
-def write_session(path: Path, recording: Recording, work: Work) -> None:
+def write_session(path: Path, recording: Recording, work: Work, content: Fingerprint | None = None) -> str:
+    """Returns the file's SHA-256. `content` is the recording's fingerprint from when it was opened."""
     folder, source = path.absolute().parent, recording.path.absolute()
 
     def portable(settings: Settings) -> Settings:
@@ -94,31 +96,40 @@ def write_session(path: Path, recording: Recording, work: Work) -> None:
 
     def stored(segment: Segment) -> StoredBox:
         anchor, reaches_end = segment.anchor, segment.reaches_end
-        table = segment.rows.table
+        own, earlier = segment.parts()
+        table = np.concatenate([own, earlier])
         columns = (table[name].tolist() for name in ("t_start_us", "t_us", "box", "score", "state"))
         rows = [
             f"{start_us},{end_us},{x:.3f},{y:.3f},{w:.3f},{h:.3f},{score:.4f},{STATES[state]}".replace("nan", "")
             for start_us, end_us, (x, y, w, h), score, state in zip(*columns, strict=True)
         ]
-        return StoredBox(
-            anchor.t_start_us, anchor.box, portable(anchor.settings), anchor.weights_sha256, reaches_end, rows
-        )
+        origin = anchor.t_start_us, anchor.box, portable(anchor.settings), anchor.weights_sha256
+        return StoredBox(*origin, reaches_end, rows, len(earlier))
 
     identity = recording.options, recording.width, recording.height, recording.t_first_us
     document = Document(
         "evtrack session",
         FORMAT_VERSION,
-        StoredSource(_relative(source, folder), str(source), *identity),
+        StoredSource(_relative(source, folder), str(source), *identity, content or fingerprint(source)),
         portable(work.settings),
         work.mm_per_px,
         [StoredTarget(target.name, list(map(stored, target.segments))) for target in work.targets],
     )
-    with replace_atomically(path) as file:
-        file.write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+    encoded = msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+    if len(encoded) > MAX_SESSION_BYTES:
+        raise OutputError(f"{path} would be larger than {SIZE_LIMIT}; export a target's track, and remove the target.")
+    write_file(path, encoded)
+    return hashlib.sha256(encoded).hexdigest()
 
 
 def read_session(path: Path, progress: Progress | None = None) -> tuple[Recording, Work]:
     """The caller closes the recording."""
+    stored = read_document(path)
+    return open_source(stored.source, path, progress), stored.work
+
+
+def read_document(path: Path) -> StoredSession:
+    """A session's file of any format, without its recording."""
     folder = path.absolute().parent
 
     def located(settings: Settings) -> Settings:
@@ -127,16 +138,17 @@ def read_session(path: Path, progress: Progress | None = None) -> tuple[Recordin
     def segment(stored: StoredBox) -> Segment:
         if stored.settings.windowing is None or not min(stored.box[2:]) >= 1:
             raise ValueError("a box lacks its window or its size")
-        rows = Rows()
-        for line in stored.rows:
-            rows.append(_parse_row(line))
+        own, earlier, own_count = Rows(), Rows(), len(stored.rows) - stored.earlier_rows
+        for index, line in enumerate(stored.rows):
+            (own if index < own_count else earlier).append(_parse_row(line))
         anchor = Anchor(stored.t_start_us, stored.box, located(stored.settings), stored.weights_sha256)
-        return Segment(anchor, rows, stored.reaches_end)
+        return Segment(anchor, own, stored.reaches_end, earlier.table, is_stored=True)
 
     try:
-        if path.stat().st_size > LARGEST_SESSION_BYTES:
-            raise ValueError(f"it is larger than the limit of {LARGEST_SESSION_BYTES // 2**30} GiB")
-        text = path.read_text(encoding="utf-8-sig")
+        if path.stat().st_size > MAX_SESSION_BYTES:
+            raise ValueError(f"it is larger than {SIZE_LIMIT}")
+        encoded = path.read_bytes()
+        text = encoded.decode("utf-8-sig")
         if msgspec.json.decode(text, type=Versioned).format_version > FORMAT_VERSION:
             raise RecordingError(f"{path} was saved by a newer evtrack; upgrade evtrack.")
         document = msgspec.json.decode(text, type=Document)
@@ -146,25 +158,8 @@ def read_session(path: Path, progress: Progress | None = None) -> tuple[Recordin
         )
     except (OSError, ValueError, OverflowError, RecursionError, msgspec.DecodeError) as error:
         raise RecordingError(f"{path} is not a readable session ({error}); choose another file.") from error
-    return _open_source(document.source, path, progress), Work(targets, located(document.settings), document.mm_per_px)
-
-
-def _open_source(source: StoredSource, session: Path, progress: Progress | None) -> Recording:
-    folder = session.absolute().parent
-    places = [folder / source.path, Path(source.absolute_path), folder / Path(source.path).name]
-    for place in filter(Path.exists, places):
-        recording = open_recording(place.resolve(), source.read, progress)
-        if (recording.width, recording.height, recording.t_first_us) == (
-            source.width,
-            source.height,
-            source.t_first_us,
-        ):
-            return recording
-        recording.close()
-    state = "has changed since" if any(map(Path.exists, places)) else "is not there"
-    raise RecordingError(
-        f"The recording of {session}, {source.absolute_path}, {state}; put the original beside the session."
-    )
+    work = Work(targets, located(document.settings), document.mm_per_px)
+    return StoredSession(document.source, work, hashlib.sha256(encoded).hexdigest())
 
 
 def _parse_row(line: str) -> Result:
@@ -172,7 +167,7 @@ def _parse_row(line: str) -> Result:
     box = Box(float(x), float(y), float(w), float(h)) if x else None
     if not all(map(math.isfinite, box or ())):
         raise ValueError(f"the row {line!r} has no valid box")
-    return Result(int(start_us), int(end_us), box, float(score), STATES[STATES.index(state)])
+    return Result(int(start_us), int(end_us), box, float(score or "nan"), STATES[STATES.index(state)])
 
 
 def _relative(path: Path, folder: Path) -> str:

@@ -9,19 +9,22 @@ from msgspec.structs import replace as changed
 from numpy.typing import NDArray
 
 from evtrack.boxes import Box
-from evtrack.errors import RecordingError, SettingsError
+from evtrack.errors import RecordingError, SaveConflictError, SettingsError, WeightsError
 from evtrack.ingest.image_folder import ImageFolder
 from evtrack.ingest.opening import open_recording
 from evtrack.ingest.options import ReadOptions
 from evtrack.ingest.recording import Progress, Recording
 from evtrack.pipeline.window_choice import window_for_view
-from evtrack.session.autosave import Autosave, discard
+from evtrack.session.autosave import Autosave, discard, is_autosave
 from evtrack.session.base import Session
-from evtrack.session.document import Work, is_session, read_session, write_session
+from evtrack.session.document import Work, is_session, read_document, write_session
+from evtrack.session.fingerprint import fingerprint
+from evtrack.session.locating import open_source
 from evtrack.session.overview import Overview
 from evtrack.session.rows import next_doubtful_us
-from evtrack.session.targets import Anchor, Segment, Target
-from evtrack.session.tracking import weights_sha256
+from evtrack.session.saved_file import SavedFile, save_lock
+from evtrack.session.targets import Anchor, Target
+from evtrack.session.tracking import with_present_weights
 from evtrack.session.worker import TrackingWorker
 from evtrack.settings import ByDuration, ByFrame, Windowing
 
@@ -33,17 +36,34 @@ GLIDE_S = 0.02
 MOST_UNDO_STEPS = 100
 
 
+def _renewed(anchor: Anchor) -> Anchor:
+    try:
+        return with_present_weights(anchor)
+    except WeightsError:
+        # The worker reports it for this segment, and the others are tracked.
+        return anchor
+
+
 class ReplaySession(Session[Recording]):
     def __init__(
-        self, path: Path, options: ReadOptions | None = None, device: str = "auto", progress: Progress | None = None
+        self,
+        path: Path,
+        options: ReadOptions | None = None,
+        device: str = "auto",
+        progress: Progress | None = None,
+        chosen_recording: Path | None = None,
     ) -> None:
-        """`path` is a recording or a session file. This may take long, and may run on another thread than the rest."""
-        self.path = path if is_session(path) else None
-        """The session's own file, once it has one."""
-        recording, work = (
-            read_session(path, progress) if self.path else (open_recording(path, options, progress), Work())
-        )
+        """`path` is a recording or a session file. This may take long, and may run on another thread than the rest.
+
+        `chosen_recording` stands in for the one that a session file names.
+        """
+        stored = read_document(path) if is_session(path) else None
+        if stored:
+            recording = open_source(stored.source, path, progress, chosen_recording)
+        else:
+            recording = open_recording(path, options, progress)
         try:
+            self._content = fingerprint(recording.path)
             if recording.t_first_us is None:
                 raise RecordingError(f"{recording.path} holds no events; choose another recording.")
             is_folder = isinstance(recording, ImageFolder)
@@ -51,19 +71,27 @@ class ReplaySession(Session[Recording]):
         except BaseException:
             recording.close()
             raise
-        super().__init__(recording, work, device)
+        super().__init__(recording, stored.work if stored else Work(), device)
         self.title, self.auto_windowing, self.speed = recording.path.name, windowing, 1.0
         self._overview = Overview(recording, self.errors.append)
-        self._saved: tuple[Work, int] | None = self._fingerprint()
+        # An autosave belongs to the program that wrote it, which may replace or delete it at any time.
+        self._file = SavedFile(path, stored.sha256) if stored and not is_autosave(path) else None
+        self._saved = self._state() if self._file and not chosen_recording else None
+        self._file_warned_of: SavedFile | None = None
         self._glide_us: int | None = None
         self._glided_s = 0.0
         self._example: Work | None = None
         self._undone: list[tuple[Work, int, int]] = []
         self._done: list[tuple[Work, int, int]] = []
         self._worker = TrackingWorker(recording, self.models, self.errors.append)
-        self._autosave = Autosave(recording, self._unsaved_work)
+        self._autosave = Autosave(recording, self._content, self._unsaved_work)
         self.position_us = min((s.anchor.t_start_us for s in self.target.segments), default=self.position_us)
         self._choose_speed()
+
+    @property
+    def path(self) -> Path | None:
+        """The session's own file, once it has one."""
+        return self._file.path if self._file else None
 
     @property
     def step_s(self) -> float:
@@ -103,7 +131,10 @@ class ReplaySession(Session[Recording]):
         return self._overview.rates_per_s(times_us)
 
     def take_notices(self) -> list[str]:
-        notices = self._autosave.notices
+        notices, file = self._autosave.notices, self._file
+        if file and file.was_replaced and file is not self._file_warned_of:
+            self._file_warned_of = file
+            notices.append(f"{file.path} was changed or removed by another program, so your work here is not saved.")
         return [notices.popleft() for _ in range(len(notices))]
 
     def preload_model(self) -> None:
@@ -131,13 +162,12 @@ class ReplaySession(Session[Recording]):
         """The operator's box that the track under the playhead comes from."""
         if span := self.target.span_at(self._shown_start_us()):
             kept = tuple(segment for segment in self.target.segments if segment is not span[0])
-            self._edit(self._with_target(Target(self.target.name, kept)))
+            self._edit_track(Target(self.target.name, kept))
 
     def track_again(self) -> None:
         """From the operator's last box before the playhead. This brings back the maps, which a file does not hold."""
         if span := self.target.span_at(self._shown_start_us()):
-            anchor = span[0].anchor
-            self._track(changed(anchor, weights_sha256=weights_sha256(anchor.settings.model)))
+            self._track(with_present_weights(span[0].anchor))
 
     def add_target(self) -> None:
         names = [target.name for target in self.work.targets]
@@ -168,17 +198,26 @@ class ReplaySession(Session[Recording]):
         self._worker.assign({}, [segment for target in self.work.targets for segment in target.segments])
 
     def resume_tracking(self) -> None:
-        jobs = {segment: later for target in self.work.targets for segment, later in target.spans()}
-        self._worker.assign(jobs, list(jobs))
+        """A file holds no tracker, so stored rows are tracked again from their box. That is a step for undo."""
+        self._edit(replace(self.work, targets=tuple(target.resumable(_renewed) for target in self.work.targets)))
+        self._assign_jobs()
 
-    def save(self, path: Path) -> None:
-        fingerprint = self._fingerprint()
-        write_session(path, self.source, self.work)
-        self.path, self._saved = path, fingerprint
+    def save(self, path: Path, overwrite: bool = False) -> None:
+        """Raises SaveConflictError if `path` holds work that this session has not seen.
+
+        `overwrite` allows that for any file but the session's own, whose change the operator cannot know of.
+        """
+        state, own = self._state(), self._file if self._file and self._file.is_at(path) else None
+        with save_lock(path):
+            if own and path.exists() and not own.is_intact(reread=True):
+                raise SaveConflictError(f"{path} was changed by another program after you opened or saved it.")
+            if not own and path.exists() and not overwrite:
+                raise SaveConflictError(f"{path} already exists; choose another name.")
+            sha256 = write_session(path, self.source, state[0], self._content)
+        self._file, self._saved = SavedFile(path, sha256), state
 
     def take_over(self, abandoned: Path) -> None:
-        """The work came from this autosave, so it has no file of its own yet."""
-        self.path = self._saved = None
+        """The work came from this autosave, which can go once our own holds it."""
         if self._autosave.save_now():
             discard(abandoned)
         self.resume_tracking()
@@ -190,15 +229,26 @@ class ReplaySession(Session[Recording]):
         super().close()
         self.source.close()
 
-    def _fingerprint(self) -> tuple[Work, int]:
+    def _state(self) -> tuple[Work, int]:
+        """It changes with every edit and every new row."""
         work = self.work
         return work, sum(len(segment.rows.table) for target in work.targets for segment in target.segments)
 
     def _unsaved_work(self) -> tuple[Work, int] | None:
-        fingerprint = self._fingerprint()
-        work = fingerprint[0]
-        is_worth_keeping = self.path or (work is not self._example and any(target.segments for target in work.targets))
-        return fingerprint if is_worth_keeping and fingerprint != self._saved else None
+        state, file = self._state(), self._file
+        if file:
+            return None if file.is_intact() and state == self._saved else state
+        work = state[0]
+        return state if work is not self._example and any(target.segments for target in work.targets) else None
+
+    def _edit_track(self, target: Target) -> None:
+        """Replace the active target, and track whatever it now lacks."""
+        self._edit(self._with_target(target.resumable(_renewed)))
+
+    def _assign_jobs(self) -> None:
+        spans = [span for target in self.work.targets for span in target.spans()]
+        jobs = {segment: later for segment, later in spans if not segment.is_stored}
+        self._worker.assign(jobs, list(jobs))
 
     def _edit(self, work: Work, amend: bool = False) -> None:
         if work == self.work:
@@ -221,11 +271,11 @@ class ReplaySession(Session[Recording]):
         ]
         self.work, self.active = work, min(active, len(work.targets) - 1)
         if boxes_changed:
-            self.resume_tracking()
+            self._assign_jobs()
 
     def _track(self, anchor: Anchor) -> None:
         is_first = not any(target.segments for target in self.work.targets)
-        self._edit(self._with_target(self.target.with_segment(Segment(anchor))))
+        self._edit_track(self.target.with_box(anchor))
         self.position_us, self.playing, self._glide_us = anchor.t_start_us, True, None
         if is_first:
             self._choose_speed()

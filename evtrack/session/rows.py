@@ -12,6 +12,7 @@ STATES: tuple[State, ...] = get_args(State)
 ROW_DTYPE = np.dtype([("t_start_us", "i8"), ("t_us", "i8"), ("box", "f8", 4), ("score", "f8"), ("state", "u1")])
 Table: TypeAlias = NDArray[Any]
 """(rows,) of ROW_DTYPE. A lost row's box is NaN, and `state` indexes STATES."""
+NO_ROWS: Table = np.zeros(0, ROW_DTYPE)
 
 # Maps and templates take some 5 kB a row.
 MOST_ROWS_WITH_MAPS = 30_000

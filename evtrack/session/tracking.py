@@ -9,6 +9,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from evtrack.errors import EvtrackWarning, WeightsError
 from evtrack.events import Source
 from evtrack.ingest.recording import Recording
@@ -60,14 +62,20 @@ class Models:
         return model
 
 
+def with_present_weights(anchor: Anchor) -> Anchor:
+    """The anchor for a new run. Warns if the weights file has changed since it was tracked."""
+    choice = anchor.settings.model
+    if (sha256 := weights_sha256(choice)) != anchor.weights_sha256:
+        message = f"{choice.path.name} is not the file that this session was tracked with, so the rows may differ."
+        warnings.warn(message, EvtrackWarning, stacklevel=2)
+    return replace(anchor, weights_sha256=sha256)
+
+
 def track_from(recording: Recording, anchor: Anchor, models: Models) -> Iterator[Result]:
     """To the recording's end."""
     from evtrack.pipeline.replay import replay
 
-    choice = anchor.settings.model
-    if weights_sha256(choice) != anchor.weights_sha256:
-        message = f"{choice.path.name} is not the file that this session was tracked with, so the rows may differ."
-        warnings.warn(message, EvtrackWarning, stacklevel=2)
+    choice = with_present_weights(anchor).settings.model
     settings = settle(recording, anchor.box, anchor.t_start_us, anchor.settings)
     yield from replay(recording, anchor.box, anchor.t_start_us, None, settings, models.get(choice))
 

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from evtrack.events import Image, Source, to_rgb8
+from evtrack.events import Image, Source
 from evtrack.pipeline.observer import Observer
 from evtrack.representations.composing import compose
 from evtrack.representations.frames import MultiScale, Picture, Representation, TimeSurface
@@ -86,5 +86,5 @@ class Viewer:
         else:
             observation = next(observer.run(windowing, start_us, reach), None) or observer.at(start_us, start_us + 1)
         window, image = observation.window, compose(observation, request.look, request.camera_opacity)
-        camera = to_rgb8(observation.camera.pixels) if observation.camera else None
+        camera = observation.camera.rgb8() if observation.camera else None
         return View(request, window.t_start_us, window.t_end_us, window.event_count, image, camera)

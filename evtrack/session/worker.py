@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from evtrack.errors import EvtrackError
 from evtrack.ingest.recording import Recording
 from evtrack.results import Result
-from evtrack.session.rows import Rows
 from evtrack.session.targets import Anchor, Segment
 from evtrack.session.tracking import Models, track_from
 from evtrack.settings import ModelChoice
@@ -75,8 +74,9 @@ class TrackingWorker:
                 if segment or not isinstance(error, EvtrackError):
                     self._report(error)
                 with self._changed:
-                    self._jobs.clear()
-                    self._runs.clear()
+                    if segment:
+                        self._jobs.pop(segment, None)
+                        self._runs.pop(segment, None)
 
     def _reached_us(self, segment: Segment) -> int:
         table = segment.rows.table
@@ -86,7 +86,7 @@ class TrackingWorker:
         began_s = time.perf_counter()
         result = next(run, None)
         if is_new:
-            segment.rows = Rows()
+            segment.restart()
         else:
             self.step_s += (0.05 if self.step_s else 1) * (time.perf_counter() - began_s - self.step_s)
         if result:

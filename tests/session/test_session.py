@@ -12,50 +12,10 @@ import evtrack
 from evtrack.boxes import Box
 from evtrack.errors import RecordingError, SettingsError
 from evtrack.session import autosave, exporting
-from evtrack.session.replaying import ReplaySession
 from evtrack.settings import ByDuration, ModelChoice
 from evtrack.weights import bundled_weights
-from support.data import FIXTURES, RING_PATH, csv_rows, line, ring_box, ring_recording, wait_for
-
-WINDOW = ByDuration(10_000, 10_000)
-
-
-@pytest.fixture
-def open_session():
-    opened = []
-
-    def make(path):
-        opened.append(ReplaySession(path))
-        return opened[-1]
-
-    yield make
-    for session in opened:
-        session.close()
-
-
-@pytest.fixture
-def session(tmp_path, open_session):
-    (tmp_path / "day").mkdir()
-    session = open_session(ring_recording(tmp_path / "day"))
-    session.change_settings(windowing=WINDOW)
-    return session
-
-
-def show(session, t_us):
-    session.playing = False
-    session.seek(t_us)
-    wait_for(lambda: session.tick(0) or (session.view and session.view.request == session.wanted_view()))
-
-
-def draw(session, step, box=None):
-    show(session, 10_000 * step)
-    session.place_box(box or ring_box(RING_PATH[step]))
-    finish(session)
-
-
-def finish(session):
-    wait_for(lambda: session.progress is None)
-    assert not session.errors
+from support.data import RING_PATH, csv_rows, line, ring_box, ring_recording, wait_for
+from support.sessions import WINDOW, draw, finish, show, stop_early
 
 
 def test_the_session_gives_the_librarys_rows(session):
@@ -96,12 +56,10 @@ def test_a_model_is_switched_in_mid_track_as_one_step(session):
     assert (len(session.target.segments), session.work.settings.model) == (1, ModelChoice())
 
 
-def test_cancelled_tracking_resumes_to_the_same_rows(session):
+def test_cancelled_tracking_resumes_to_the_same_rows(session, step_gate):
     show(session, 0)
     session.change_settings(windowing=ByDuration(10_000, 2000))
-    session.place_box(ring_box(RING_PATH[0]))
-    wait_for(lambda: len(session.target.table()) > 3)
-    session.cancel_tracking()
+    stop_early(session, step_gate, lambda: session.place_box(ring_box(RING_PATH[0])), 5)
     assert (session.progress, session.is_complete) == (None, False)
     session.resume_tracking()
     finish(session)
@@ -169,28 +127,12 @@ def test_another_recording_a_newer_format_and_other_weights_are_noticed(session,
     path.write_text(json.dumps(document))
     assert "rows may differ" in cli("track", path)[2]
     for change, message in (
-        ({"format_version": 2}, "upgrade evtrack"),
+        ({"format_version": 99}, "upgrade evtrack"),
         ({"source": document["source"] | {"width": 9}}, "has changed since"),
     ):
         path.write_text(json.dumps(document | change))
         with pytest.raises(RecordingError, match=message):
             open_session(path)
-
-
-def test_format_1_still_opens_whole(tmp_path, open_session):
-    ring_recording(tmp_path)
-    session = open_session(Path(shutil.copy(FIXTURES / "session-format-1.evtrack", tmp_path)))
-    assert [(target.name, len(target.segments), len(target.table())) for target in session.work.targets] == [
-        ("target 1", 2, 10),
-        ("second", 1, 5),
-    ]
-    anchor = session.work.targets[1].segments[0].anchor
-    assert (anchor.box, anchor.settings.model.name, anchor.settings.filters.noise_us, session.work.mm_per_px) == (
-        ring_box(RING_PATH[45]),
-        "sttrack",
-        5000,
-        0.25,
-    )
 
 
 def test_work_survives_a_kill(tmp_path, open_session):

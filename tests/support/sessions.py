@@ -1,0 +1,60 @@
+"""Drive a session without a window."""
+
+import threading
+
+from evtrack.settings import ByDuration
+from support.data import RING_PATH, ring_box, wait_for
+
+WINDOW = ByDuration(10_000, 10_000)
+
+
+class StepGate:
+    """Lets a test decide how many steps the tracker makes, however busy the machine is."""
+
+    def __init__(self):
+        self._changed, self._allowed, self._waiting = threading.Condition(), None, 0
+
+    def pass_through(self):
+        with self._changed:
+            self._waiting += 1
+            self._changed.wait_for(lambda: self._allowed != 0, timeout=60)
+            self._waiting -= 1
+            self._allowed = self._allowed and self._allowed - 1
+
+    def allow(self, steps=None):
+        """None is any number."""
+        with self._changed:
+            self._allowed = steps
+            self._changed.notify_all()
+
+    def is_holding(self):
+        with self._changed:
+            return self._allowed == 0 and self._waiting > 0
+
+
+def show(session, t_us):
+    session.playing = False
+    session.seek(t_us)
+    wait_for(lambda: session.tick(0) or (session.view and session.view.request == session.wanted_view()))
+
+
+def draw(session, step, box=None):
+    show(session, 10_000 * step)
+    session.place_box(box or ring_box(RING_PATH[step]))
+    finish(session)
+
+
+def finish(session):
+    wait_for(lambda: session.progress is None)
+    assert not session.errors
+
+
+def stop_early(session, gate, start, rows):
+    """Call `start`, and cancel the tracking once its run has made this many rows."""
+    gate.allow(rows - 2)
+    start()
+    wait_for(gate.is_holding)
+    (segment,) = session._worker.jobs
+    session.cancel_tracking()
+    gate.allow()
+    wait_for(lambda: len(segment.rows.table) == rows)
