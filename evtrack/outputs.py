@@ -57,12 +57,12 @@ def _protected_kind(path: Path) -> str | None:
 
 def _is_recording(path: Path) -> bool:
     """Goes by content, and counts recordings that are damaged or need reading options."""
-    from evtrack.ingest.opening import _recognise
+    from evtrack.ingest.opening import recognise
 
     with path.open("rb") as file:
         head = file.read(HEAD_BYTES)
     try:
-        reader = _recognise(path).partition(".")[0]
+        reader = recognise(path).partition(".")[0]
     except RecordingError:
         return head.startswith(b"#!AER-DAT") or _is_numbered_image(path)
     if reader == "text":

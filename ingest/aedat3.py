@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError
 from evtrack.events import FALLING_EDGE, PULSE, RISING_EDGE, Triggers, join_events, make_events, make_triggers
-from evtrack.ingest.aedat2 import CHIPS, chip_named
-from evtrack.ingest.options import choose
+from evtrack.ingest.chips import CHIPS, chip_named
 from evtrack.ingest.scanned import Decoded, ScannedRecording, State
 from evtrack.ingest.shared_file import SharedFile
 from evtrack.ingest.text_header import read_header
 
 PACKET_HEADER = struct.Struct("<hhiiiiii")
 SPECIAL, POLARITY, FRAME = range(3)
+IMU_KINDS = (3, 4)
 RECORD_DTYPE = np.dtype([("data", "<u4"), ("t_us", "<i4")])
 # The info word; the start and end of the frame and of its exposure; width, height, left and top.
 FRAME_HEADER = struct.Struct("<I8i")
@@ -55,11 +55,14 @@ class Aedat3Recording(ScannedRecording):
         if (encoding := re.search(r"^#Format: *(.*)", header, re.M)) and encoding[1].upper() != "RAW":
             raise RecordingError(f"{self.path} is compressed ({encoding[1][:40]}); save it again with the format RAW.")
         sources = re.findall(r"^#Source (\d{1,5}): *(.*)", header, re.M) or [("-1", "")]
-        number, name = sources[choose([name for _, name in sources], self.options.camera, "cameras")]
-        if len(sources) > 1:
-            self._note(f"The file has {len(sources)} cameras; {name} is read. Choose another with camera=NAME.")
-        self._source = int(number) if len(sources) > 1 else None
-        self._scan(np.array([data_start], np.int64), CHIPS.get(self.options.chip or chip_named(name) or ""))
+        chosen = self._choose_camera([name for _, name in sources], "cameras")
+        number, name = sources.pop(chosen)
+        self._unread = [f"the camera {other}" for _, other in sources]
+        stated = chip_named(name)
+        if stated and self.options.chip not in (None, stated):
+            raise RecordingError(f"{self.path} comes from a {name[:80]}, not a {self.options.chip}; leave out chip.")
+        self._source = int(number) if sources else None
+        self._scan(np.array([data_start], np.int64), CHIPS.get(self.options.chip or stated or ""))
 
     def _decode(self, state: State) -> Decoded:
         pieces, triggers, frames, stop = [], [make_triggers([], PULSE)], [], state[0] + BLOCK_BYTES
@@ -89,6 +92,10 @@ class Aedat3Recording(ScannedRecording):
                     pieces.append(make_events(t_us, data >> 17, data >> 2 & 0x7FFF, data & 2))
                 else:
                     triggers += _triggers(data >> 1 & 0x7F, t_us)
+            elif packet.valid:
+                self._leave_unread(
+                    "the IMU samples" if packet.kind in IMU_KINDS else f"the packets of type {packet.kind}"
+                )
         return Decoded(join_events(pieces), np.concatenate(triggers), frames)
 
     def _read_frame(self, number: int) -> NDArray[Any] | None:

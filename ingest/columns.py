@@ -1,13 +1,14 @@
-"""Which column of a table is which, and what unit its times have. Where two readings are plausible, this asks."""
+"""Which column of a table is which. Where two readings are plausible, this asks."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError, SettingsError
+from evtrack.ingest.checks import LARGEST_SENSOR_SIDE_PX
 
 UNIT_WORDS = {"s": "s|secs?|seconds?", "ms": "ms|milliseconds?", "us": "[uµμ]s|microseconds?", "ns": "ns|nanoseconds?"}
 US_PER_UNIT = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
@@ -17,9 +18,6 @@ COLUMN_NAMES = (
     r"(ys?|y (pos|coord|addr)\w*)( (px|pixels?))?",
     r"ps?|pols?|polarity|polarities|on",
 )
-# Unix times from 2001 to 2096, in seconds.
-UNIX_SECONDS = (1e9, 4e9)
-SLOWEST_EVENTS_PER_S, LONG_S = 200, 120
 
 
 def _words(name: str) -> str:
@@ -47,54 +45,89 @@ def parse_order(order: str, count: int) -> list[int]:
     names = re.split(r"[,;\s]+", order.strip()) if re.search(r"[,;\s]", order) else list(order)
     places = match_names(names)
     if places is None or max(places) >= count:
-        raise SettingsError(f"columns={order} does not place t, x, y and p among {count} columns; try columns=t,x,y,p.")
+        raise SettingsError(
+            f"columns={order} does not place t, x, y and p among {count} columns; name each once, in their order, "
+            "with - for a column to skip."
+        )
     return places
 
 
-def infer_order(sample: NDArray[Any], subject: str) -> tuple[list[int], str]:
-    """From (rows, columns) values: the places of t, x, y and polarity, and the assumption to report."""
-    columns = sample.astype(np.float64).T[:4]
-    polarities = [place for place, values in enumerate(columns) if np.isin(values, (-1, 0, 1)).all()]
-    times = [place for place, values in enumerate(columns) if _rises(values) and place not in polarities]
-    # Times that run over a second's fraction, or far beyond any sensor, cannot be a coordinate that happens to rise.
-    times = [place for place in times if (columns[place] % 1).any() or columns[place].max() > 8192] or times
-    if len(columns) == 4 and len(times) == len(polarities) == 1:
-        places = [times[0], *sorted({0, 1, 2, 3} - {times[0], polarities[0]}), polarities[0]]
-        order = ",".join("txyp"[places.index(place)] for place in range(4))
-        return places, f"The columns have no names; by their values they are {order}."
-    cause = (
-        "none holds only 0/1 or −1/+1 as a polarity would" if not polarities else "their values do not tell them apart"
+def format_order(places: Sequence[int]) -> str:
+    """The `columns` option for these places of t, x, y and polarity.
+
+    >>> format_order([4, 0, 1, 3])
+    'x,y,-,p,t'
+    """
+    return ",".join("txyp"[places.index(place)] if place in places else "-" for place in range(max(places) + 1))
+
+
+def signed_polarity(values: NDArray[Any]) -> NDArray[Any]:
+    """Undoes the wrap of −1 in a wide unsigned type. In one byte, 255 may as well mean ON."""
+    return (
+        values.view(values.dtype.str.replace("u", "i")) if values.dtype.kind == "u" and values.itemsize > 1 else values
     )
+
+
+def is_polarity(values: NDArray[Any]) -> bool:
+    """Whether the values are all 0/1, or all −1/+1."""
+    values = signed_polarity(values)
+    return bool(((values == 0) | (values == 1)).all() or (abs(values.astype(np.float64)) == 1).all())
+
+
+def infer_order(sample: NDArray[Any], subject: str, numbers: Sequence[int] | None = None) -> tuple[list[int], str]:
+    """From (rows, columns) values: the places of t, x, y and polarity, and the assumption to report.
+
+    `numbers` are the sample's columns' own places, where the table has others between them.
+    """
+    if sample.dtype.kind == "f":
+        sample = sample[np.isfinite(sample[:, :4]).all(axis=1)]
+    numbers = numbers or range(sample.shape[1])
+    polarities = [place for place, values in enumerate(sample.T) if is_polarity(values)]
+    if not polarities:
+        raise RecordingError(
+            f"No column of {subject} holds only 0/1 or −1/+1, as a polarity would; save the events with such a column."
+        )
+    columns = {place: values.astype(np.float64) for place, values in enumerate(sample.T) if place not in polarities}
+    times = _time_columns({place: values for place, values in columns.items() if place < 4})
+    own_polarities = [place for place in polarities if place < 4]
+    # Columns after the fourth are labels or the like, unless the first four begin with a row number.
+    is_numbered = sample.shape[1] > 4 and len(times) == 1 and _is_regular(columns[times[0]])
+    if len(times) == len(own_polarities) == 1 and not is_numbered:
+        places = [times[0], *sorted({0, 1, 2, 3} - {times[0], own_polarities[0]}), own_polarities[0]]
+        places = [numbers[place] for place in places]
+        return places, f"The columns have no names; by their values they are {format_order(places)}."
+    likely = [numbers[place] for place in _likely_order(columns, polarities)]
     raise RecordingError(
-        f"The columns of {subject} have no names, and {cause}; give their order with --read columns=t,x,y,p."
+        f"The columns of {subject} have no names, and their values do not tell them apart; give their order, which "
+        f"may be --read columns={format_order(likely)}."
     )
+
+
+def _time_columns(columns: dict[int, NDArray[np.float64]]) -> list[int]:
+    """The places that may hold the time. In a table that is sorted by pixel, it is a coordinate that rises."""
+    large = [place for place, values in columns.items() if values.max() > LARGEST_SENSOR_SIDE_PX]
+    fractional = [place for place, values in columns.items() if (values % 1).any()]
+    rising = [place for place, values in columns.items() if _rises(values)]
+    likely = [place for place in rising if place in large + fractional]
+    return likely or large or (fractional if len(fractional) == 1 else rising)
+
+
+def _is_regular(values: NDArray[np.float64]) -> bool:
+    """Whether the column is a constant or a row number."""
+    steps = np.diff(values)
+    return bool((steps == 0).all() or (steps == 1).all())
+
+
+def _likely_order(columns: dict[int, NDArray[np.float64]], polarities: list[int]) -> list[int]:
+    """The best guess at the places of t, x, y and polarity, for a message."""
+    times = sorted(_time_columns(columns), key=lambda place: _is_regular(columns[place]))
+    rest = [place for place in range(len(columns) + len(polarities)) if place != polarities[-1]]
+    time = times[0] if times else rest[0]
+    rest.remove(time)
+    rest.sort(key=lambda place: place not in columns or _is_regular(columns[place]))
+    return [time, *sorted(rest[:2]), polarities[-1]]
 
 
 def _rises(values: NDArray[np.float64]) -> bool:
     steps = np.diff(values)
     return bool(np.count_nonzero(steps < 0) <= 0.1 * np.count_nonzero(steps > 0) and (steps > 0).any())
-
-
-def infer_unit(sample: NDArray[Any], span: float, rows: int, subject: str) -> str:
-    """From some stored times and the `span` of all `rows`. Fractions mean seconds, whole numbers microseconds."""
-    middle, has_fractions = float(np.median(sample)), bool(sample.dtype.kind == "f" and (sample % 1).any())
-    low, high = UNIX_SECONDS
-    if low * 1e9 < middle < high * 1e9:
-        return "ns"
-    if low * 1e6 < middle < high * 1e6:
-        return "us"
-    if has_fractions and low < middle < high:
-        return "s"
-    unit, other = ("s", "ms or us") if has_fractions else ("us", "ns")
-    span_s = span * US_PER_UNIT[unit] / 1e6
-    in_thousands = not has_fractions and not (sample % 1000).any() and len(np.unique(sample)) > 20
-    too_slow = span_s > LONG_S and rows / span_s < SLOWEST_EVENTS_PER_S * (100 if in_thousands else 1)
-    # No camera sends two thousand million events a second, and no clock has been on for two weeks short of 2001.
-    if too_fast := rows > 1000 and (rows > 2e9 * span_s or low * 1e3 < middle < high * 1e3):
-        other = "ms or s"
-    if too_slow or too_fast:
-        raise RecordingError(
-            f"The time unit of {subject} is unclear: in {unit} its {rows:,} events would last {span_s:.3g} s from "
-            f"{sample[0]}, so it may be {other}; state it with --read time-unit=s|ms|us|ns."
-        )
-    return unit

@@ -1,33 +1,60 @@
-"""Write any recording, or a span of it, as AEDAT4 or HDF5: events, camera frames and triggers, exactly as read."""
+"""Write any recording, or a span of it, as AEDAT4 or HDF5: events, camera frames and triggers, exactly as read.
 
+What was assumed or repaired in reading is stored with them.
+"""
+
+import heapq
+import warnings
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
-from evtrack.errors import OutputError
+from evtrack.errors import EvtrackWarning, OutputError
 from evtrack.events import EARLIEST_US, LATEST_US, CameraFrame, Events, Triggers, count_before
 from evtrack.files import replace_atomically
+from evtrack.ingest.aedat4.header import Stream
+from evtrack.ingest.aedat4.reader import Aedat4Recording
 from evtrack.ingest.aedat4.writer import Aedat4Writer
-from evtrack.ingest.recording import Progress, Recording
+from evtrack.ingest.recording import Progress, Recording, no_progress
 
+# Gzip, which every HDF5 reader has, MATLAB's included.
+HDF5_STORAGE = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
+MAX_NAMED_PARTS = 40
 HDF5_CHUNK_ROWS = 2**16
 
 
 class Span:
     def __init__(self, recording: Recording, start_us: int, end_us: int, progress: Progress) -> None:
-        self.recording, self._span_us, self._progress = recording, (start_us, end_us), progress
-        self.frame_indices = range(*(bisect_left(recording.frame_times_us, t_us) for t_us in self._span_us))
+        self.recording, self.span_us, self._progress = recording, (start_us, end_us), progress
+        self.frame_indices = range(*(bisect_left(recording.frame_times_us, t_us) for t_us in self.span_us))
         triggers = recording.triggers()
         self.triggers: Triggers = triggers[count_before(triggers, start_us) : count_before(triggers, end_us)]
         self.event_count = 0
+        self.left_out = recording.unread_parts()
+        """The parts of the source that the output will lack."""
+
+    def describe_left_out(self) -> str:
+        more = len(self.left_out) - MAX_NAMED_PARTS
+        return ", ".join(self.left_out[:MAX_NAMED_PARTS]) + (f", and {more:,} more" if more > 0 else "")
+
+    def assumptions(self) -> list[str]:
+        """What the output lists when it is opened. Repairs are known only for the events read so far."""
+        lines = self.recording.assumptions
+        if self.left_out:
+            lines.append(f"Not copied: {self.describe_left_out()}.")
+        if not lines:
+            return []
+        count = "line applies" if len(lines) == 1 else f"{len(lines)} lines apply"
+        return [f"Converted from {self.recording.path.absolute().name!r}, to which the next {count}.", *lines]
 
     def events(self) -> Iterator[Events]:
-        first_us = max(self._span_us[0], self.recording.t_first_us or 0)
-        length_us = min(self._span_us[1], self.recording.t_last_us or 0) - first_us
-        for chunk in self.recording.events(*self._span_us):
+        first_us = max(self.span_us[0], self.recording.t_first_us or 0)
+        length_us = min(self.span_us[1], self.recording.t_last_us or 0) - first_us
+        for chunk in self.recording.events(*self.span_us):
             self._progress((int(chunk["t_us"][0]) - first_us) / max(1, length_us))
             self.event_count += len(chunk)
             yield chunk
@@ -37,70 +64,89 @@ class Span:
 
 
 def convert(
-    recording: Recording, out: Path, start_us: int | None, end_us: int | None, progress: Progress = lambda share: None
+    recording: Recording, out: Path, start_us: int | None, end_us: int | None, progress: Progress = no_progress
 ) -> int:
-    """The format follows `out`'s suffix. The file appears only once it is whole. Returns the number of events."""
+    """The format follows `out`'s suffix. The file appears only once it is whole. Returns the number of events.
+
+    An EvtrackWarning names whatever the source holds that could not be copied.
+    """
     if out.suffix.lower() not in WRITERS:
         raise OutputError(f"The suffix of {out} names no format that evtrack writes; choose {', '.join(WRITERS)}.")
     span = Span(
         recording, EARLIEST_US if start_us is None else start_us, LATEST_US if end_us is None else end_us, progress
     )
-    with replace_atomically(out) as file:
-        WRITERS[out.suffix.lower()](file, span)
+    WRITERS[out.suffix.lower()](out, span)
+    if span.left_out:
+        message = f"Not copied to {out}: {span.describe_left_out()}. Keep {recording.path} if you need that."
+        warnings.warn(message, EvtrackWarning, stacklevel=2)
     return span.event_count
 
 
-def _write_aedat4(file: BinaryIO, span: Span) -> None:
-    recording, frames = span.recording, span.frames()
-    streams = bool(span.frame_indices), bool(len(span.triggers))
-    with Aedat4Writer(file, recording.width, recording.height, "evtrack", *streams) as writer:
+def _write_aedat4(out: Path, span: Span) -> None:
+    recording = span.recording
+    camera, copied, nodes = "evtrack", [], []
+    if isinstance(recording, Aedat4Recording):
+        # dv-processing finds a camera's streams by its name.
+        camera, copied = recording.camera.source, recording.copyable_streams()
+        nodes = [recording.header.nodes[stream.id] for stream in copied]
+        for stream in copied:
+            span.left_out.remove(recording.describe_stream(stream))
+
+    def copies(number: int, stream: Stream) -> Iterator[tuple[int, Callable[[], None]]]:
+        assert isinstance(recording, Aedat4Recording)
+        for packet in recording.copied_packets(stream, *span.span_us):
+            yield packet.t_last_us, partial(writer.write_copy, number, *packet)
+
+    size, has_streams = (recording.width, recording.height), (bool(span.frame_indices), bool(len(span.triggers)))
+    with replace_atomically(out) as file:
+        writer = Aedat4Writer(file, *size, camera, *has_streams, nodes, span.assumptions())
         writer.write_triggers(span.triggers)
-        frame = next(frames, None)
-        for chunk in span.events():
-            writer.write_events(chunk)
-            while frame and frame.t_us <= chunk["t_us"][-1]:
-                writer.write_frame(frame)
-                frame = next(frames, None)
-        for last in filter(None, [frame]):
-            writer.write_frame(last)
-        for later in frames:
-            writer.write_frame(later)
+        # The streams are interleaved by time, as a camera would send them.
+        for _, write in heapq.merge(
+            ((int(chunk["t_us"][0]), partial(writer.write_events, chunk)) for chunk in span.events()),
+            ((frame.t_us, partial(writer.write_frame, frame)) for frame in span.frames()),
+            *(copies(number, stream) for number, stream in enumerate(copied)),
+            key=itemgetter(0),
+        ):
+            write()
+        writer.assumptions = span.assumptions()
+        writer.finish()
 
 
-def _write_hdf5(file: BinaryIO, span: Span) -> None:
+def _write_hdf5(out: Path, span: Span) -> None:
     import h5py
 
-    from evtrack.ingest.hdf5 import FORMAT_ATTRIBUTE, FORMAT_VERSION
+    from evtrack.ingest.hdf5 import ASSUMPTIONS_DATASET, FORMAT_ATTRIBUTE, FORMAT_VERSION
+    from evtrack.ingest.hdf5_writer import write_hdf5
 
-    def append(name: str, values: np.ndarray, chunk_rows: int = HDF5_CHUNK_ROWS) -> None:
-        if name not in output:
-            # Gzip, which every HDF5 reader has, MATLAB's included.
-            shape = values.shape[1:]
-            storage = {"chunks": (chunk_rows, *shape), "compression": "gzip", "compression_opts": 1, "shuffle": True}
-            output.create_dataset(name, (0, *shape), values.dtype, maxshape=(None, *shape), **storage)
-        dataset = output[name]
-        if (dataset.shape[1:], dataset.dtype) != (values.shape[1:], values.dtype):
-            raise OutputError(f"The frames of {span.recording.path} change their type midway; convert to .aedat4.")
-        dataset.resize(len(dataset) + len(values), axis=0)
-        dataset[len(dataset) - len(values) :] = values
-
-    with h5py.File(file, "w") as output:
-        output.attrs[FORMAT_ATTRIBUTE] = FORMAT_VERSION
-        output["events/width"], output["events/height"] = span.recording.width, span.recording.height
+    with write_hdf5(out) as output:
+        append = partial(output.append, **HDF5_STORAGE)
+        output.set_attribute("/", FORMAT_ATTRIBUTE, FORMAT_VERSION)
+        output.write("events/width", span.recording.width)
+        output.write("events/height", span.recording.height)
         columns = {"t": ("t_us", np.int64), "x": ("x", np.uint16), "y": ("y", np.uint16), "p": ("on", np.uint8)}
         for name, (_, dtype) in columns.items():
-            append(f"events/{name}", np.zeros(0, dtype))
-        output["events/t"].attrs["unit"] = "us"
+            append(f"events/{name}", np.zeros(0, dtype), HDF5_CHUNK_ROWS)
+        output.set_attribute("events/t", "unit", "us")
         for chunk in span.events():
             for name, (field, dtype) in columns.items():
-                append(f"events/{name}", chunk[field].astype(dtype))
+                append(f"events/{name}", chunk[field].astype(dtype), HDF5_CHUNK_ROWS)
         for frame in span.frames():
-            append("frames/pixels", frame.pixels[None], chunk_rows=1)
-            append("frames/t", np.array([frame.t_us], np.int64), chunk_rows=1024)
-        output["triggers/t"], output["triggers/kind"] = span.triggers["t_us"], span.triggers["kind"]
+            try:
+                append("frames/pixels", frame.pixels[None], 1)
+            except ValueError as error:
+                message = f"The frames of {span.recording.path} change their type midway; convert to .aedat4."
+                raise OutputError(message) from error
+            append("frames/t", np.array([frame.t_us], np.int64), 1024)
+        output.write("triggers/t", span.triggers["t_us"])
+        output.write("triggers/kind", span.triggers["kind"])
+        if assumptions := span.assumptions():
+            # HDF5's strings end at a zero byte, which a damaged header may have put into a name.
+            texts = [text.replace("\0", "?").encode(errors="replace") for text in assumptions]
+            output.write(ASSUMPTIONS_DATASET, np.array(texts, h5py.string_dtype()))
 
 
-WRITERS: dict[str, Callable[[BinaryIO, Span], None]] = {
+WRITERS: dict[str, Callable[[Path, Span], None]] = {
     ".aedat4": _write_aedat4,
     ".h5": _write_hdf5,
     ".hdf5": _write_hdf5,

@@ -53,6 +53,8 @@ class EventStreamRecording(ScannedRecording):
         if major != 2 or self._kind not in (DVS, ATIS):
             raise RecordingError(f"{self.path} is not a DVS or ATIS Event Stream of version 2; convert it to one.")
         self._set_sensor(width, self._rows)
+        if self._kind == ATIS:
+            self._leave_unread("any exposure measurements")
         self._note("Rows are mirrored, as Event Stream counts them from the bottom.")
         self._scan(np.array([HEADER.size, 0], np.int64), (width, self._rows))
 

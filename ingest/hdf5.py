@@ -1,6 +1,7 @@
 """HDF5 recordings, in the layouts that `hdf5_layouts` recognises."""
 
 import math
+import re
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from itertools import product
@@ -11,14 +12,17 @@ import hdf5plugin  # noqa: F401  (registers Blosc and Zstd, which most datasets 
 import numpy as np
 from numpy.typing import NDArray
 
-from evtrack.errors import RecordingError
+from evtrack.errors import RecordingError, SettingsError
 from evtrack.events import FALLING_EDGE, RISING_EDGE, Triggers, make_triggers
 from evtrack.ingest import hdf5_layouts
 from evtrack.ingest.index_cache import Index
-from evtrack.ingest.options import choose
 from evtrack.ingest.tabular import BLOCK_ROWS, Columns, TabularRecording, block_edge_rows
 
 FORMAT_ATTRIBUTE, FORMAT_VERSION = "evtrack_format", 1
+ASSUMPTIONS_DATASET = "assumptions"
+# Datasets that only describe or index the events.
+METADATA = re.compile(r"(.*/)?(width|height|t_offset|ms_to_idx|ms_map_idx)|CD/indexes|EXT_TRIGGER/indexes")
+TRIGGER_DATASETS = ("triggers/t", "triggers/kind", "EXT_TRIGGER/events")
 ECF_FILTER = 0x8ECF
 LARGEST_CHUNK_BYTES = 2**28
 MOST_ROWS = 2**36
@@ -29,6 +33,20 @@ DAMAGE = (KeyError, TypeError, ValueError, RuntimeError, IndexError, OverflowErr
 class Hdf5Recording(TabularRecording):
     format = "HDF5"
     _ahead: tuple[int, Future[Columns] | None] = (-1, None)
+
+    _frame_datasets: tuple[h5py.Dataset, ...] = ()
+
+    def unread_parts(self) -> list[str]:
+        with self._reading():
+            read = {dataset.name.lstrip("/") for dataset in self._frame_datasets}
+            read.update(TRIGGER_DATASETS, [ASSUMPTIONS_DATASET] if self._inherited else [])
+            tables = {dataset.name for dataset, _ in self._table.columns}
+            for dataset, part in self._table.columns:
+                read.add(dataset.name.lstrip("/") + ("" if part is None else f"/{part}"))
+            names = []
+            for dataset in hdf5_layouts.all_datasets(self._file):
+                names += hdf5_layouts.column_paths(dataset) if dataset.name in tables else [dataset.name.lstrip("/")]
+        return [f"the dataset {name}" for name in names if name not in read and not METADATA.fullmatch(name)]
 
     def _after_fork(self) -> None:
         super()._after_fork()
@@ -45,7 +63,10 @@ class Hdf5Recording(TabularRecording):
             self._table = table = self._readable(self._choose_table(file))
             if self.options.time_offset_us is None:
                 self._offset_us = hdf5_layouts.time_offset_us(file)
-            self._set_times(self._cached(self._read_edges)["edges"], table.rows, table.unit)
+            self._order = table.order
+            self._inherited = _stored_assumptions(file)
+            edges = self._cached(self._read_edges)["edges"]
+            self._set_times(edges, table.rows, table.unit, hdf5_layouts.layout_unit(file, table))
             if stated := hdf5_layouts.stated_sensor(file, table):
                 self._set_sensor(*stated)
             else:
@@ -69,17 +90,22 @@ class Hdf5Recording(TabularRecording):
 
     def _choose_table(self, file: h5py.File) -> hdf5_layouts.EventTable:
         if self.options.datasets:
-            return hdf5_layouts.mapped_table(file, self.options.datasets)
+            if self.options.camera:
+                raise SettingsError("datasets already names the table; leave out camera.")
+            return hdf5_layouts.mapped_table(file, self.options.datasets).reordered(self.options.columns)
         nodes = hdf5_layouts.candidates(file)
         if not nodes:
+            remedy = (
+                "name the time, x, y and polarity datasets with --read datasets=T,X,Y,P"
+                if hdf5_layouts.has_four_columns(file)
+                else "save the events as four one-dimensional datasets called t, x, y and p"
+            )
             raise RecordingError(
                 f"{self.path} has no table of events that evtrack knows (it holds {hdf5_layouts.list_datasets(file)}); "
-                "name the time, x, y and polarity datasets with --read datasets=T,X,Y,P."
+                f"{remedy}."
             )
-        names = [node.name for node in nodes]
-        table = hdf5_layouts.table_of(nodes[choose(names, self.options.camera, "event tables")], self.options.columns)
-        if len(nodes) > 1:
-            self._note(f"Of the event tables {', '.join(names[:8])}, {table.name} is read. Choose with camera=NAME.")
+        node = nodes[self._choose_camera([node.name for node in nodes], "event tables")]
+        table = hdf5_layouts.table_of(node, self.options.columns)
         if table.assumption:
             self._note(table.assumption)
         return table
@@ -173,6 +199,7 @@ class Hdf5Recording(TabularRecording):
                     and stored.shape == self._frames.shape[:1]
                     and len(stored) < 2**24
                 ):
+                    self._frame_datasets = self._frames, stored
                     return self._set_frames(self._to_microseconds(stored[()]), np.zeros(len(stored)))
 
     def _read_frame(self, number: int) -> NDArray[Any] | None:
@@ -197,3 +224,9 @@ class Hdf5Recording(TabularRecording):
             self._report_loss("The triggers are damaged, and were skipped.")
             return super()._read_triggers()
         return triggers, np.zeros(len(triggers), np.intp)
+
+
+def _stored_assumptions(file: h5py.File) -> list[str]:
+    if FORMAT_ATTRIBUTE not in file.attrs or ASSUMPTIONS_DATASET not in file:
+        return []
+    return file[ASSUMPTIONS_DATASET].asstr(errors="replace")[:].tolist()

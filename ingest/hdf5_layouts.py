@@ -1,7 +1,9 @@
 """Find the four event columns in an HDF5 file, and what its layout says about them."""
 
 import re
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -10,10 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError, SettingsError
-from evtrack.ingest.columns import infer_order, match_names, parse_order, unit_in
+from evtrack.ingest.columns import infer_order, is_polarity, match_names, parse_order, unit_in
 from evtrack.ingest.tabular import Columns
 
 SAMPLE_ROWS = 4096
+MAX_MATRIX_COLUMNS = 16
+MAX_LISTED_OTHERS = 20
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,13 @@ class EventTable:
     unit: str | None = None
     reader: Any = None
     """Is sliced in place of the one dataset, where HDF5 cannot decode that."""
+    order: Sequence[int] = range(4)
+    """The places of t, x, y and polarity, as the `columns` option counts them."""
+
+    def reordered(self, order: str | None) -> "EventTable":
+        """`order` is the `columns` option. It says what the columns called t, x, y and p really are."""
+        places = parse_order(order or "txyp", 4)
+        return replace(self, columns=[self.columns[place] for place in places], order=places)
 
     @property
     def rows(self) -> int:
@@ -47,14 +58,13 @@ def candidates(file: h5py.File) -> list[h5py.Group | h5py.Dataset]:
     file.visititems(lambda _, node: nodes.append(node))
     named = [node for node in nodes if _named_table(node)]
     matrices = [node for node in nodes if isinstance(node, h5py.Dataset) and _is_matrix(node)]
-    return named or [node for node in matrices if "event" in node.name.lower()] or matrices
+    return named + [node for node in matrices if "event" in node.name.lower()] or matrices
 
 
 def table_of(node: h5py.Group | h5py.Dataset, order: str | None) -> EventTable:
-    """`order` is the `columns` option. On named columns it says what the ones called t, x, y and p really are."""
+    """`order` is the `columns` option."""
     if table := _named_table(node):
-        places = parse_order(order, 4) if order else range(4)
-        return EventTable(table.name, [table.columns[place] for place in places], None, table.unit)
+        return table.reordered(order)
     assumption = None
     if order:
         places = parse_order(order, node.shape[1])
@@ -63,13 +73,13 @@ def table_of(node: h5py.Group | h5py.Dataset, order: str | None) -> EventTable:
     elif (
         node.name == "/events"
         and node.dtype == np.uint32
-        and (not len(node) or node[:SAMPLE_ROWS, 3].max() <= 1)
+        and is_polarity(node[:SAMPLE_ROWS, 3])
         and _starts_with_time(node)
     ):
         places, assumption = [0, 1, 2, 3], f"The columns of {node.name} are t,x,y,p, as v2e writes them."
     else:
         places, assumption = infer_order(node[:SAMPLE_ROWS], f"{node.name} in {node.file.filename}")
-    return EventTable(node.name, [(node, place) for place in places], assumption, _stated_unit(node, ""))
+    return EventTable(node.name, [(node, place) for place in places], assumption, _stated_unit(node, ""), order=places)
 
 
 def mapped_table(file: h5py.File, paths: tuple[str, ...]) -> EventTable:
@@ -90,17 +100,54 @@ def mapped_table(file: h5py.File, paths: tuple[str, ...]) -> EventTable:
     return EventTable(str(PurePosixPath("/", paths[0]).parent), columns, unit=_stated_unit(columns[0][0], paths[0]))
 
 
+def all_datasets(file: h5py.File) -> list[h5py.Dataset]:
+    nodes: list[Any] = []
+    file.visititems(lambda _, node: nodes.append(node))
+    return [node for node in nodes if isinstance(node, h5py.Dataset)]
+
+
+def column_paths(dataset: h5py.Dataset) -> list[str]:
+    """The columns of a dataset, as the `datasets` option names them. Empty if it is no table."""
+    name = dataset.name.lstrip("/")
+    if dataset.dtype.names and dataset.ndim == 1:
+        return [f"{name}/{field}" for field in dataset.dtype.names if dataset.dtype[field].kind in "biuf"]
+    if dataset.dtype.kind not in "biuf":
+        return []
+    if _is_column(dataset):
+        return [name]
+    if dataset.ndim == 2 and dataset.shape[1] <= MAX_MATRIX_COLUMNS:
+        return [f"{name}/{place}" for place in range(dataset.shape[1])]
+    return []
+
+
+def has_four_columns(file: h5py.File) -> bool:
+    """Whether the `datasets` option could name a table."""
+    counts: Counter[int] = Counter()
+    for dataset in all_datasets(file):
+        if paths := column_paths(dataset):
+            counts[len(dataset)] += len(paths)
+    return any(count >= 4 for rows, count in counts.items() if rows > 1)
+
+
 def list_datasets(file: h5py.File) -> str:
-    found: list[str] = []
+    """Every dataset that has columns, and the first few of the rest."""
+    tables, others = [], []
+    for dataset in all_datasets(file):
+        fields = f" with fields {'/'.join(dataset.dtype.names)}" if dataset.dtype.names else ""
+        (tables if column_paths(dataset) else others).append(f"{dataset.name.lstrip('/')} {dataset.shape}{fields}")
+    if len(others) > MAX_LISTED_OTHERS:
+        others[MAX_LISTED_OTHERS:] = [f"and {len(others) - MAX_LISTED_OTHERS:,} more that are no tables"]
+    return ", ".join(tables + others) or "nothing"
 
-    def note(name: str, node: Any) -> None:
-        if isinstance(node, h5py.Dataset):
-            found.append(
-                f"{name} {node.shape}" + (f" with fields {'/'.join(node.dtype.names)}" if node.dtype.names else "")
-            )
 
-    file.visititems(note)
-    return ", ".join(found[:20]) + ", ..." * (len(found) > 20) or "nothing"
+def layout_unit(file: h5py.File, table: EventTable) -> str | None:
+    """The unit that a published layout prescribes: DSEC's and its relatives', Prophesee's or M3ED's."""
+    dataset, part = table.columns[0]
+    dtype = dataset.dtype[part] if isinstance(part, str) else dataset.dtype
+    is_known = any(name in file for name in ("t_offset", "ms_to_idx")) or re.fullmatch(
+        "/CD/events|/prophesee/(left|right)", table.name
+    )
+    return "us" if is_known and dtype.kind in "iu" else None
 
 
 def time_offset_us(file: h5py.File) -> int:

@@ -17,7 +17,7 @@ from evtrack.files import replace_atomically
 Index: TypeAlias = dict[str, NDArray[Any]]
 
 # Raise this whenever a reader's index changes its meaning; older ones are then simply built again.
-INDEX_VERSION = 1
+INDEX_VERSION = 2
 SMALLEST_CACHED_BYTES = 2**24
 SAMPLE_BYTES = 2**16
 

@@ -6,7 +6,10 @@ import tempfile
 import tokenize
 import zipfile
 import zlib
-from typing import Any
+from collections import Counter
+from collections.abc import Callable
+from functools import cache, partial
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -14,7 +17,6 @@ from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError, SettingsError
 from evtrack.ingest.columns import infer_order, match_names, parse_order, unit_in
-from evtrack.ingest.options import choose
 from evtrack.ingest.shared_file import SharedFile
 from evtrack.ingest.tabular import BLOCK_ROWS, Columns, TabularRecording, block_edge_rows
 
@@ -38,7 +40,8 @@ DAMAGE = (
 class StoredArray:
     """A .npy array that is read a slice at a time; mapping it would count against the process's memory."""
 
-    def __init__(self, file: SharedFile) -> None:
+    def __init__(self, file: SharedFile | IO[bytes], size: int, open_data: Callable[[], SharedFile]) -> None:
+        """`file` gives the header of the `size` bytes. `open_data` is called only if the values are needed."""
         read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
         shape, by_column, self.dtype = read_header(file)
         if self.dtype.hasobject:
@@ -46,12 +49,13 @@ class StoredArray:
         # A 4×N matrix is the same table on its side.
         if len(shape) == 2 and shape[0] == 4 < shape[1]:
             shape, by_column = shape[::-1], not by_column
-        self._file, self._start, self._by_column = file, file.tell(), by_column and len(shape) == 2
+        self._open_data = cache(open_data)
+        self._start, self._by_column = file.tell(), by_column and len(shape) == 2
         self.rows, self.width = (shape or (1,))[0], math.prod(shape[1:])
         self.is_table = (
             len(shape) in (1, 2) and self.rows >= 0 and 0 < self.width * self.dtype.itemsize <= WIDEST_ROW_BYTES
         )
-        stored = (file.size - self._start) // max(1, self.dtype.itemsize)
+        stored = (size - self._start) // max(1, self.dtype.itemsize)
         whole_rows = stored - (self.width - 1) * self.rows if self._by_column else stored // max(1, self.width)
         self.stored_rows = max(0, min(self.rows, whole_rows))
 
@@ -64,7 +68,13 @@ class StoredArray:
 
     def _items(self, first: int, count: int) -> NDArray[Any]:
         item_bytes = self.dtype.itemsize
-        return np.frombuffer(self._file.read_at(self._start + first * item_bytes, count * item_bytes), self.dtype)
+        data = self._open_data().read_at(self._start + first * item_bytes, count * item_bytes)
+        return np.frombuffer(data, self.dtype)
+
+
+def _plain_array(file: SharedFile) -> StoredArray:
+    file.seek(0)
+    return StoredArray(file, file.size, lambda: file)
 
 
 class NumpyRecording(TabularRecording):
@@ -72,19 +82,28 @@ class NumpyRecording(TabularRecording):
 
     def _open(self) -> None:
         try:
-            arrays = self._open_arrays()
+            self._open_table(self._open_arrays())
         except DAMAGE as error:
             raise RecordingError(
                 f"{self.path} is not readable NumPy data ({error}); save plain arrays again."
             ) from error
+
+    def _open_table(self, arrays: dict[str, StoredArray]) -> None:
         self._columns, unit = self._choose_columns({name: array for name, array in arrays.items() if array.is_table})
         if any((a.dtype[part] if isinstance(part, str) else a.dtype).kind not in "biuf" for a, part in self._columns):
             raise self._fault("has columns that are not numbers")
-        self._rows = min(array.stored_rows for array, _ in self._columns)
-        if self._rows < (stated := max(array.rows for array, _ in self._columns)):
-            self._report_loss(f"The data is cut short: {self._rows:,} of {stated:,} rows are whole.")
-        edges = [self._read(slice(row, row + 1))[0] for row in block_edge_rows(self._rows).ravel().tolist()]
-        self._set_times(np.concatenate(edges or [np.zeros(0)]).reshape(-1, 2), self._rows, unit)
+        for name, array in arrays.items():
+            used = [part for owner, part in self._columns if owner is array]
+            if used:
+                others = [part for part in array.dtype.names or range(array.width) if part not in used]
+                self._unread += [f"column {part if isinstance(part, str) else part + 1}" for part in others]
+            elif name not in ("width", "height"):
+                self._unread.append(f"the array {name}")
+        self._stored_rows = min(array.stored_rows for array, _ in self._columns)
+        if self._stored_rows < (stated := max(array.rows for array, _ in self._columns)):
+            self._report_loss(f"The data is cut short: {self._stored_rows:,} of {stated:,} rows are whole.")
+        edges = [self._read(slice(row, row + 1))[0] for row in block_edge_rows(self._stored_rows).ravel().tolist()]
+        self._set_times(np.concatenate(edges or [np.zeros(0)]).reshape(-1, 2), self._stored_rows, unit)
         sides = [
             arrays[name].read(slice(0, 1)) for name in ("width", "height") if name in arrays and arrays[name].width == 1
         ]
@@ -95,28 +114,34 @@ class NumpyRecording(TabularRecording):
 
     def _open_arrays(self) -> dict[str, StoredArray]:
         if self.path.is_dir():
-            return {key: StoredArray(self._open_file(self.path / name)) for key, name in EVIMO_FILES.items()}
+            return {key: _plain_array(self._open_file(self.path / name)) for key, name in EVIMO_FILES.items()}
         if (file := self._open_file()).read(2) != b"PK":
-            file.seek(0)
-            return {"": StoredArray(file)}
+            return {"": _plain_array(file)}
+        archive = self._resources.enter_context(zipfile.ZipFile(self.path))
+        members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+        if sum(member.file_size for member in members) > 2**28 + LARGEST_UNPACKED_RATIO * file.size:
+            raise ValueError(f"it unpacks to more than the limit of {LARGEST_UNPACKED_RATIO} times its size")
         arrays = {}
-        with zipfile.ZipFile(self.path) as archive:
-            members = [member for member in archive.infolist() if member.filename.endswith(".npy")][:64]
-            total = sum(member.file_size for member in members)
-            if total > 2**28 + LARGEST_UNPACKED_RATIO * self.path.stat().st_size:
-                raise ValueError(f"it unpacks to more than the limit of {LARGEST_UNPACKED_RATIO} times its size")
-            for done, member in enumerate(members):
-                self._progress(done / len(members))
-                # A compressed member cannot seek, so it is unpacked into a nameless temporary file.
-                unpacked = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        for done, member in enumerate(members):
+            name, unpack = (
+                member.filename.removesuffix(".npy"),
+                partial(self._unpack, archive, member, done / len(members)),
+            )
+            try:
                 with archive.open(member) as packed:
-                    shutil.copyfileobj(packed, unpacked)
-                unpacked.flush()
-                try:
-                    arrays[member.filename.removesuffix(".npy")] = StoredArray(SharedFile(unpacked))
-                except ValueError as error:
-                    self._note(f"The array {member.filename} is skipped: {error}.")
+                    arrays[name] = StoredArray(packed, member.file_size, unpack)
+            except ValueError as error:
+                self._note(f"The array {member.filename} is skipped: {error}.")
         return arrays
+
+    def _unpack(self, archive: zipfile.ZipFile, member: zipfile.ZipInfo, share_done: float) -> SharedFile:
+        """A compressed member cannot seek, so it is unpacked into a nameless temporary file."""
+        self._progress(share_done)
+        unpacked = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        with archive.open(member) as packed:
+            shutil.copyfileobj(packed, unpacked)
+        unpacked.flush()
+        return SharedFile(unpacked)
 
     def _choose_columns(self, arrays: dict[str, StoredArray]) -> tuple[list[tuple[StoredArray, str | int]], str | None]:
         """For t, x, y and polarity: the array, and the field or column in it. Then the time unit, if it is named."""
@@ -130,34 +155,35 @@ class NumpyRecording(TabularRecording):
             elif name == "xy" and array.width == 2:
                 named |= {"x": (array, 0), "y": (array, 1)}
         names = list(named)
-        if options.datasets:
-            if not set(options.datasets) <= set(names):
-                raise SettingsError(
-                    f"{self.path} lacks one of {', '.join(options.datasets)}; it holds {', '.join(names)}."
-                )
-            return [named[name] for name in options.datasets], unit_in(options.datasets[0])
-        if places := match_names(names):
-            places = [places[place] for place in parse_order(options.columns or "txyp", 4)]
-            return [named[names[place]] for place in places], unit_in(names[places[0]])
+        if options.datasets and not set(options.datasets) <= set(names):
+            raise SettingsError(f"{self.path} lacks one of {', '.join(options.datasets)}; it holds {', '.join(names)}.")
         matrices = [name for name, array in arrays.items() if 4 <= array.width <= 8 and array.dtype.kind in "iuf"]
+        if called := options.datasets or [names[place] for place in match_names(names) or ()]:
+            if options.camera not in (None, "1"):
+                raise SettingsError(f"{self.path} is read by the names of its columns; leave out camera.")
+            self._order = parse_order(options.columns or "txyp", 4)
+            return [named[called[place]] for place in self._order], unit_in(called[self._order[0]])
         matrices = [name for name in matrices if "event" in name.lower()] or matrices
         if not matrices:
-            raise RecordingError(
-                f"{self.path} has no table of events (it holds {', '.join(names[:20]) or 'no named columns'}); save an "
-                "N×4 array, or name the time, x, y and polarity arrays with --read datasets=T,X,Y,P."
+            lengths = Counter(array.rows for array, _ in named.values() if array.rows > 1)
+            remedy = (
+                "name the time, x, y and polarity arrays with --read datasets=T,X,Y,P"
+                if max(lengths.values(), default=0) >= 4
+                else "save the events as an N×4 array"
             )
-        name = matrices[choose(matrices, options.camera, "event tables")]
-        if len(matrices) > 1:
-            self._note(f"Of the event tables {', '.join(matrices[:8])}, {name} is read. Choose with camera=NAME.")
+            held = ", ".join(filter(None, names)) or "no named columns"
+            raise RecordingError(f"{self.path} has no table of events (it holds {held}); {remedy}.")
+        name = matrices[self._choose_camera(matrices, "event tables")]
         if options.columns or not arrays[name].stored_rows:
             places = parse_order(options.columns or "txyp", arrays[name].width)
         else:
             places, assumption = infer_order(arrays[name].read(slice(0, SAMPLE_ROWS)), str(self.path))
             self._note(assumption)
+        self._order = places
         return [(arrays[name], place) for place in places], None
 
     def _read_columns(self, block: int) -> Columns:
-        return self._read(slice(block * BLOCK_ROWS, min((block + 1) * BLOCK_ROWS, self._rows)))
+        return self._read(slice(block * BLOCK_ROWS, min((block + 1) * BLOCK_ROWS, self._stored_rows)))
 
     def _read(self, rows: slice) -> Columns:
         stored = {array: array.read(rows) for array in {array for array, _ in self._columns}}

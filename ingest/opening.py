@@ -1,13 +1,17 @@
 """Recognise a recording by its content, and open it with the right reader."""
 
 import re
+from collections.abc import Callable
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from evtrack.errors import RecordingError
-from evtrack.ingest.options import ReadOptions
+from evtrack.ingest.options import NeedsOption, ReadOptions
 from evtrack.ingest.recording import Progress, Recording, no_progress
+from evtrack.ingest.tabular import TabularRecording
 from evtrack.ingest.text_header import CONTROL_BYTES
 
 # Readers are imported on demand, so that opening one format never pays for another's libraries.
@@ -23,22 +27,54 @@ READERS = {
 }
 HEAD_BYTES = 4096
 FORMATS = "AEDAT 2.0, 3.1 or 4, HDF5, Prophesee RAW or DAT, Event Stream, NumPy, UTF-8 text or a folder of images"
+OPEN_LISTENERS: list[Callable[[Recording], object]] = []
+"""Each is called with every recording that this process opens."""
 
 
 def open_recording(
     source: str | PathLike[str], options: ReadOptions | None = None, progress: Progress | None = None
 ) -> Recording:
     """Open a recording for reading. The file is never modified."""
-    path = Path(source)
+    return _announced(_open(Path(source), options or ReadOptions(), progress or no_progress))
+
+
+def open_with_usual_guesses(
+    source: str | PathLike[str], options: ReadOptions | None = None, progress: Progress | None = None
+) -> Recording:
+    """Open the recording of a version 1 session, whose rows were tracked on a table's usual unit and order.
+
+    Where the events leave those in doubt or contradict them, they are added to the recording's `options`.
+    """
+    options = options or ReadOptions()
     try:
-        module, _, name = _recognise(path).rpartition(".")
+        recording = _open(Path(source), options, progress or no_progress)
+    except NeedsOption as error:
+        if (usual := replace(options, **error.usual)) == options:
+            raise
+        return open_with_usual_guesses(source, usual, progress)
+    if isinstance(recording, TabularRecording) and recording.overruled_unit:
+        recording.close()
+        return open_with_usual_guesses(source, replace(options, time_unit=recording.overruled_unit), progress)
+    return _announced(recording)
+
+
+def _announced(recording: Recording) -> Recording:
+    for listener in OPEN_LISTENERS:
+        listener(recording)
+    return recording
+
+
+def _open(path: Path, options: ReadOptions, progress: Progress) -> Recording:
+    try:
+        module, _, name = recognise(path).rpartition(".")
         reader = getattr(import_module(f"evtrack.ingest.{module}"), name)
-        return reader(path, options or ReadOptions(), progress or no_progress)
+        return reader(path, options, progress)
     except OSError as error:
         raise RecordingError(f"Cannot read {path}: {error.strerror or error}; check the path and the file.") from error
 
 
-def _recognise(path: Path) -> str:
+def recognise(path: Path) -> str:
+    """The module and class of the file's reader. Raises RecordingError if there is none."""
     if path.is_dir():
         return "numpy_arrays.NumpyRecording" if (path / "dataset_events_t.npy").exists() else "image_folder.ImageFolder"
     if path.exists() and not path.is_file():

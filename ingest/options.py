@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from msgspec import Meta, Struct
 
-from evtrack.errors import SettingsError
+from evtrack.errors import RecordingError, SettingsError
 
 HELP = {
     "sensor": "width and height, such as 346x260",
     "time-unit": "s, ms, us or ns",
     "time-offset-us": "a whole number added to every time, in place of the file's own offset",
+    "time-jumps": "sort, to put a table's rows in time order, or reset, to take each jump back for a clock reset",
     "columns": "the order of a table's columns, such as x,y,p,t, with - for one to skip",
     "datasets": "the datasets or fields that hold t, x, y and polarity, in that order, separated by commas",
     "camera": "a camera's or a table's name, or its number counted from 1",
@@ -37,6 +38,7 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
     flip_x: bool = False
     flip_y: bool = False
     invert_polarity: bool = False
+    time_jumps: Literal["sort", "reset"] | None = None
 
     def as_text(self) -> dict[str, str]:
         """The options that are set, as `parse_options` takes them."""
@@ -46,6 +48,19 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
             text = "yes" if value is True else separator.join(map(str, value)) if isinstance(value, tuple) else value
             texts[name.replace("_", "-")] = str(text)
         return texts
+
+
+class NeedsOption(RecordingError):
+    """A file can be read in several ways that give different results. The message names the option that decides."""
+
+    usual: Mapping[str, str]
+    """The fields of ReadOptions that choose the commonest way."""
+
+    @classmethod
+    def usually(cls, message: str, **usual: str) -> Self:
+        error = cls(message)
+        error.usual = usual
+        return error
 
 
 def parse_options(options: Mapping[str, Any] | Iterable[str]) -> ReadOptions:

@@ -32,8 +32,9 @@ from evtrack.events import (
 )
 from evtrack.ingest.checks import LARGEST_SENSOR_SIDE_PX, Survey, survey
 from evtrack.ingest.index_cache import Index, cached_index
-from evtrack.ingest.options import ReadOptions
+from evtrack.ingest.options import ReadOptions, choose
 from evtrack.ingest.repairs import Disordered, Times
+from evtrack.ingest.sensors import known_sensor
 from evtrack.ingest.shared_file import SharedFile
 from evtrack.ingest.timeline import Timeline
 
@@ -62,6 +63,7 @@ class Recording(ABC):
     format: str
     own_options: ClassVar[tuple[str, ...]] = ()
     """The reading options that this format takes besides the general ones."""
+    is_table: ClassVar[bool] = False
 
     def __init__(self, path: Path, options: ReadOptions, progress: Progress) -> None:
         self.path, self.options, self._progress = path, options, progress
@@ -71,7 +73,10 @@ class Recording(ABC):
         self.t_last_us: int | None = None
         """Of the first and the last event; None if there are none."""
         self.frame_times_us: Sequence[int] = ()
+        self._inherited: list[str] = []
+        """What was assumed or repaired in the file that this one was converted from."""
         self._notes: list[str] = []
+        self._unread: list[str] = []
         self._losses: list[str] = []
         self._strays: dict[int, int] = {}
         self._frame_order: Sequence[int] = ()
@@ -100,7 +105,11 @@ class Recording(ABC):
         """What the file does not state and was inferred, and what was repaired or lost in the parts read so far."""
         repairs = [f"Repaired {kind}: {count:,}." for kind, count in self._timeline.repairs.items()]
         strays = [f"Events outside the sensor, left out: {sum(self._strays.values()):,}."] * bool(self._strays)
-        return self._notes + self._losses + repairs + strays
+        return self._inherited + self._notes + self._losses + repairs + strays
+
+    def unread_parts(self) -> list[str]:
+        """The names of whatever the file holds besides the events, frames and triggers that are read."""
+        return list(self._unread)
 
     def events(self, start_us: int | None = None, end_us: int | None = None) -> Iterator[Events]:
         """The events of [start_us, end_us), in chunks that are never empty. None leaves that end open."""
@@ -219,7 +228,7 @@ class Recording(ABC):
         if not (0 < width <= LARGEST_SENSOR_SIDE_PX and 0 < height <= LARGEST_SENSOR_SIDE_PX):
             raise RecordingError(
                 f"{self.path} would have a {width}×{height} sensor, and the limit is {LARGEST_SENSOR_SIDE_PX} pixels "
-                "a side; it is damaged, or needs --read sensor=WxH."
+                "a side; if its events fit a smaller one, give that with --read sensor=WxH."
             )
         self.width, self.height = width, height
 
@@ -227,7 +236,7 @@ class Recording(ABC):
         """spans_us: (blocks, 2), the stored times of each block's first and last event."""
         spans_us = np.asarray(spans_us, np.int64).reshape(-1, 2).clip(-LARGEST_TIME_US, LARGEST_TIME_US)
         with self._reading():
-            self._timeline = Timeline(spans_us, self._stored_times)
+            self._timeline = Timeline(spans_us, self._stored_times, self.is_table)
         if self._timeline.first_us is not None:
             self.t_first_us = self._timeline.first_us + self._offset_us
             self.t_last_us = int(self._timeline.ends_us[-1]) + self._offset_us
@@ -245,14 +254,27 @@ class Recording(ABC):
         """An index that takes a pass over the file. What the pass finds to be lost is reported every time."""
 
         def build_with_findings() -> Index:
-            return build() | {"notes": np.array(self._notes, str), "losses": np.array(self._losses, str)}
+            index, findings = build(), {"notes": self._notes, "losses": self._losses, "unread": self._unread}
+            return index | {name: np.array(texts, str) for name, texts in findings.items()}
 
         index = cached_index(self.path, f"{type(self).__name__} {self.options} {purpose}", build_with_findings)
         for note in index["notes"].tolist():
             self._note(note)
         for loss in index["losses"].tolist():
             self._report_loss(loss)
+        for name in index["unread"].tolist():
+            self._leave_unread(name)
         return index
+
+    def _choose_camera(self, names: list[str], what: str) -> int:
+        """The index that the `camera` option picks. The others are noted as unread."""
+        chosen = choose(names, self.options.camera, what)
+        if len(names) > 1:
+            self._note(
+                f"Of the {len(names)} {what} {', '.join(names)}, number {chosen + 1} is read ({names[chosen]}). "
+                "The reading option camera takes a name or a number."
+            )
+        return chosen
 
     def _stored_times(self, block: int) -> Times:
         return self._read_block(block)["t_us"].clip(-LARGEST_TIME_US, LARGEST_TIME_US)
@@ -288,21 +310,23 @@ class Recording(ABC):
         inside = (events["x"].view(np.uint16) < self.width) & (events["y"].view(np.uint16) < self.height)
         strays = len(events) - int(np.count_nonzero(inside))
         if strays > max(16, LARGEST_STRAY_SHARE * len(events)):
-            swapped = found.largest_x < self.height and found.largest_y < self.width and "columns" in self.own_options
             raise RecordingError(
-                f"{self.path} has events up to x={found.largest_x}, y={found.largest_y} on a "
-                f"{self.width}×{self.height} "
-                + (
-                    "sensor, so x and y look swapped; give their order with --read columns=..."
-                    if swapped
-                    else "sensor; it is damaged, or needs --read sensor=WxH."
-                )
+                f"{self.path} has events up to x={int(events['x'].max())}, y={int(events['y'].max())} on a "
+                f"{self.width}×{self.height} sensor{self._remedy_for_strays(found)}."
             )
         if not self._strays:
             message = f"{self.path}: events outside the {self.width}×{self.height} sensor are left out."
             warnings.warn(message, EvtrackWarning, stacklevel=2)
         self._strays[block] = strays
         return events[inside]
+
+    def _remedy_for_strays(self, found: Survey) -> str:
+        """The end of the message about a block with many events outside the sensor."""
+        if max(found.largest_x, found.largest_y) >= LARGEST_SENSOR_SIDE_PX:
+            return ", and some where no sensor has pixels; it is damaged or has a layout that evtrack does not know"
+        width, height = max(self.width, found.largest_x + 1), max(self.height, found.largest_y + 1)
+        width, height = known_sensor(width - 1, height - 1) or (width, height)
+        return f"; unless it is damaged, give the true size, which may be --read sensor={width}x{height}"
 
     def _flipped(self, pixels: NDArray[Any]) -> NDArray[Any]:
         """An image in the events' orientation, and cut or padded to their size."""
@@ -323,9 +347,12 @@ class Recording(ABC):
                 self._check_open()
                 yield
         except Disordered as error:
-            raise RecordingError(f"The events of {self.path} are not in time order; sort them by time.") from error
+            raise self._disorder_error() from error
         except OSError as error:
             raise RecordingError(f"Cannot read {self.path}: {error.strerror or error}; check the file.") from error
+
+    def _disorder_error(self) -> RecordingError:
+        return RecordingError(f"The events of {self.path} are not in time order; sort them by time.")
 
     def _fault(self, finding: str) -> RecordingError:
         return RecordingError(f"{self.path} {finding}; it is damaged or has a layout that evtrack does not know.")
@@ -333,6 +360,10 @@ class Recording(ABC):
     def _note(self, text: str) -> None:
         if text not in self._notes:
             self._notes.append(text)
+
+    def _leave_unread(self, name: str) -> None:
+        if name not in self._unread:
+            self._unread.append(name)
 
     def _report_loss(self, text: str) -> None:
         if text not in self._losses:

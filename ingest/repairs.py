@@ -1,7 +1,7 @@
 """Mend a stream's timestamps: counter wraps, clock resets, stale stamps and small steps back."""
 
 from collections import Counter
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,12 +21,27 @@ STALE_START_GAP_US = 60_000_000
 # In one block. More than this, or this many steps back by this much, and the events were never sorted.
 MOST_JUMPS_BACK = 100
 UNSORTED_SHARE, UNSORTED_LAG_US = 0.2, 5000
+# Anyone may have rearranged a table. Its repairs may move this share of a block's rows by more than this.
+MAX_MOVED_SHARE, MAX_JITTER_US = 0.05, 1000
 
 WRAPS, RESETS, STALE, STEPS_BACK = "counter wraps", "clock resets", "stale timestamps", "small steps back"
 
 
 class Disordered(ValueError):
     """Time runs back too often to be a camera's clock."""
+
+
+class Jump(NamedTuple):
+    """A wrap or a reset of the clock, just before a row."""
+
+    row: int
+    fall_us: int
+    rise_us: int
+    """What is added to all later times."""
+
+    @property
+    def is_wrap(self) -> bool:
+        return self.rise_us in WRAP_PERIODS_US
 
 
 def first_step_back(times_us: Times, before_us: int) -> int:
@@ -37,11 +52,11 @@ def first_step_back(times_us: Times, before_us: int) -> int:
     return int(steps_back.argmax()) + 1 if steps_back.any() else len(times_us)
 
 
-def mend_jumps(times_us: Times, count: int, before_us: int | None) -> tuple[int, Counter[str]]:
+def mend_jumps(times_us: Times, count: int, before_us: int | None) -> tuple[list[Jump], Counter[str]]:
     """Mends the long jumps in the first `count` times, in place; any further ones are a look ahead.
 
-    `before_us` is the time before these, or None at the stream's start. Returns how much all later times must be
-    shifted, and the repairs.
+    `before_us` is the time before these, or None at the stream's start. Returns the jumps that shift all later
+    times, and the repairs.
     """
     repairs: Counter[str] = Counter()
     if before_us is None:
@@ -54,7 +69,8 @@ def mend_jumps(times_us: Times, count: int, before_us: int | None) -> tuple[int,
     backward = jumps[steps_us[jumps] < 0]
     if len(backward) > MOST_JUMPS_BACK:
         raise Disordered
-    shift_us = done = 0
+    shifts: list[Jump] = []
+    done = 0
     for back in backward.tolist():
         if back < done:
             continue
@@ -70,9 +86,10 @@ def mend_jumps(times_us: Times, count: int, before_us: int | None) -> tuple[int,
             periods_us = [p for p in WRAP_PERIODS_US if -LONGEST_STEP_BACK_US < p - fall_us < LONGEST_PAUSE_AT_WRAP_US]
             rise_us = periods_us[0] if periods_us else fall_us + 1
             times_us[back:] += rise_us
-            shift_us, done = shift_us + rise_us, back + 1
+            shifts.append(Jump(back, fall_us, rise_us))
+            done = back + 1
             repairs[WRAPS if periods_us else RESETS] += 1
-    return shift_us, repairs
+    return shifts, repairs
 
 
 def raise_steps_back(times_us: Times, floor_us: int, ceiling_us: int) -> int:
@@ -84,6 +101,13 @@ def raise_steps_back(times_us: Times, floor_us: int, ceiling_us: int) -> int:
         raise Disordered
     times_us[:] = ordered_us
     return changed
+
+
+def check_few_moved(times_us: Times, floor_us: int | None, stale: int) -> None:
+    """Raises Disordered if putting these times in order, after `stale` of them were replaced, would move too many."""
+    latest_us = np.maximum.accumulate(times_us if floor_us is None else np.maximum(times_us, floor_us))
+    if stale + np.count_nonzero(latest_us - times_us > MAX_JITTER_US) > max(1, MAX_MOVED_SHARE * len(times_us)):
+        raise Disordered
 
 
 def _stale_start(times_us: Times) -> int:

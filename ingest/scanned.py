@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ from evtrack.events import TRIGGER_DTYPE, Events, Triggers
 from evtrack.ingest.index_cache import Index
 from evtrack.ingest.recording import Recording
 from evtrack.ingest.sensors import infer_sensor
+from evtrack.ingest.shared_file import SharedFile
 
 State: TypeAlias = NDArray[np.int64]
 """A decoder's whole memory; the first entry is its byte offset in the file."""
@@ -27,13 +29,16 @@ class Decoded(NamedTuple):
 
 
 class ScannedRecording(Recording):
+    @cached_property
+    def _file(self) -> SharedFile:
+        return self._open_file()
+
     @abstractmethod
     def _decode(self, state: State) -> Decoded:
         """The next block. It advances `state`, at least by a byte."""
 
     def _scan(self, state: State, sensor: tuple[int, int] | None) -> None:
         """Call from `_open`. Without `sensor`, the size is inferred from the events."""
-        self._file = self._open_file()
         self._index = index = self._cached(lambda: self._build_index(state))
         if sensor is None and self.options.sensor is None:
             width, height, assumption = infer_sensor(*index["largest"].tolist())

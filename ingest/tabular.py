@@ -1,6 +1,8 @@
 """What HDF5, NumPy and text recordings share: four columns of any number type, in any unit, on an unstated sensor."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -8,40 +10,119 @@ from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError
 from evtrack.events import Events, join_events
-from evtrack.ingest.checks import LARGEST_SENSOR_SIDE_PX
-from evtrack.ingest.columns import US_PER_UNIT, infer_unit
+from evtrack.ingest.checks import LARGEST_SENSOR_SIDE_PX, Survey
+from evtrack.ingest.columns import US_PER_UNIT, format_order, signed_polarity
 from evtrack.ingest.index_cache import Index
+from evtrack.ingest.options import NeedsOption
 from evtrack.ingest.recording import LARGEST_TIME_US, Recording
 from evtrack.ingest.sensors import infer_sensor, known_sensor
+from evtrack.ingest.table_order import are_clock_jumps
+from evtrack.ingest.time_units import infer_unit, usual_unit
 
 Columns: TypeAlias = list[NDArray[Any]]
 """t, x, y and polarity."""
 
 BLOCK_ROWS = 2**18
-UNIT_SAMPLE_ROWS = 2**15
+# Sorting holds the whole table in memory.
+MAX_SORTED_ROWS = 50_000_000
 SAMPLED_BLOCKS = 4
 # A sample that comes this close to both far edges of a known sensor saves a pass over the file.
 SURE_REACH = 0.97
 
 
 class TabularRecording(Recording):
-    own_options: ClassVar[tuple[str, ...]] = ("time-unit", "columns", "datasets", "camera")
+    own_options: ClassVar[tuple[str, ...]] = ("time-unit", "time-jumps", "columns", "datasets", "camera")
+    is_table = True
+    overruled_unit: str | None = None
+    """The usual unit of such times, where the events ruled it out."""
+    _order: Sequence[int] = range(4)
+    """The places of t, x, y and polarity, as the `columns` option counts them."""
+    _sorted: Columns | None = None
 
     @abstractmethod
     def _read_columns(self, block: int) -> Columns:
         """Empty if the block is damaged."""
 
-    def _set_times(self, edges: NDArray[Any], rows: int, unit: str | None) -> None:
-        """edges: (blocks, 2), each block's first and last stored time. `unit` is the one that the file states."""
-        self._block_count, self._unit = len(edges), self.options.time_unit or unit or "us"
-        if rows and not (self.options.time_unit or unit):
-            sample = self._read_columns(0)[0][:UNIT_SAMPLE_ROWS]
-            sample = sample[np.isfinite(sample)] if len(sample) else edges.ravel()
-            if not len(sample):
-                raise self._fault("has times that are not numbers")
-            self._unit = infer_unit(sample, _usual_span(sample, edges, rows), rows, str(self.path))
-            self._note(f"The file states no time unit; {self._unit} is assumed.")
+    def _set_times(self, edges: NDArray[Any], rows: int, unit: str | None, layout_unit: str | None = None) -> None:
+        """edges: (blocks, 2), each block's first and last stored time.
+
+        `unit` is the one that the file states, and `layout_unit` the one that files of its layout have.
+        """
+        self._rows = rows
+        self._block_count = len(edges)
+        if self.options.time_jumps == "sort" and rows:
+            edges = self._sort()
+        self._unit = self.options.time_unit or unit or self._infer_unit(edges, layout_unit)
         self._set_blocks(self._to_microseconds(edges))
+        read_block = lru_cache(maxsize=3)(self._read_block)
+        if not self.options.time_jumps and not are_clock_jumps(self._timeline.jumps, len(edges), read_block):
+            remedy = "if its rows are parts of one recording, " + self._sorting_advice()
+            raise NeedsOption.usually(
+                f"Time jumps back in {self.path}, and its events do not show why: {remedy}; if the clock was reset, "
+                "or separate runs follow one another, use --read time-jumps=reset.",
+                time_jumps="reset",
+            )
+
+    def _infer_unit(self, edges: NDArray[Any], layout_unit: str | None) -> str:
+        if not self._rows:
+            return "us"
+        blocks = (self._finite_columns(block) for block in range(self._block_count))
+        if (columns := next((columns for columns in blocks if len(columns[0])), None)) is None:
+            raise self._fault("has no row of finite numbers")
+        unit = infer_unit(columns[:3], edges, self._rows, layout_unit, str(self.path))
+        if unit != (usual := usual_unit(columns[0])):
+            self.overruled_unit = usual
+        reason = f", because no sensor gives these events in {usual}" if self.overruled_unit else ""
+        self._note(f"The file states no time unit; {unit} is assumed{reason}.")
+        return unit
+
+    def _sort(self) -> NDArray[Any]:
+        """Reads the table into memory, in time order. Returns the new blocks' edges."""
+        if self._rows > MAX_SORTED_ROWS:
+            raise RecordingError(f"{self.path} has {self._rows:,} rows; {self._sorting_advice()}.")
+        pieces = []
+        for block in range(self._block_count):
+            self._progress(block / self._block_count)
+            pieces.append(self._finite_columns(block))
+        columns = [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
+        pieces.clear()
+        order = np.argsort(columns[0], kind="stable")
+        for place, column in enumerate(columns):
+            columns[place] = column[order]
+        self._sorted = columns
+        self._rows = len(order)
+        edges = columns[0][block_edge_rows(self._rows)]
+        self._block_count = len(edges)
+        return edges
+
+    def _sorting_advice(self) -> str:
+        if self._rows > MAX_SORTED_ROWS:
+            return f"sort the rows by time yourself, as evtrack sorts at most {MAX_SORTED_ROWS:,}"
+        return "sort them with --read time-jumps=sort"
+
+    def _disorder_error(self) -> RecordingError:
+        message = f"The events of {self.path} are not in time order; {self._sorting_advice()}."
+        return NeedsOption.usually(message, time_jumps="sort")
+
+    def _finite_columns(self, block: int) -> Columns:
+        if self._sorted is not None:
+            return [column[block * BLOCK_ROWS : (block + 1) * BLOCK_ROWS] for column in self._sorted]
+        columns = self._read_columns(block)
+        if all(column.dtype.kind != "f" or np.isfinite(column).all() for column in columns):
+            return columns
+        self._report_loss("Rows that hold NaN or infinity were skipped.")
+        is_finite = np.all([np.isfinite(column) for column in columns], axis=0)
+        return [column[is_finite] for column in columns]
+
+    def _swapped_order(self) -> str:
+        """The `columns` option that exchanges x and y."""
+        t, x, y, polarity = self._order
+        return format_order([t, y, x, polarity])
+
+    def _remedy_for_strays(self, found: Survey) -> str:
+        if found.largest_x < self.height and found.largest_y < self.width:
+            return f", so x and y look swapped; exchange them with --read columns={self._swapped_order()}"
+        return super()._remedy_for_strays(found)
 
     def _infer_sensor(self, least: tuple[int, int] = (1, 1), largest: tuple[int, int] | None = None) -> None:
         """`least` is a lower bound on the size; `largest` the largest x and y, where a pass has already found them."""
@@ -57,10 +138,12 @@ class TabularRecording(Recording):
         largest_x, largest_y = (max(found, side - 1) for found, side in zip(largest, least, strict=True))
         if largest_y > largest_x and known_sensor(largest_y, largest_x, 0.9):
             raise RecordingError(
-                f"In {self.path}, x reaches {largest_x} and y {largest_y}, so the two columns look swapped; give their "
-                "true order with --read columns=t,y,x,p or the like, or confirm with --read "
+                f"In {self.path}, x reaches {largest_x} and y {largest_y}, so the two columns look swapped; exchange "
+                f"them with --read columns={self._swapped_order()}, or confirm with --read "
                 f"sensor={largest_x + 1}x{largest_y + 1}."
             )
+        if max(largest_x, largest_y) >= LARGEST_SENSOR_SIDE_PX:
+            raise self._fault(f"has coordinates past the limit of {LARGEST_SENSOR_SIDE_PX} pixels a side")
         width, height, assumption = infer_sensor(largest_x, largest_y)
         self._note(assumption)
         self._set_sensor(width, height)
@@ -73,7 +156,7 @@ class TabularRecording(Recording):
         for done, block in enumerate(blocks):
             if len(blocks) > SAMPLED_BLOCKS:
                 self._progress(done / len(blocks))
-            _, x, y, _ = self._read_columns(block)
+            _, x, y, _ = self._finite_columns(block)
             found.append(largest_coordinates(x, y))
         return max(x for x, _ in found), max(y for _, y in found)
 
@@ -81,13 +164,10 @@ class TabularRecording(Recording):
         return self._read_and_check(block)[0]
 
     def _read_and_check(self, block: int) -> tuple[Events, bool]:
-        t, x, y, polarity = self._read_columns(block)
+        t, x, y, polarity = self._finite_columns(block)
         if not len(t):
             return join_events([]), True
-        if any(column.dtype.kind == "f" and not np.isfinite(column).all() for column in (t, x, y, polarity)):
-            self._report_loss("Rows that hold NaN or infinity were skipped.")
-            whole = np.isfinite(t) & np.isfinite(x) & np.isfinite(y) & np.isfinite(polarity)
-            t, x, y, polarity = t[whole], x[whole], y[whole], polarity[whole]
+        polarity = signed_polarity(polarity)
         low, high = polarity.min(initial=0), polarity.max(initial=0)
         if (
             low < -1
@@ -96,10 +176,8 @@ class TabularRecording(Recording):
             or (polarity.dtype.kind == "f" and (polarity % 1).any())
         ):
             values = ", ".join(f"{value:g}" for value in np.unique(polarity)[:6].tolist())
-            raise RecordingError(
-                f"The polarities of {self.path} are {values}, not 0/1 or −1/+1; export it again, or name the right "
-                "column with --read columns=..."
-            )
+            remedy = "check the order that you gave" if self.options.columns else "save the events with such polarities"
+            raise RecordingError(f"The polarities of {self.path} are {values}, not 0/1 or −1/+1; {remedy}.")
         if x.dtype.kind == "f" and len(x) and x.max() <= 1 and (x % 1).any():
             raise self._fault("has coordinates between 0 and 1, not pixels")
         t_us = t if self._unit == "us" and t.dtype.kind != "f" else self._to_microseconds(t)
@@ -133,11 +211,3 @@ def _whole(column: NDArray[Any]) -> NDArray[Any]:
     if column.dtype.kind != "f":
         return column
     return np.floor(column.astype(np.float64).clip(-1, LARGEST_SENSOR_SIDE_PX)).astype(np.int64)
-
-
-def _usual_span(sample: NDArray[Any], edges: NDArray[Any], rows: int) -> float:
-    """The time that all rows cover, less the longest jumps: a pause or a stale stamp says nothing of the unit."""
-    steps = np.sort(np.diff(np.sort(sample).astype(np.float64)))
-    span = steps[: len(steps) - min(4, len(steps) // 20)].sum() * rows / len(sample)
-    later = np.diff(edges[1:].astype(np.float64), axis=1).clip(0)
-    return float(max(span, np.nan_to_num(np.median(later)) * len(later) if len(later) > 2 else 0))

@@ -23,7 +23,7 @@ def _lines(data: bytes) -> list[str]:
 
 class TextRecording(TabularRecording):
     format = "text"
-    own_options = ("time-unit", "columns")
+    own_options = ("time-unit", "time-jumps", "columns")
 
     def _open(self) -> None:
         self._file = self._open_file()
@@ -36,6 +36,8 @@ class TextRecording(TabularRecording):
             )
         if layout.assumption:
             self._note(layout.assumption)
+        self._order = layout.places
+        self._unread = [f"column {place + 1}" for place in layout.other_places]
         data_start = sum(map(len, head.splitlines(keepends=True)[: layout.first_line]))
         index = self._cached(lambda: self._build_index(data_start))
         self._places = index["places"]

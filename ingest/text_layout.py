@@ -38,6 +38,8 @@ class TextLayout:
     assumption: str | None = None
     may_be_grouped: bool = False
     """Every time looks like 12.345 or 12,345, which a spreadsheet also writes for twelve thousand."""
+    other_places: tuple[int, ...] = ()
+    """Of the further columns that hold something."""
 
 
 def split_cells(line: str, separator: str | None) -> list[str]:
@@ -79,9 +81,13 @@ def _layout_from(
     elif names:
         places = match_names(names) or []
     else:
-        numeric = [place for place, cell in enumerate(cells) if NUMBER.fullmatch(cell)][:4]
-        found, assumption = infer_order(parse_rows(lines[first_line:], separator, numeric)[0], subject)
-        places = [numeric[place] for place in found]
+        numeric = [place for place, cell in enumerate(cells) if NUMBER.fullmatch(cell)]
+        sample, unreadable = parse_rows(lines[first_line:], separator, numeric)
+        if len(unreadable) > len(sample):
+            # A further column that only some rows have.
+            numeric = numeric[:4]
+            sample, _ = parse_rows(lines[first_line:], separator, numeric)
+        places, assumption = infer_order(sample, subject, numeric)
     if places[0] < len(cells) and ROUNDED_TIME.fullmatch(cells[places[0]]):
         raise RecordingError(
             f"Line {first_line + 1} of {subject} has the time {cells[places[0]]}: a spreadsheet has rounded its digits "
@@ -97,7 +103,9 @@ def _layout_from(
     may_be_grouped = (
         separator in (";", "\t", "|") and all(map(GROUPED.fullmatch, times)) and not "".join(times).isdigit()
     )
-    return TextLayout(separator, first_line, places, unit, sizes[-1] if sizes else None, assumption, may_be_grouped)
+    sensor = sizes[-1] if sizes else None
+    other_places = tuple(place for place, cell in enumerate(cells) if cell and place not in places)
+    return TextLayout(separator, first_line, places, unit, sensor, assumption, may_be_grouped, other_places)
 
 
 def _is_damaged_row(line: str, separator: str | None) -> bool:

@@ -9,24 +9,35 @@ from numpy.typing import NDArray
 from evtrack.ingest.repairs import (
     LONGEST_STALE_RUN,
     LONGEST_STEP_BACK_US,
+    MAX_JITTER_US,
+    STALE,
     STEPS_BACK,
     Disordered,
+    Jump,
     Times,
+    check_few_moved,
     mend_jumps,
     raise_steps_back,
 )
 
 MOST_BLOCKS_AHEAD = 8
 MOST_JUMPING_BLOCKS = 2000
+MAX_CHECKED_STEPS_BACK = 8
 
 
 class Timeline:
-    def __init__(self, spans_us: NDArray[np.int64], stored_times: Callable[[int], Times]) -> None:
+    def __init__(
+        self, spans_us: NDArray[np.int64], stored_times: Callable[[int], Times], is_table: bool = False
+    ) -> None:
         """spans_us: (blocks, 2), each block's first and last time as stored. Raises Disordered.
 
         Only blocks near a jump back are read, the last, and the first two, where a reset need not show in the spans.
+        A table's rows need not be in a camera's order, so it is allowed less disorder.
         """
         self._stored_times = stored_times
+        self._is_table = is_table
+        self.jumps: list[tuple[int, Jump]] = []
+        """Each wrap and reset, after its block."""
         spans_us = spans_us.astype(np.int64)
         self.shifts_us = np.zeros(len(spans_us) + 1, np.int64)
         """Added to the times at the start of each block, and after the last."""
@@ -36,6 +47,9 @@ class Timeline:
         if len(falls) > MOST_JUMPING_BLOCKS:
             raise Disordered
         near_jumps = {block for fall in falls.tolist() for block in range(fall // 2 - 1, (fall + 1) // 2 + 1)}
+        if is_table:
+            steps_back = np.flatnonzero(np.diff(spans_us.ravel()) < -MAX_JITTER_US)[:MAX_CHECKED_STEPS_BACK]
+            near_jumps |= {step // 2 + later for step in steps_back.tolist() for later in (0, 1)}
         for block in sorted((near_jumps | {0, 1, len(spans_us) - 1}) & set(range(len(spans_us)))):
             self._settle(block, spans_us)
         # A block may reach up to the next one's start, in case its own last time has stepped back.
@@ -63,9 +77,11 @@ class Timeline:
             np.put(changes, *self._corrections[block], mode="clip")
             times_us += changes.cumsum()
         else:
-            shift_us, repairs = mend_jumps(times_us, len(times_us), self._floor_us(block))
-            if shift_us:
+            jumps, repairs = mend_jumps(times_us, len(times_us), self._floor_us(block))
+            if jumps:
                 raise Disordered
+            if self._is_table:
+                check_few_moved(times_us, self._floor_us(block), repairs[STALE])
         repairs[STEPS_BACK] = raise_steps_back(times_us, self._floor_us(block), int(self.ends_us[block]))
         self._repairs[block, False] = repairs
 
@@ -93,8 +109,12 @@ class Timeline:
                 break
             pieces.append(self._stored_times(later)[:LONGEST_STALE_RUN] + self.shifts_us[block])
         times_us = np.concatenate(pieces)
-        shift_us, repairs = mend_jumps(times_us, len(stored_us), int(spans_us[block - 1].max()) if block else None)
+        jumps, repairs = mend_jumps(times_us, len(stored_us), int(spans_us[block - 1].max()) if block else None)
         times_us = times_us[: len(stored_us)]
+        if self._is_table:
+            check_few_moved(times_us, int(spans_us[:block].max()) if block else None, repairs[STALE])
+        self.jumps += [(block, jump) for jump in jumps]
+        shift_us = sum(jump.rise_us for jump in jumps)
         if repairs:
             changes = np.diff(times_us - stored_us, prepend=0)
             self._corrections[block] = np.flatnonzero(changes), changes[changes != 0]

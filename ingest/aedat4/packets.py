@@ -23,6 +23,8 @@ class PacketFile:
         """`file` stands at the first packet."""
         self._file, self._header, self._report_loss = file, header, report_loss
         self._kinds = {stream.id: stream.kind for stream in header.streams}
+        self.assumptions = header.assumptions
+        """Those stored with a converted file. The header has the early ones, and the index has all."""
         self._data_start, self._size = file.tell(), file.size
 
     def content(self, offset: int, size: int) -> bytes:
@@ -35,7 +37,9 @@ class PacketFile:
         """(packets, 6) from the file's own index; None if that is missing, damaged or without times."""
         index_offset = self._header.index_offset
         try:
-            packets = payloads.decode_index(self.content(index_offset, self._size - index_offset))
+            content = self.content(index_offset, self._size - index_offset)
+            packets = payloads.decode_index(content)
+            self.assumptions = payloads.decode_index_assumptions(content) or self.assumptions
         except DAMAGE:
             return None
         # The packets must tile the data exactly, or some would go missing without a word.

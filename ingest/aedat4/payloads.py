@@ -1,6 +1,8 @@
 """What AEDAT4's packets hold: events, a frame, triggers, or the index of all packets."""
 
+import json
 import struct
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import flatbuffers
@@ -22,6 +24,8 @@ OFFSET = "UOffsetTRelative"
 # A frame's format is an OpenCV type: the depth in the low three bits, and the channel count less one above them.
 PIXEL_TYPES: dict[int, np.dtype[Any]] = {0: np.dtype("u1"), 2: np.dtype("<u2")}
 FRAME_TIME, FRAME_FORMAT, FRAME_WIDTH, FRAME_HEIGHT, FRAME_LEFT, FRAME_TOP, FRAME_PIXELS = 0, 5, 6, 7, 8, 9, 10
+# A slot of the index that only evtrack uses; FlatBuffers readers pass over those that they do not know.
+INDEX_ASSUMPTIONS = 15
 
 
 class Packet(NamedTuple):
@@ -130,7 +134,19 @@ def decode_index(content: bytes) -> NDArray[np.int64]:
     return np.stack([place, stream_and_size.astype(np.int32), stream_and_size >> 32, *counts], axis=1)
 
 
-def encode_index(packets: NDArray[np.int64]) -> bytes:
+def decode_index_assumptions(content: bytes) -> list[str]:
+    return decode_assumptions(Table.root(content, INDEX).array(INDEX_ASSUMPTIONS, np.uint8).tobytes())
+
+
+def decode_assumptions(text: bytes | str) -> list[str]:
+    """From a JSON list; an empty text holds none."""
+    assumptions = json.loads(text or "[]")
+    if not isinstance(assumptions, list):
+        raise ValueError("the assumptions are no list")
+    return list(map(str, assumptions))
+
+
+def encode_index(packets: NDArray[np.int64], assumptions: Sequence[str] = ()) -> bytes:
     """packets: (count, 6), with the fields of Packet."""
     builder = flatbuffers.Builder()
     rows = []
@@ -138,4 +154,7 @@ def encode_index(packets: NDArray[np.int64]) -> bytes:
         # Slot 1 is a struct of two 32-bit integers, which has the same bytes as this one of 64 bits.
         values = (offset, size << 32 | stream, *counts)
         rows.append(add_table(builder, {slot: ("Int64", value) for slot, value in enumerate(values)}))
-    return finish(builder, add_table(builder, {0: (OFFSET, add_table_vector(builder, rows))}), INDEX)
+    fields = {0: (OFFSET, add_table_vector(builder, rows))}
+    if assumptions:
+        fields[INDEX_ASSUMPTIONS] = OFFSET, builder.CreateString(json.dumps(list(assumptions)))
+    return finish(builder, add_table(builder, fields), INDEX)

@@ -39,6 +39,19 @@ class Table:
         offsets = self.array(slot, "<u4").tolist()
         return [Table(self._buffer, start + 4 * index + offset) for index, offset in enumerate(offsets)]
 
+    def with_tables(self, slot: int, kept: list["Table"]) -> bytearray:
+        """A copy of the buffer in which a vector of tables lists only `kept`, which are some of its own."""
+        start, _ = self._vector(slot)
+        offsets = [table._position - (start + 4 * index) for index, table in enumerate(kept)]
+        buffer = bytearray(self._buffer)
+        struct.pack_into(f"<{1 + len(kept)}I", buffer, start - 4, len(kept), *offsets)
+        return buffer
+
+    def patch(self, copy: bytearray, slot: int, code: str, value: int) -> None:
+        """Sets a scalar in a copy of the buffer. A field that was left at its default has no room for one."""
+        if field := self._field(slot):
+            struct.pack_into(f"<{code}", copy, field, value)
+
     def table_columns(self, slot: int, slots: range) -> list[NDArray[np.int64]]:
         """The 8-byte fields of a vector of tables, all at once: an index may have a million entries."""
         data = np.frombuffer(self._buffer, np.uint8)

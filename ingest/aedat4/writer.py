@@ -1,8 +1,10 @@
 """Write AEDAT4 that dv-processing opens."""
 
 from array import array
+from collections.abc import Sequence
 from types import TracebackType
 from typing import BinaryIO, Self
+from xml.etree.ElementTree import Element
 
 import lz4.frame
 import numpy as np
@@ -23,8 +25,21 @@ class Aedat4Writer:
     """
 
     def __init__(
-        self, file: BinaryIO, width: int, height: int, camera: str, frames: bool = False, triggers: bool = False
+        self,
+        file: BinaryIO,
+        width: int,
+        height: int,
+        camera: str,
+        frames: bool = False,
+        triggers: bool = False,
+        copied: Sequence[Element] = (),
+        assumptions: Sequence[str] = (),
     ) -> None:
+        """`copied` describes further streams, as another file's header does."""
+        self.assumptions = assumptions
+        """What was assumed or repaired in reading the events. The list may be replaced until `finish`."""
+        self._early_assumptions = tuple(assumptions)
+        self._copied = copied
         kinds = [payloads.EVENTS] + [payloads.FRAME] * frames + [payloads.TRIGGERS] * triggers
         self._streams = {kind: Stream(index, kind, camera, width, height) for index, kind in enumerate(kinds)}
         self._file = file
@@ -45,9 +60,14 @@ class Aedat4Writer:
             content = payloads.encode_triggers(triggers)
             self._write(payloads.TRIGGERS, content, len(triggers), triggers["t_us"][0], triggers["t_us"][-1])
 
+    def write_copy(self, number: int, content: bytes, elements: int, t_first_us: int, t_last_us: int) -> None:
+        """An uncompressed packet of the stream `copied[number]`."""
+        self._write_packet(len(self._streams) + number, content, elements, t_first_us, t_last_us)
+
     def finish(self) -> None:
         index_offset = self._file.tell()
-        self._file.write(lz4.frame.compress(payloads.encode_index(np.reshape(self._index, (-1, len(Packet._fields))))))
+        packets = np.reshape(self._index, (-1, len(Packet._fields)))
+        self._file.write(lz4.frame.compress(payloads.encode_index(packets, self.assumptions)))
         self._file.flush()
         self._write_header(index_offset)
 
@@ -61,11 +81,15 @@ class Aedat4Writer:
 
     def _write_header(self, index_offset: int) -> None:
         self._file.seek(0)
-        self._file.write(encode_header(list(self._streams.values()), index_offset))
+        streams = list(self._streams.values())
+        self._file.write(encode_header(streams, index_offset, copied=self._copied, assumptions=self._early_assumptions))
         self._file.flush()
 
     def _write(self, kind: bytes, content: bytes, elements: int, t_first_us: int, t_last_us: int) -> None:
-        stream, payload = self._streams[kind].id, lz4.frame.compress(content)
+        self._write_packet(self._streams[kind].id, content, elements, t_first_us, t_last_us)
+
+    def _write_packet(self, stream: int, content: bytes, elements: int, t_first_us: int, t_last_us: int) -> None:
+        payload = lz4.frame.compress(content)
         offset = self._file.tell() + PACKET_HEADER.size
         self._file.write(PACKET_HEADER.pack(stream, len(payload)) + payload)
         self._file.flush()

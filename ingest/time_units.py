@@ -1,0 +1,203 @@
+"""The unit of a table's times, where the file states none.
+
+Units lie a factor of 1,000 apart, so a wrong one makes the recording faster than a sensor can be, or quieter than its
+own noise. The usual unit stands while it gives an ordinary recording. Another replaces it only on overwhelming
+evidence, and everything in between is asked about.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evtrack.ingest.columns import US_PER_UNIT
+from evtrack.ingest.options import NeedsOption
+
+# Unix times from 2001 to 2096, in seconds.
+MIN_UNIX_S, MAX_UNIX_S = 1e9, 4e9
+# A table below either count was typed or scripted rather than recorded, and its statistics say nothing.
+MIN_EVENTS, MIN_ACTIVE_PIXELS = 200, 32
+MIN_EVENTS_TO_OVERRULE = 2000
+MAX_SAMPLE_EVENTS = 2**16
+# A cut-out of a scene is busier, pixel for pixel, than the sensor that it came from.
+MIN_SENSOR_PIXELS = 128 * 128
+
+# A camera's link saturates near this mean: 12 million events a second on a DAVIS346, about 100 million at 1280×720.
+MAX_PIXEL_RATE_HZ = 100
+# A pixel needs some tens of microseconds to fire again.
+REFRACTORY_US = 30
+MAX_REPEAT_SHARE = 0.05
+# Older sensors report some events twice over. More repeats pass as that, up to a rate of one event to a microsecond.
+MAX_CHATTER_SHARE, MAX_CHATTER_RATE_HZ = 0.3, 1e6
+MIN_LENGTH_US = 5000
+
+# A sensor's background noise alone is of this order.
+NOISE_PIXEL_RATE_HZ = 0.1
+# A passing edge makes a pixel fire repeatedly. A quiet recording that has such bursts was merely denoised.
+BURST_US = 1000 * REFRACTORY_US
+MIN_RATE_HZ = 500
+# A quiet recording is doubted from this length, because a thousandth of less is hardly a recording.
+MIN_DOUBTED_LENGTH_US = 30_000_000
+MIN_OVERRULED_LENGTH_US = 1_000_000_000
+
+
+class TimeSample(NamedTuple):
+    """What is known of a table's times, in their stored unit."""
+
+    rows: int
+    length: float
+    """The time that all rows cover, without the longest pauses."""
+    times: NDArray[np.float64]
+    """Of some consecutive events, sorted, from zero."""
+    pixel_intervals: NDArray[np.float64]
+    """For those of them that follow an earlier event at the same pixel: the time between."""
+    active_pixels: int
+    sensor_pixels: float
+
+    def length_us(self, unit: str) -> float:
+        return self.length * US_PER_UNIT[unit]
+
+    def rate_hz(self, unit: str) -> float:
+        return 1e6 * self.rows / self.length_us(unit)
+
+    def repeat_share(self, within_us: float, unit: str) -> float:
+        """The share of events that come this soon after the last at their pixel."""
+        return int(np.count_nonzero(self.pixel_intervals * US_PER_UNIT[unit] < within_us)) / len(self.times)
+
+    def breaks_refractory_time(self, unit: str) -> bool:
+        allowed = MAX_CHATTER_SHARE if self.rate_hz(unit) < MAX_CHATTER_RATE_HZ else MAX_REPEAT_SHARE
+        return self.repeat_share(REFRACTORY_US, unit) > allowed
+
+    def exceeds_bandwidth(self, unit: str) -> bool:
+        return self.rate_hz(unit) > MAX_PIXEL_RATE_HZ * self.sensor_pixels
+
+    def is_too_brief(self, unit: str) -> bool:
+        """Only where events share their stamps: a counter that numbers the rows is as brief, and means no unit."""
+        return self.length_us(unit) < MIN_LENGTH_US and np.count_nonzero(np.diff(self.times)) < 0.9 * len(self.times)
+
+    def is_too_fast(self, unit: str) -> bool:
+        return self.exceeds_bandwidth(unit) or self.breaks_refractory_time(unit) or self.is_too_brief(unit)
+
+    def is_below_noise(self, unit: str) -> bool:
+        is_quiet = self.rate_hz(unit) < NOISE_PIXEL_RATE_HZ * self.sensor_pixels
+        return is_quiet and self.repeat_share(BURST_US, unit) <= MAX_REPEAT_SHARE
+
+    def is_too_slow(self, unit: str) -> bool:
+        is_sparse = self.rate_hz(unit) < MIN_RATE_HZ or self.is_below_noise(unit)
+        return is_sparse and self.length_us(unit) > MIN_DOUBTED_LENGTH_US
+
+    def is_ordinary(self, unit: str) -> bool:
+        return not self.is_too_fast(unit) and not self.is_too_slow(unit)
+
+    def ticks_in_milliseconds(self, unit: str) -> bool:
+        """Whether the times fall, unevenly, on whole milliseconds: what a microsecond clock looks like, read 1,000×."""
+        times_ms = self.times * US_PER_UNIT[unit] / 1000
+        ticks = np.rint(times_ms)
+        steps = np.diff(ticks)
+        on_ticks = np.mean(abs(times_ms - ticks) < 0.01) > 0.99
+        return bool(on_ticks and np.count_nonzero(steps) > 20 and (steps == 1).any() and np.ptp(steps))
+
+    def is_impossible(self, unit: str) -> bool:
+        """Whether two independent signs speak against the unit."""
+        if self.rows < MIN_EVENTS_TO_OVERRULE:
+            return False
+        if self.exceeds_bandwidth(unit):
+            return self.repeat_share(REFRACTORY_US / 3, unit) > MAX_REPEAT_SHARE
+        is_endless = self.length_us(unit) > MIN_OVERRULED_LENGTH_US
+        return is_endless and self.is_below_noise(unit) and self.ticks_in_milliseconds(unit)
+
+
+def usual_unit(times: NDArray[Any]) -> str:
+    """That of a Unix time in s, µs or ns; else seconds for fractions, and microseconds for whole numbers."""
+    for unit in ("ns", "us"):
+        if _is_unix_time(times, unit):
+            return unit
+    return "s" if _has_fractions(times) else "us"
+
+
+def infer_unit(columns: list[NDArray[Any]], edges: NDArray[Any], rows: int, layout: str | None, subject: str) -> str:
+    """Returns the unit, or raises NeedsOption.
+
+    columns: the finite t, x and y of the first block. edges: (blocks, 2), each block's first and last time.
+    `layout` is the unit that files of this layout have.
+    """
+    times = columns[0]
+    usual = layout or usual_unit(times)
+    sample = _take_sample(columns, edges, rows)
+    others = [unit for unit in (("ms", "us", "s") if _has_fractions(times) else ("ms", "ns", "us")) if unit != usual]
+    is_recorded = sample.rows >= MIN_EVENTS and sample.active_pixels >= MIN_ACTIVE_PIXELS and sample.length > 0
+    fitting = [unit for unit in others if is_recorded and sample.is_ordinary(unit)]
+    if not layout and _is_unix_time(times, "ms"):
+        # They may also be microseconds, on a machine that has been running for weeks.
+        if fitting == ["ms"] and not sample.is_ordinary(usual):
+            return "ms"
+    elif not is_recorded:
+        return usual
+    elif layout or _is_unix_time(times, usual):
+        # Fractional microseconds reach the size of Unix seconds in a quarter of an hour.
+        may_be_uptime = usual == "s" and "us" in fitting and not sample.is_ordinary(usual)
+        if not sample.is_impossible(usual) and not may_be_uptime:
+            return usual
+    elif sample.is_ordinary(usual) and not _may_be_finer(sample, usual):
+        return usual
+    elif sample.is_impossible(usual) and len(fitting) == 1:
+        return fitting[0]
+    is_slow = is_recorded and usual == "us" and not sample.is_too_fast(usual)
+    likely = fitting[0] if fitting else "ns" if is_slow else others[0]
+    choices = "|".join(dict.fromkeys([likely, usual, *US_PER_UNIT]))
+    raise NeedsOption.usually(
+        f"The time unit of {subject} is unclear: its {rows:,} events would last "
+        f"{sample.length_us(usual) / 1e6:.3g} s if it is {usual}, and {sample.length_us(likely) / 1e6:.3g} s if it is "
+        f"{likely}; state it with --read time-unit={choices}.",
+        time_unit=usual,
+    )
+
+
+def _may_be_finer(sample: TimeSample, usual: str) -> bool:
+    """Whether times that were rounded to milliseconds may as well be microseconds in the next smaller unit."""
+    finer = {"s": "ms", "us": "ns"}[usual]
+    return (
+        sample.ticks_in_milliseconds(usual) and not sample.exceeds_bandwidth(finer) and not sample.is_too_brief(finer)
+    )
+
+
+def _has_fractions(times: NDArray[Any]) -> bool:
+    return bool(times.dtype.kind == "f" and (times % 1).any())
+
+
+def _is_unix_time(times: NDArray[Any], unit: str) -> bool:
+    if unit == "s" and not _has_fractions(times):
+        return False
+    return MIN_UNIX_S < float(np.median(times[:99])) * US_PER_UNIT[unit] / 1e6 < MAX_UNIX_S
+
+
+def _take_sample(columns: list[NDArray[Any]], edges: NDArray[Any], rows: int) -> TimeSample:
+    times = columns[0].astype(np.float64)
+    # The block's middle, because a camera that has just started floods or stalls.
+    first = max(0, len(times) - MAX_SAMPLE_EVENTS) // 2
+    chosen = first + np.argsort(times[first : first + MAX_SAMPLE_EVENTS], kind="stable")
+    x, y = (column[chosen].astype(np.float64).clip(0, 2**16 - 1).astype(np.uint16) for column in columns[1:])
+    by_pixel = np.lexsort((x, y))
+    is_same_pixel = (np.diff(x[by_pixel]) == 0) & (np.diff(y[by_pixel]) == 0)
+    intervals = np.diff(times[chosen][by_pixel])[is_same_pixel]
+    return TimeSample(
+        rows,
+        _usual_length(times, edges, rows),
+        times[chosen] - times[chosen[0]],
+        # Simulators and coarse clocks give a pixel several events at one instant.
+        intervals[intervals > 0],
+        len(chosen) - int(np.count_nonzero(is_same_pixel)),
+        max(MIN_SENSOR_PIXELS, (1.0 + x.max()) * (1.0 + y.max())),
+    )
+
+
+def _usual_length(times: NDArray[np.float64], edges: NDArray[Any], rows: int) -> float:
+    """The time that all rows cover, less the longest jumps: a pause or a stale stamp says nothing of the unit."""
+    steps = np.diff(np.sort(times))
+    steps = np.sort(steps[steps > 0])
+    first_length = steps[: len(steps) - min(4, len(steps) // 20)].sum()
+    # The last block is usually short.
+    lengths = np.diff(edges[1:-1].astype(np.float64), axis=1).ravel()
+    length = np.median([first_length, *lengths[lengths > 0]]) * rows / len(times)
+    # In a table that is not sorted by time, every block covers the whole length.
+    return float(min(length, np.ptp(np.append(times, edges[np.isfinite(edges)]))))
