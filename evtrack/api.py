@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from evtrack.boxes import Box
-from evtrack.errors import DeviceError, SettingsError
+from evtrack.errors import DeviceError, EvtrackError, SettingsError
 from evtrack.export.relay import Relay
 from evtrack.ingest.live.addresses import is_live
 from evtrack.ingest.live.source import LiveSource
@@ -28,6 +28,7 @@ SourceLike: TypeAlias = str | PathLike[str] | Recording | LiveSource
 
 # What the automatic window looks at.
 WINDOW_SAMPLE_US = 100_000
+CLOSED_TRACK = "This track has been closed before its end; read it inside its `with`, or end it with stop()."
 
 
 def open(source: str | PathLike[str], **read_options: Any) -> Recording | LiveSource:
@@ -67,7 +68,7 @@ def track(
     """Follow the object in `box` (x, y, w, h). The result yields one Result per window, the box's own first.
 
     The arguments are the options of `evtrack track`; `tuning` takes its memory and template options. `callback` is
-    called with each result on a thread of its own, and never holds the tracker up.
+    called with each result on a thread of its own. A replay waits for one that falls far behind; a live track does not.
     """
     filters = checked(
         Filters,
@@ -84,8 +85,16 @@ def track(
     return started
 
 
+def _check_open(source: Recording | LiveSource) -> None:
+    if source.closed:
+        raise EvtrackError("The source has been closed; keep it open for as long as it is tracked.")
+
+
 class Track(Iterator[Result]):
-    """Made by `track`. It closes itself at its end; to leave earlier, call `close` or use it in a `with`."""
+    """Made by `track`. It closes itself at its end; to leave earlier, call `close` or use it in a `with`.
+
+    Asking for more results after such an early `close` raises EvtrackError.
+    """
 
     source: Recording | LiveSource
     settings: Settings
@@ -105,6 +114,9 @@ class Track(Iterator[Result]):
     ) -> None:
         self.relays: list[Relay] = []
         self._resources, self._stop = ExitStack(), threading.Event()
+        self._is_closed = self._has_ended = False
+        if isinstance(source, Recording | LiveSource):
+            _check_open(source)
         if read and (is_live(source) or not isinstance(source, str | PathLike)):
             raise SettingsError("Reading options apply to a file that is yet to be opened; leave them out.")
         try:
@@ -120,21 +132,30 @@ class Track(Iterator[Result]):
 
     def send_to(self, consumer: Callable[[Result], object]) -> None:
         """Also call `consumer` with each later result, on a thread of its own."""
+        if self._is_closed:
+            raise EvtrackError(CLOSED_TRACK)
         self.relays.append(Relay(consumer, isinstance(self.source, LiveSource)))
         self._resources.callback(self.relays[-1].close)
 
     def stop(self) -> None:
         """From any thread: end the iteration after the present window."""
+        self._has_ended = True
         self._stop.set()
 
     def close(self) -> None:
+        self._is_closed = True
         self._stop.set()
         self._resources.close()
 
     def __next__(self) -> Result:
+        if self._is_closed and not self._has_ended:
+            raise EvtrackError(CLOSED_TRACK)
         try:
-            result = None if self._stop.is_set() else next(self._results, None)
+            result = None if self._has_ended else next(self._results, None)
+            if not self._stop.is_set():
+                _check_open(self.source)
             if result is None:
+                self._has_ended = True
                 self.close()
             if error := next((relay.error for relay in self.relays if relay.error), None):
                 raise error

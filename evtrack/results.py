@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.boxes import Box
@@ -13,7 +14,7 @@ from evtrack.events import Image
 State: TypeAlias = Literal["tracking", "resting", "uncertain", "lost"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Overlay:
     """A grid of values, and the square of the sensor over which its cells lie evenly."""
 
@@ -30,8 +31,18 @@ class Overlay:
         side_px = self.region.w / self.values.shape[-1]
         return Box(self.region.x + column * side_px, self.region.y + row * side_px, side_px, side_px)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Overlay) and self.region == other.region and np.array_equal(self.values, other.values)
 
-@dataclass(frozen=True, slots=True)
+    def __hash__(self) -> int:
+        return hash(self.region)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The values travel as an array, so that reading them back needs neither torch nor a GPU.
+        return Overlay, (partial(np.asarray, self.values), self.region)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Shelf:
     """A named group of the templates that a tracker holds, oldest first."""
 
@@ -39,6 +50,16 @@ class Shelf:
     templates: tuple[Image, ...] = field(repr=False)
     """Each (side, side, 3): the event stream's crop."""
     in_use: bool
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Shelf)
+            and (self.name, self.in_use, len(self.templates)) == (other.name, other.in_use, len(other.templates))
+            and all(map(np.array_equal, self.templates, other.templates))
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.in_use))
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,7 +30,8 @@ class Runner:
     def __call__(self, work: Pass, *inputs: Any) -> tuple[Any, ...]:
         """An input is an array, a tensor on the device, or a hashable constant."""
         is_mixed = self.dtype != torch.float32
-        precision = torch.autocast(self.device.type, self.dtype, cache_enabled=False) if is_mixed else nullcontext()
+        # Also in float32, to switch off the caller's own autocast.
+        precision = torch.autocast(self.device.type, self.dtype if is_mixed else None, is_mixed, cache_enabled=False)
         moved = (torch.from_numpy(part).to(self.device) if isinstance(part, np.ndarray) else part for part in inputs)
         # Triton launches on the current device, whichever holds the tensors.
         place = torch.cuda.device(self.device) if self.device.type == "cuda" else nullcontext()

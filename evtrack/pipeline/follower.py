@@ -1,15 +1,14 @@
 """One target, one model: observations in, rows out."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 import numpy as np
-import torch
 
 from evtrack.boxes import Box
 from evtrack.errors import SettingsError
 from evtrack.events import Source
 from evtrack.ingest.image_folder import ImageFolder
+from evtrack.nn.isolation import isolated_torch
 from evtrack.representations.frames import Picture
 from evtrack.representations.observation import Observation
 from evtrack.representations.shrinking import shrink_keeping_edges
@@ -53,7 +52,7 @@ class Follower:
 
     def start(self, observation: Observation, box: Box) -> Result:
         frame, window = self._model.spec.draw(observation), observation.window
-        with self._threads():
+        with self._torch():
             if self._supervisor is None:
                 self._tracker.start(frame, box)
                 return Result(window.t_start_us, window.t_end_us, box, 1.0, "tracking")
@@ -61,7 +60,7 @@ class Follower:
 
     def step(self, observation: Observation) -> Result:
         frame, window = self._model.spec.draw(observation), observation.window
-        with self._threads():
+        with self._torch():
             if self._supervisor is None:
                 update = self._tracker.update(frame)
                 verdict = Verdict("tracking", update.box, update)
@@ -73,15 +72,6 @@ class Follower:
         maps = estimate.search_region, estimate.response, estimate.masks, estimate.shelves
         return Result(window.t_start_us, window.t_end_us, verdict.box, estimate.score, verdict.state, *maps)
 
-    @contextmanager
-    def _threads(self) -> Iterator[None]:
-        """A compact network's operations are too small to share out: helpers only spin, and starve the other work."""
-        before = torch.get_num_threads()
-        if before == 1 or not self._model.spec.network.detail_width:
-            yield
-            return
-        torch.set_num_threads(1)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(before)
+    def _torch(self) -> AbstractContextManager[None]:
+        # A compact network's operations are too small to share out: helpers only spin, and starve the other work.
+        return isolated_torch(single_threaded=bool(self._model.spec.network.detail_width))

@@ -12,6 +12,7 @@ from evtrack.errors import EvtrackWarning, SettingsError
 from evtrack.events import CameraFrame, make_events
 from evtrack.nn.devices import choose_device, half_dtype
 from evtrack.nn.freezing import frozen_as, frozen_for_cpu
+from evtrack.nn.isolation import isolated_torch
 from evtrack.nn.mamba_ssm_scan import load_selective_scan_fn
 from evtrack.nn.runner import Runner
 from evtrack.nn.scan import usual_back_end
@@ -50,7 +51,9 @@ def load_model(choice: ModelChoice, device: str = "auto", modality: str = "event
     scan = _back_end(choice, target)
     is_half = choice.precision == "half" or (choice.precision == "auto" and target.type == "cuda")
     dtype = half_dtype(target) if is_half else torch.float32
-    return prepare_model(read_weights(choice, modality), target, scan, dtype)
+    # One thread, so that a compact model never starts OpenMP's, which would hang the caller's forked workers.
+    with isolated_torch(single_threaded=True):
+        return prepare_model(read_weights(choice, modality), target, scan, dtype)
 
 
 def prepare_model(weights: Weights, device: torch.device, scan: ScanBackEnd, dtype: torch.dtype) -> Model:

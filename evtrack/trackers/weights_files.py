@@ -47,7 +47,8 @@ def read_weights(choice: ModelChoice, modality: str = "events") -> Weights:
         spec, training = STTrackSpec.released(modality) if is_sttrack else MambaEVTSpec(), None
     spec = tuned(spec, choice)
     with torch.device("meta"):
-        network = build_network(spec)
+        # Whatever the caller's default dtype is.
+        network = build_network(spec).float()
     load_strictly(network, tensors, path, f"the {MODEL_TITLES[choice.name or spec.name]} network")
     if choice.name not in (None, spec.name):
         raise WeightsError(
