@@ -13,7 +13,7 @@ from evtrack.session import fingerprint as fingerprints
 from evtrack.session.document import Work, read_document, read_session, write_session
 from evtrack.session.fingerprint import fingerprint
 from support.checkpoints import save_pictures
-from support.data import FIXTURES, RING_PATH, ring_box, ring_recording
+from support.data import FIXTURES, RING_PATH, ring_box, ring_events, ring_recording
 
 
 def make_file(folder, variant=0):
@@ -149,6 +149,20 @@ def test_format_1_does_not_choose_between_two_recordings_that_fit(tmp_path):
     make_file(original.parent, variant=1)
     with pytest.raises(MissingRecordingError, match=r"does not say whether .*tuesday.* or .*monday"):
         read_session(moved)
+
+
+def test_format_1_keeps_the_time_unit_that_its_rows_were_tracked_with(tmp_path, open_session):
+    """The times are whole milliseconds, which format 1 took for microseconds."""
+    events = ring_events(RING_PATH)
+    table = np.column_stack([events["t_us"] // 1000, events["x"], events["y"], events["on"]])
+    np.savetxt(tmp_path / "ring.txt", table, "%d", header="160 120", comments="")
+    document = json.loads((FIXTURES / "session-format-1.evtrack").read_text())
+    document["source"] |= {"path": "ring.txt", "read": {"sensor": [160, 120]}}
+    (path := tmp_path / "a.evtrack").write_text(json.dumps(document))
+    with pytest.warns(EvtrackWarning, match="only by its name"):
+        session = open_session(path)
+    session.save(path)
+    assert session.source.t_last_us == open_session(path).source.t_last_us == 499
 
 
 def test_format_2_opens_whole(open_session):
