@@ -154,14 +154,25 @@ def test_the_panel_shows_libraries_and_after_a_switch_bsi_masks(tracked):
     for keys in "134":
         tracked.press(keys)
     masks, choice = tracked.window.view.scene.result.masks, tracked.window.model_panel.layer_choice
-    for layer in (2, 1, 0):
+    side, suppressed_counts = masks.values.shape[-1], []
+    # The box and its label are drawn over the middle rows.
+    cells = [(row, column) for row, column in np.ndindex(side, side) if not side / 4 <= row < 3 * side / 4]
+    centres = {cell: masks.cell_box(*cell).centre for cell in cells}
+    centres = {cell: (x, y) for cell, (x, y) in centres.items() if 1 < x < 159 and 1 < y < 119}
+
+    def colours():
+        image = tracked.window.view.grab().toImage()
+        return {cell: image.pixelColor(tracked.point(*centre)).getRgb() for cell, centre in centres.items()}
+
+    tracked.press("5")
+    unmasked = colours()
+    tracked.press("5")
+    for layer in reversed(range(len(masks.values))):
         choice.activated.emit(layer)
-        for (row, column), suppressed in np.ndenumerate(masks.values[layer, 1]):
-            if row in (0, 1, 6, 7) and Box(0, 0, 160, 120).touches(
-                Box(*(centre := masks.cell_box(row, column).centre), 0.1, 0.1)
-            ):
-                colour = tracked.colour_at(*centre)
-                assert len(set(colour)) > 1 or (colour != (255, 255, 255)) == suppressed
+        shaded = {cell for cell, colour in colours().items() if colour != unmasked[cell]}
+        assert shaded == {cell for cell in centres if masks.values[layer, 1][cell]}
+        suppressed_counts.append(len(shaded))
+    assert 0 < max(suppressed_counts) < len(centres)
 
 
 def test_a_wrong_weights_file_leaves_the_track_alone(tracked):

@@ -3,6 +3,9 @@ import pytest
 
 import evtrack
 from evtrack.events import join_events, make_events
+from evtrack.pipeline.follower import Follower
+from evtrack.trackers.mambaevt import MambaEVTTracker
+from evtrack.trackers.sttrack import STTrackTracker
 from support.data import line, ring_box, ring_events, write_aedat4
 
 pytestmark = pytest.mark.parametrize("model", ["mambaevt", "sttrack"])
@@ -23,7 +26,16 @@ def bar_events(xs, first_step):
     return events[(events["x"] >= 0) & (events["x"] < 160)]
 
 
-def test_a_resting_target_is_held_while_something_passes_and_is_taken_up_again(tmp_path, model):
+def test_a_resting_target_is_held_while_something_passes_and_is_taken_up_again(tmp_path, model, monkeypatch):
+    windows, learned, step = [], set(), Follower.step
+    monkeypatch.setattr(Follower, "step", lambda self, seen: windows.append(seen.window) or step(self, seen))
+    for kind in (MambaEVTTracker, STTrackTracker):
+
+        def noting(*arguments, learn=kind.learn):
+            learned.add(windows[-1].t_start_us // 10_000)
+            learn(*arguments)
+
+        monkeypatch.setattr(kind, "learn", noting)
     centres = line(30 + 60j, STOP, 25) + [STOP] * 120 + line(STOP + 2, 130 + 90j, 25)
     rows = track(tmp_path, centres, model, [bar_events(range(-10, 170, 3), 40)])
     resting = rows[28:145]
@@ -33,8 +45,8 @@ def test_a_resting_target_is_held_while_something_passes_and_is_taken_up_again(t
         row.state == "tracking" and row.box.iou(ring_box(centre)) > 0.5
         for row, centre in zip(rows[147:], centres[147:], strict=True)
     )
-    shelved = [{id(template) for shelf in row.shelves for template in shelf.templates} for row in (rows[26], rows[145])]
-    assert shelved[1] <= shelved[0] or not shelved[0], "the templates were left alone"
+    assert min(learned) < 28 and max(learned) >= 145
+    assert learned.isdisjoint(range(28, 145)), "the templates are left alone while it rests"
 
 
 def test_a_target_that_fades_for_a_moment_beside_flicker_is_not_left_behind(tmp_path, model):
