@@ -11,7 +11,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain, count
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO, cast
@@ -25,16 +25,6 @@ REMEDIES = {
     errno.ENOSPC: "free some space, or choose another place",
     errno.ENAMETOOLONG: "choose a shorter name",
 }
-
-
-def check_output(path: Path, overwrite: bool, *inputs: Path) -> None:
-    """Call before the work, not after it."""
-    if path.exists() and any(given.exists() and path.samefile(given) for given in inputs):
-        raise OutputError(f"{path} is one of the inputs; choose another name.")
-    if path.is_dir() or not path.absolute().parent.is_dir():
-        raise OutputError(f"Cannot write {path}: it is a folder, or its folder does not exist; choose another name.")
-    if path.is_file() and not overwrite:
-        raise OutputError(f"{path} already exists; choose another name, or pass --overwrite.")
 
 
 @contextmanager
@@ -90,55 +80,53 @@ def partial_path(path: Path) -> Iterator[Path]:
 @contextmanager
 def partial_paths(*paths: Path) -> Iterator[list[Path]]:
     """As `partial_path`, for files that take their names together."""
-    with output_errors(" and ".join(map(str, paths))), _partials(*paths) as partials:
-        with interrupts.never_lost():
-            yield [partial.path for partial in partials]
-            for partial in partials:
-                partial.prepare()
-        with interrupts.deferred():
-            for partial in partials:
-                partial.commit()
+    with output_errors(" and ".join(map(str, paths))), ExitStack() as cleanup:
+        partials = list(map(_Partial, paths))
+        for folder in {partial.target.parent for partial in partials}:
+            clear_abandoned(folder)
+        try:
+            with interrupts.deferred():
+                for partial in partials:
+                    cleanup.enter_context(_locked(partial.lock_path, wait_s=-1))
+                    cleanup.callback(partial.path.unlink, missing_ok=True)
+            with interrupts.never_lost():
+                yield [partial.path for partial in partials]
+                for partial in partials:
+                    partial.prepare()
+            with interrupts.deferred():
+                for partial in partials:
+                    partial.commit()
+        finally:
+            with interrupts.deferred():
+                cleanup.close()
+
+
+def replace_with(path: Path, finished: Path) -> None:
+    """Moves `finished`, a whole file on the same disk, into the place of `path`."""
+    with output_errors(path):
+        partial = _Partial(path)
+        partial.path = finished
+        partial.prepare()
+        partial.commit()
 
 
 @contextmanager
-def open_text_output(path: Path, overwrite: bool, live: bool = True) -> Iterator[TextIO]:
+def open_text_output(path: Path, overwrite: bool, keep_on_error: bool = True) -> Iterator[TextIO]:
     """For rows that can be read while they are written. Each `flush` adds whole rows, or raises OSError and adds none.
 
-    Ctrl-C keeps the rows so far. Live rows cannot be made again, so they replace an earlier file at once, and stay
-    after an error. Other rows replace it at the end, and an error leaves everything as it was.
+    Ctrl-C and a kill keep the rows so far. A file without any is removed.
     """
-    with output_errors(path):
-        replaces = overwrite and path.is_file()
-    if not replaces or live:
-        with _open_rows(path, replaces, keep_on_error=live) as file:
-            yield file
-        return
-    with _partials(path) as (partial,):
-        is_wanted = False
-        try:
-            with _open_rows(partial.path, False, keep_on_error=False) as file:
-                yield file
-            is_wanted = True
-        except KeyboardInterrupt:
-            is_wanted = True
-            raise
-        finally:
-            with interrupts.deferred(), output_errors(path):
-                if is_wanted and partial.path.exists():
-                    partial.prepare()
-                    partial.commit()
-
-
-@contextmanager
-def _open_rows(path: Path, replaces: bool, keep_on_error: bool) -> Iterator[TextIO]:
     raw, is_device, has_failed = None, False, False
     try:
         with output_errors(path):
             is_device = path.exists() and not path.is_file()
-            # Opening a pipe waits for its reader, and Ctrl-C must end that wait.
-            with nullcontext() if is_device else interrupts.deferred():
-                clear_abandoned(path.parent)
-                raw = io.FileIO(path if is_device else os.path.realpath(path), "w" if is_device or replaces else "x")
+            if is_device:
+                raw = io.FileIO(path, "w")
+            else:
+                real = Path(os.path.realpath(path))
+                clear_abandoned(real.parent)
+                with interrupts.deferred():
+                    raw = io.FileIO(real, "w" if overwrite else "x")
         yield cast(TextIO, _WholeRows(raw))
     except Exception:
         has_failed = True
@@ -149,7 +137,7 @@ def _open_rows(path: Path, replaces: bool, keep_on_error: bool) -> Iterator[Text
                 is_unwanted = not is_device and (not raw.tell() or (has_failed and not keep_on_error))
                 raw.close()
                 if is_unwanted:
-                    Path(str(raw.name)).unlink(missing_ok=True)
+                    real.unlink(missing_ok=True)
 
 
 def unused_name(path: Path) -> Path:
@@ -163,7 +151,7 @@ def clear_abandoned(folder: Path) -> None:
     with suppress(OSError):
         for match in filter(None, map(PARTIAL_NAME.fullmatch, os.listdir(folder))):  # noqa: PTH208
             # Timeout is an OSError. Another user's files may also be out of reach.
-            with suppress(OSError), _locked(folder / f"{match[1]}.lock", wait_s=0):
+            with interrupts.deferred(), suppress(OSError), _locked(folder / f"{match[1]}.lock", wait_s=0):
                 if match[2] != "lock":
                     (folder / match[0]).unlink(missing_ok=True)
 
@@ -212,25 +200,6 @@ class _Partial:
 
     def commit(self) -> None:
         self.path.replace(self.target)
-
-
-@contextmanager
-def _partials(*targets: Path) -> Iterator[list[_Partial]]:
-    named, cleanup = " and ".join(map(str, targets)), ExitStack()
-    with output_errors(named):
-        partials = list(map(_Partial, targets))
-    for folder in {partial.target.parent for partial in partials}:
-        clear_abandoned(folder)
-    try:
-        with interrupts.deferred(), output_errors(named):
-            for partial in partials:
-                cleanup.enter_context(_locked(partial.lock_path, wait_s=-1))
-                cleanup.callback(partial.path.unlink, missing_ok=True)
-        yield partials
-    finally:
-        # Twice, because a signal may come before the first deferral has begun.
-        with cleanup, interrupts.deferred():
-            cleanup.close()
 
 
 class _CheckedFile(io.FileIO):

@@ -7,11 +7,12 @@ from pathlib import Path
 from PySide6.QtCore import QBuffer
 from PySide6.QtWidgets import QWidget
 
-from evtrack.files import check_output, replace_atomically
+from evtrack.files import write_file
 from evtrack.gui import dialogs
 from evtrack.gui.documents import Documents
 from evtrack.gui.tasks import Task
 from evtrack.ingest.recording import Progress
+from evtrack.outputs import check_output
 from evtrack.session import exporting
 from evtrack.session.replaying import ReplaySession
 from evtrack.session.watching import captures_folder
@@ -47,15 +48,16 @@ class Exports:
         picture.save(encoded, "PNG")
         with dialogs.reporting(self._view):
             if path := self._choose("PNG (*.png)", "-snapshot.png"):
-                with replace_atomically(path) as file:
-                    file.write(encoded.data().data())
+                write_file(path, bytes(encoded.data().data()))
                 self._announce(f"Wrote {path}.")
 
     def _export(self, kinds: str, ending: str, write: Callable[[ReplaySession, Path, Progress], None]) -> None:
         session = self._documents.session
         with dialogs.reporting(self._view):
             if isinstance(session, ReplaySession) and (path := self._choose(kinds, ending)):
-                message = f"Wrote {path}." + " Tracking had not finished, so it ends early." * (not session.is_complete)
+                message = f"Wrote {path}."
+                if not session.is_complete:
+                    message += " Tracking had not finished, so it ends early or has rows from before your last change."
                 Task(
                     self._view.window(),
                     f"Writing {path}",

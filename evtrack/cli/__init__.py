@@ -1,15 +1,16 @@
 """The command line. Commands import what they need when they run, so that `--help` answers at once."""
 
 import os
-import signal
 import sys
-import warnings
+from contextlib import nullcontext
+from difflib import get_close_matches
 
 import typer
 
-from evtrack.cli import bench, evaluating, files, live, machine, simulating, tracking, training, window
-from evtrack.cli.console import complain, show_warning
-from evtrack.errors import EvtrackError, EvtrackWarning
+from evtrack.cli import bench, evaluating, files, live, machine, simulating, stopping, tracking, training, window
+from evtrack.cli.console import complain, reporting, show
+from evtrack.cli.help import Command
+from evtrack.errors import EvtrackError, SettingsError
 
 COMMANDS = (
     window.gui,
@@ -27,43 +28,96 @@ COMMANDS = (
     bench.bench,
     machine.doctor,
 )
-INTERRUPTED = 130
+COMMAND_NAMES = tuple(command.__name__ for command in COMMANDS)
+HELP_OPTIONS = ("-h", "--help")
 
 app = typer.Typer(
     help="Drag a box round an object in an event-camera recording, and track it. Without a command, the window opens.",
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": HELP_OPTIONS},
 )
 for command in COMMANDS:
-    app.command()(command)
+    app.command(cls=Command)(command)
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: bool = typer.Option(False, "--version", help="Show the version and exit.")) -> None:
+    if version:
+        from importlib import metadata
+
+        show([f"evtrack {metadata.version('evtrack')}"])
+        raise typer.Exit
 
 
 def run(arguments: list[str]) -> int:
     """Returns the exit status. A mistake of the user's is one line on standard error."""
-    if not arguments or arguments[0] not in {"-h", "--help", *(command.__name__ for command in COMMANDS)}:
-        arguments = ["gui", *arguments]
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("always", EvtrackWarning)
-            warnings.showwarning = show_warning
-            return app(arguments, prog_name="evtrack", standalone_mode=False) or 0
+        return _run_command(_with_command(arguments))
+    except KeyboardInterrupt:
+        return stopping.INTERRUPTED
+    except BrokenPipeError:
+        # As with `| head`.
+        return 1
     except EvtrackError as error:
         complain(str(error))
         return 1
-    except typer.TyperException as error:
-        complain(f"{error.format_message()} See evtrack {arguments[0]} --help.")
-        return 2
-    except (KeyboardInterrupt, typer.Abort):
-        return INTERRUPTED
-    except BrokenPipeError:
-        # As with `| head`. Python would complain again on flushing at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        # Imports and compiled code make other errors of a KeyboardInterrupt.
+        if stopping.was_interrupted():
+            return stopping.INTERRUPTED
+        if not isinstance(error, OSError):
+            raise
+        complain(f"{error.filename or 'Cannot go on'}: {error.strerror or error}; check the paths and the disk.")
         return 1
 
 
-def main() -> None:
-    # A polite kill then closes recordings and files as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(run(sys.argv[1:]))
+def main(arguments: list[str] | None = None) -> None:
+    status = stopping.INTERRUPTED
+    try:
+        stopping.handle_stop_signals()
+        status = run(sys.argv[1:] if arguments is None else arguments)
+        stopping.ignore_stop_signals()
+    except KeyboardInterrupt:
+        stopping.ignore_stop_signals()
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            # Python would try again at exit, complain, and change the status.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.exit(status)
+
+
+def _with_command(arguments: list[str]) -> list[str]:
+    """Without a command the window opens, so the first word may be a source."""
+    first = arguments[0] if arguments else "-"
+    if first in (*COMMAND_NAMES, *HELP_OPTIONS, "--version"):
+        return arguments
+    if first.startswith("-") or os.path.exists(first):  # noqa: PTH110
+        return ["gui", *arguments]
+    if first == "help":
+        return [*arguments[1:2], "--help"]
+    from evtrack.ingest.live.addresses import is_live
+
+    if is_live(first):
+        return ["gui", *arguments]
+    similar = get_close_matches(first.lower(), COMMAND_NAMES, 1, 0.65)
+    advice = f"did you mean evtrack {similar[0]}?" if similar else "check the path, or see evtrack --help."
+    raise SettingsError(f"{first} is neither a file nor a command; {advice}")
+
+
+def _run_command(arguments: list[str]) -> int:
+    # Reporting loads the readers, which help does without.
+    only_informs = arguments[0] == "--version" or not set(HELP_OPTIONS).isdisjoint(arguments)
+    try:
+        with nullcontext() if only_informs else reporting():
+            return app(arguments, prog_name="evtrack", standalone_mode=False) or 0
+    except typer.Abort as error:
+        # Typer takes any EOFError for an unanswered prompt, and no command has one.
+        raise error.__cause__ or error from None
+    except typer.TyperException as error:
+        page = f"evtrack {arguments[0]} --help" if arguments[0] in COMMAND_NAMES[1:] else "evtrack --help"
+        complain(f"{error.format_message().removesuffix('.')}. See {page}.")
+        return 2

@@ -1,12 +1,14 @@
 """The eval command."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Option
 
-from evtrack.cli.console import complain, progress_bar, say, show
+from evtrack import interrupts
+from evtrack.cli.console import add_assumptions, complain, progress_bar, say, show, tell
 from evtrack.cli.options import (
     Device,
     LongTerm,
@@ -25,10 +27,18 @@ from evtrack.cli.options import (
     model_choice,
     refuse_others,
 )
-from evtrack.errors import SettingsError
-from evtrack.files import check_output, output_errors
+from evtrack.errors import OutputError, SettingsError
+from evtrack.files import output_errors
+from evtrack.outputs import check_output
+
+if TYPE_CHECKING:
+    from evtrack.evaluation.ledger import Run
+    from evtrack.evaluation.result_folder import ResultFolder
+    from evtrack.evaluation.scoring import Scored
+    from evtrack.evaluation.sequences import Sequence
 
 DEFAULT_OUT = Path("results")
+MAX_SHOWN_FAULTS = 10
 SCORING_OPTIONS = ("datasets", "results", "out", "overwrite", "name")
 
 
@@ -67,7 +77,7 @@ def eval(
 ) -> int:
     """Score a model, or existing result files, against true boxes."""
     from evtrack.evaluation.datasets import find_sequences
-    from evtrack.evaluation.report import report_files, table, write_report
+    from evtrack.evaluation.report import report_files
     from evtrack.evaluation.scoring import RESULT_SUFFIX, score_results
     from evtrack.ingest.options import parse_options
     from evtrack.quantities import parse_windowing
@@ -80,35 +90,67 @@ def eval(
         raise SettingsError("Here --window is a duration, such as 20ms, and --window-scale is from 1 to 64.")
     if results:
         refuse_others(context, SCORING_OPTIONS, "--results scores files that are already made")
-    sequences = find_sequences(datasets, parse_options(read or ()), from_events)
-    if not results:
-        from evtrack.evaluation.runs import Run, run_dataset
+    options = parse_options(read or ())
+    sequences = find_sequences(datasets, options, from_events)
+    with output_errors(out):
+        if out.exists() and not out.is_dir():
+            raise OutputError(f"{out} is a file; give --out a folder.")
+    if results:
+        trackers = [score_results(path, sequences) for path in results]
+        name = name or "+".join(scored.tracker for scored in trackers)[:100]
+        _report(trackers, len(sequences), out, name, overwrite, datasets)
+        return 0
+    from evtrack.evaluation.ledger import Ledger, Run
+    from evtrack.evaluation.result_folder import ResultFolder
 
-        name = name or choice.path.name.partition(".")[0]
-        results, run = (
-            [out / f"{name}{RESULT_SUFFIX}"],
-            Run(choice, raw, windowing.length_us if windowing else None, window_scale),
-        )
-        say(f"Tracking {len(sequences):,} sequences {'without' if raw else 'with'} the supervisor, into {results[0]}.")
-        with progress_bar("Tracking") as progress:
-            faults = run_dataset(sequences, run, results[0], device, jobs, overwrite, progress)
-        if faults:
-            for fault in list(dict.fromkeys(faults.values()))[:10]:
-                complain(fault)
-            say(f"{len(faults):,} of {len(sequences):,} sequences failed, so there is no score; mend them and resume.")
-            return 1
-        overwrite = True
-    trackers = [score_results(path, sequences) for path in results]
+    name = name or choice.path.name.partition(".")[0]
+    run = Run(choice, raw, windowing.length_us if windowing else None, window_scale)
+    ledger = Ledger.begin(run, datasets, (options, from_events))
+    folder = ResultFolder(out / f"{name}{RESULT_SUFFIX}", ledger, sequences, report_files(out, name), overwrite)
+    if not _fill(folder, sequences, run, device, jobs):
+        return 1
+    scored = replace(score_results(folder.filling, sequences), tracker=name)
+    with interrupts.deferred():
+        # The folder has made sure that any earlier scores may be replaced.
+        _report([scored], len(sequences), out, name, True, datasets)
+        folder.finish()
+    return 0
+
+
+def _fill(folder: "ResultFolder", sequences: list["Sequence"], run: "Run", device: str, jobs: int | None) -> bool:
+    """Tracks the sequences that the folder lacks. Returns whether all now have results."""
+    from evtrack.evaluation.runs import tracking
+
+    faults, count = [], len(sequences)
+    tell(f"Tracking {count:,} sequences {'without' if run.raw else 'with'} the supervisor, into {folder.path}.")
+    with progress_bar("Tracking") as progress, tracking(folder.waiting, run, device, jobs) as outcomes:
+        for done, (sequence, outcome) in enumerate(outcomes, start=count - len(folder.waiting) + 1):
+            if isinstance(outcome, str):
+                faults.append(outcome)
+            else:
+                folder.add(sequence, outcome)
+            progress(done / count)
+    for sequence in sequences:
+        add_assumptions(sequence.source, folder.ledger.assumptions.get(sequence.name, ()))
+    for fault in list(dict.fromkeys(faults))[:MAX_SHOWN_FAULTS]:
+        complain(fault)
+    if faults:
+        say(f"{len(faults):,} of {count:,} sequences failed, so there is no score; mend them and resume.")
+    return not faults
+
+
+def _report(
+    trackers: list["Scored"], dataset_size: int, out: Path, name: str, overwrite: bool, inputs: list[Path]
+) -> None:
+    from evtrack.evaluation.report import report_files, scores_json, table, write_report
+
     for scored in trackers:
-        show(table(scored, len(sequences)))
+        show(table(scored, dataset_size))
+    scores, plots = report_files(out, name)
     with output_errors(out):
         out.mkdir(parents=True, exist_ok=True)
-    files = report_files(out, name or "+".join(scored.tracker for scored in trackers)[:100])
-    if overwrite or not any(map(Path.exists, files)):
-        for path in files:
-            check_output(path, True, *datasets)
-        write_report(*files, trackers)
-        say(f"Wrote {files[0]} and {files[1]}.")
-    else:
-        say(f"Left {files[0]} and {files[1]} as they were; pass --overwrite to replace them.")
-    return 0
+        is_same = scores.is_file() and scores.read_bytes() == scores_json(trackers)
+    for path in (scores, plots):
+        check_output(path, overwrite or is_same, *inputs)
+    write_report(scores, plots, trackers)
+    say(f"Wrote {scores} and {plots}.")

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from evtrack.cli.console import progress_bar, say
+from evtrack.cli.console import omit_assumptions, progress_bar, say, show
 from evtrack.cli.options import End, Overwrite, Read, open_file
-from evtrack.files import check_output
+from evtrack.outputs import check_output
 
 Recording = Annotated[Path, Argument(metavar="SOURCE", help="A recording or an image folder.")]
 
@@ -21,20 +21,21 @@ def info(
     """Describe a recording, with everything that was assumed or repaired."""
     with open_file(source, read) as recording:
         facts = recording.describe()
+    omit_assumptions()
     if as_json:
-        print(json.dumps(facts))
+        show([json.dumps(facts)])
         return
     assumptions = facts.pop("assumptions")
     if facts["events"]:
         facts["duration"] = f"{(facts['t_last_us'] - facts['t_first_us']) / 1e6:.6f} s"
-    for name, value in facts.items():
-        print(f"{name:12} {'none' if value is None else value}")
-    print(f"{'assumptions':12}", f"\n{'':13}".join(repr(text)[1:-1] for text in assumptions) or "none")
+    lines = [f"{name:12} {'none' if value is None else value}" for name, value in facts.items()]
+    lines += [f"{'' if index else 'assumptions':12} {text}" for index, text in enumerate(assumptions or ["none"])]
+    show(lines)
 
 
 def convert(
     source: Recording,
-    destination: Annotated[Path | None, Argument(metavar="[OUT]", help="The same as --out.")] = None,
+    destination: Annotated[Path | None, Argument(metavar="OUT", help="The same as --out.")] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Ends in .aedat4, .h5 or .hdf5.")] = None,
     start: Annotated[str | None, Option(metavar="TIME", help="Where to begin, counted from the first event.")] = None,
     end: End = None,
@@ -49,6 +50,8 @@ def convert(
 
     if (target := out or destination) is None:
         raise SettingsError("There is no output file; add --out FILE.aedat4 or --out FILE.h5.")
+    if out and destination and out != destination:
+        raise SettingsError(f"There are two output files, {destination} and {out}; give one source and one output.")
     check_output(target, overwrite, source)
     with open_file(source, read) as recording, progress_bar("Converting") as progress:
         start_us, end_us = span_us(recording, *parse_span_us(start or "0s", end)) if start or end else (None, None)

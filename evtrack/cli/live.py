@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from evtrack.cli.console import say
+from evtrack.cli.console import say, show
 from evtrack.cli.options import Read, open_file
 from evtrack.errors import SettingsError
 
@@ -28,7 +28,7 @@ def cameras() -> None:
 
     found, fault = find_cameras(), usb_fault()
     for serial, model in found:
-        print(f"camera:{serial}\t{model}")
+        show([f"camera:{serial}\t{model}"])
     if fault or not found:
         say(str(fault or no_camera()))
 

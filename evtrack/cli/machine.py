@@ -5,6 +5,7 @@ import sys
 from importlib.metadata import version
 from importlib.util import find_spec
 
+from evtrack.cli.console import show
 from evtrack.cli.display import display_problem, library_advice, missing_qt_libraries
 
 
@@ -34,5 +35,4 @@ def doctor() -> None:
         "Qt libraries": library_advice(missing) if missing else "none missing",
         "display": display_problem() or "a window can open",
     }
-    for name, finding in findings.items():
-        print(f"{name:13}{finding}")
+    show(f"{name:13}{finding}" for name, finding in findings.items())

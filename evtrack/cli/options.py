@@ -27,7 +27,9 @@ Scan = Annotated[
     str, Option(metavar="auto|numba|triton|mamba-ssm|reference", help="auto is Numba on a CPU, and Triton on a GPU.")
 ]
 Precision = Annotated[str, Option(metavar="auto|float32|half", help="auto is float32 on a CPU, and half on a GPU.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output file if it exists.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace an earlier output, but never a recording or a session.")
+]
 WindowScale = Annotated[float, Option(help="Lengthen the window but not the stride; the paper uses 1, 4 and 6.")]
 ModelName = Annotated[str | None, Option(metavar="mambaevt|sttrack", help="Default: the weights file's, or mambaevt.")]
 Weights = Annotated[Path | None, Option(metavar="FILE", help="Your own weights, or the authors' checkpoint.")]

@@ -1,31 +1,37 @@
 """Track saved sessions again without a display, several at once."""
 
+import io
+import multiprocessing
 import os
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections import deque
+from contextlib import redirect_stderr, suppress
+from multiprocessing.connection import wait
 from pathlib import Path
+from typing import Any
 
-from evtrack.cli.console import progress_bar
-from evtrack.cli.rows import RowFile
-from evtrack.errors import OutputError, SettingsError
-from evtrack.files import check_output, output_errors
-from evtrack.session.document import is_session, read_session
+from evtrack import interrupts
+from evtrack.cli import stopping
+from evtrack.cli.console import complain, progress_bar, tell
+from evtrack.cli.rows import STANDARD_OUTPUT, RowFile, check_track_output
+from evtrack.errors import SettingsError
+from evtrack.files import output_errors
+from evtrack.outputs import check_distinct, check_output
+from evtrack.processes import start_worker
+from evtrack.session.document import read_session
 
 
 def track_sessions(paths: list[Path], out: Path | None, device: str, overwrite: bool, jobs: int | None) -> int:
     """Returns the exit status. Each session's CSV goes beside it, or into the folder `out`."""
-    if strangers := [path for path in paths if not is_session(path)]:
-        raise SettingsError(f"{strangers[0]} is not a session; give one recording, or any number of sessions.")
     if len(paths) == 1 and not (out and out.is_dir()):
         _track_session(paths[0], out or paths[0].with_suffix(".csv"), device, overwrite)
         return 0
+    if out and not out.is_dir() and (out == STANDARD_OUTPUT or out.suffix.lower() == ".csv"):
+        raise SettingsError("Each session gets a CSV of its own; give --out a folder, or leave it out.")
+    outputs = [(out or path.parent) / f"{path.stem}.csv" for path in paths]
+    check_distinct(*outputs)
     if out:
         with output_errors(out):
             out.mkdir(parents=True, exist_ok=True)
-    outputs = [(out or path.parent) / f"{path.stem}.csv" for path in paths]
-    if len({output.resolve() for output in outputs}) < len(outputs):
-        raise OutputError("Two of the sessions would write the same CSV; rename one, or leave out --out.")
     for output in outputs:
         check_output(output, overwrite, *paths)
     return _track_in_parallel(
@@ -38,8 +44,7 @@ def _track_session(path: Path, out: Path, device: str, overwrite: bool) -> None:
 
     recording, work = read_session(path)
     with recording:
-        if str(out) != "-":
-            check_output(out, overwrite, path, recording.path)
+        check_track_output(out, overwrite, path, recording.path)
         targets = [target for target in work.targets if target.segments]
         if not targets:
             raise SettingsError(f"{path} has no box; open it in the window, draw one, and save.")
@@ -57,36 +62,55 @@ def _track_session(path: Path, out: Path, device: str, overwrite: bool) -> None:
 
 def _track_in_parallel(paths: list[Path], outputs: list[Path], options: list[str], jobs: int) -> int:
     """A process each, so that one bad session cannot take the others down."""
-    running: list[subprocess.Popen[str]] = []
+    context, waiting, status = multiprocessing.get_context("spawn"), deque(zip(paths, outputs, strict=True)), 0
+    running: dict[Any, tuple[Path, Any]] = {}
 
-    def run(path: Path, out: Path) -> tuple[int, str]:
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "evtrack",
-            "track",
-            str(path.absolute()),
-            "--out",
-            str(out.absolute()),
-            *options,
-        ]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-            running.append(process)
-            messages = process.communicate()[1]
-        return process.returncode, messages
+    def start(path: Path, out: Path) -> None:
+        receiver, sender = context.Pipe(duplex=False)
+        arguments = ["track", str(path.absolute()), "--out", str(out.absolute()), *options]
+        process = context.Process(target=_run_in_worker, args=(arguments, sender))
+        with interrupts.deferred(), sender:
+            process.start()
+            running[receiver] = path, process
 
-    status = 0
-    with ThreadPoolExecutor(jobs) as pool, progress_bar(f"{len(paths)} sessions") as progress:
+    def finish(receiver: Any) -> int:
+        """Passes on the process's messages, and returns its status."""
+        path, process = running[receiver]
+        messages = ""
+        with suppress(EOFError):
+            messages = receiver.recv()
+        process.join()
+        del running[receiver]
+        receiver.close()
+        for line in messages.splitlines():
+            tell(line)
+        if process.exitcode and not messages and not stopping.was_interrupted():
+            complain(f"The process for {path} died, perhaps for lack of memory; run it again with fewer --jobs.")
+        return process.exitcode
+
+    with progress_bar(f"{len(paths)} sessions") as progress:
         try:
-            progress(0)
-            for done, future in enumerate(as_completed(map(pool.submit, [run] * len(paths), paths, outputs)), start=1):
-                code, messages = future.result()
-                sys.stderr.write(messages)
-                status |= code != 0
-                progress(done / len(paths))
+            while waiting or running:
+                progress(1 - (len(waiting) + len(running)) / len(paths))
+                while waiting and len(running) < jobs:
+                    start(*waiting.popleft())
+                for receiver in wait(list(running)):
+                    status |= finish(receiver) != 0
         finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-            for process in running:
+            for _, process in running.values():
                 process.terminate()
+            for receiver in list(running):
+                finish(receiver)
     return status
+
+
+def _run_in_worker(arguments: list[str], sender: Any) -> None:
+    from evtrack.cli import main
+
+    start_worker()
+    messages = io.StringIO()
+    try:
+        with redirect_stderr(messages):
+            main(arguments)
+    finally:
+        sender.send(messages.getvalue())

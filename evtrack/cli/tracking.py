@@ -30,7 +30,7 @@ from evtrack.cli.options import (
     refuse_others,
 )
 from evtrack.errors import OutputError, SettingsError
-from evtrack.files import check_output
+from evtrack.outputs import check_distinct
 
 if TYPE_CHECKING:
     from evtrack.api import Track
@@ -91,19 +91,29 @@ def track(
 ) -> int:
     """Track an object without a window, and write one row per time window."""
     from evtrack import api
+    from evtrack.cli.rows import STANDARD_OUTPUT, check_track_output
     from evtrack.export.relay import Consumer, JsonLines, Osc
     from evtrack.ingest.live.addresses import is_live
+    from evtrack.ingest.live.recorder import check_recording_path
     from evtrack.session.document import is_session
 
     if len(sources) > 1 or is_session(Path(sources[0])):
         from evtrack.cli.sessions import track_sessions
 
+        if stranger := next((source for source in sources if not is_session(Path(source))), None):
+            if not is_live(stranger) and not Path(stranger).exists():
+                raise SettingsError(f"{stranger} does not exist; check the path, and put quotes round one with spaces.")
+            raise SettingsError(
+                f"track takes one recording at a time, and got {len(sources)} sources; run it once for each."
+            )
         refuse_others(context, SESSION_OPTIONS, "A session brings its own boxes and settings")
         return track_sessions([Path(source) for source in sources], out, device, overwrite, jobs)
     out, live = out or DEFAULT_OUT, is_live(sources[0])
-    if str(out) != "-":
-        check_output(out, overwrite, Path(sources[0]), *filter(None, [weights]))
-    elif jsonl:
+    if record and live:
+        check_distinct(out, record)
+        check_recording_path(record)
+    check_track_output(out, overwrite, Path(sources[0]), *filter(None, [weights]))
+    if jsonl and out == STANDARD_OUTPUT:
         raise SettingsError("--jsonl and --out - would share standard output; write the CSV to a file.")
     consumers: list[Consumer] = [*([JsonLines(sys.stdout)] if jsonl else []), *([Osc(osc)] if osc else [])]
     with ExitStack() as resources:

@@ -11,7 +11,7 @@ from evtrack.cli.console import say
 from evtrack.cli.display import display_problem
 from evtrack.cli.options import Device, Overwrite, Read
 from evtrack.errors import EvtrackError, RecordingError
-from evtrack.files import check_output, unused_name
+from evtrack.files import unused_name
 
 
 def gui(
@@ -26,8 +26,8 @@ def gui(
     from evtrack.ingest.options import parse_options
 
     options = parse_options(read or ())
-    if source and not is_live(source) and not Path(source).exists():
-        raise RecordingError(f"{source} is neither a file nor a command; check the path, or see evtrack --help.")
+    if source and not is_live(source) and not os.path.exists(source):  # noqa: PTH110
+        raise RecordingError(f"{source} does not exist; check the path.")
     if problem := display_problem():
         raise EvtrackError(problem)
     from evtrack.gui.application import run_window
@@ -52,6 +52,7 @@ def demo(
 
         return run_window(str(DEMO), ReadOptions(), device, first_box=(box, DEMO_WINDOW))
     from evtrack import api
+    from evtrack.cli.rows import check_track_output
     from evtrack.cli.tracking import write_track
 
     if out is None:
@@ -61,6 +62,6 @@ def demo(
         )
         folder = Path.cwd() if os.access(Path.cwd(), os.W_OK) else Path(tempfile.mkdtemp(prefix="evtrack-"))
         out = unused_name(folder / "demo-track.csv")
-    check_output(out, overwrite, DEMO, DEMO_TRUTH)
+    check_track_output(out, overwrite, DEMO, DEMO_TRUTH)
     with api.track(DEMO, box, window=DEMO_WINDOW, device=device) as running:
         return write_track(running, out, overwrite)

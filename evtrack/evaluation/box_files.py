@@ -1,5 +1,6 @@
 """The benchmarks' text files: one box, or one flag, for each frame."""
 
+import io
 import re
 import zipfile
 from pathlib import Path
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError
 from evtrack.evaluation.metrics import Boxes, Truth
-from evtrack.files import replace_atomically
+from evtrack.export.box_checks import check_box_sizes
 
 Place: TypeAlias = Path | zipfile.Path
 
@@ -60,6 +61,8 @@ def read_rows(place: Place, columns: int) -> NDArray[np.float64]:
         rows.append(row)
     if not rows:
         raise RecordingError(f"{place} has no rows; choose another file.")
+    if columns == 4:
+        check_box_sizes(rows, place)
     return np.array(rows)
 
 
@@ -87,6 +90,6 @@ def read_truth(boxes: Place, flags: Place | None, absent_flag: int) -> Truth:
     return Truth(rows, present)
 
 
-def write_rows(path: Path, rows: Boxes, number_format: str) -> None:
-    with replace_atomically(path) as file:
-        np.savetxt(file, rows, number_format, "\t")
+def format_rows(rows: Boxes, number_format: str) -> bytes:
+    np.savetxt(text := io.BytesIO(), rows, number_format, "\t")
+    return text.getvalue()

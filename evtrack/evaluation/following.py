@@ -42,6 +42,8 @@ class Followed(NamedTuple):
     boxes: Boxes
     """One for each true box; zeros before the start, and where the target is lost."""
     seconds: NDArray[np.float64]
+    assumptions: list[str]
+    """What was assumed or repaired in the recording."""
 
 
 def follow(
@@ -54,7 +56,7 @@ def follow(
     truth = sequence.truth
     if not truth.visible.any():
         raise RecordingError(f"{sequence.name} has no true box to start from; remove it.")
-    first, found = int(truth.visible.argmax()), Followed(np.zeros_like(truth.boxes), np.zeros(len(truth.boxes)))
+    first, found = int(truth.visible.argmax()), Followed(np.zeros_like(truth.boxes), np.zeros(len(truth.boxes)), [])
     with sequence.open() as recording:
         if window_scale != 1 and isinstance(recording, ImageFolder):
             raise SettingsError(f"The pictures of {sequence.name} have fixed windows; leave out --window-scale.")
@@ -73,7 +75,7 @@ def follow(
             if row is not None:
                 found.boxes[first + row] = result.box or 0
                 found.seconds[first + row] = -began_s + (began_s := time.perf_counter())
-    return found
+    return found._replace(assumptions=recording.assumptions)
 
 
 def _filled_in(labelled_us: Spans) -> tuple[Spans, list[int | None]]:

@@ -1,5 +1,6 @@
 """Scores as a table, as JSON and as plots."""
 
+import io
 import json
 from itertools import groupby
 from pathlib import Path
@@ -8,7 +9,7 @@ from matplotlib.figure import Figure
 
 from evtrack.evaluation.metrics import CONVENTION_TITLES, ERRORS_PX, NORMALISED_ERRORS, OVERLAPS
 from evtrack.evaluation.scoring import Scored
-from evtrack.files import replace_atomically
+from evtrack.files import write_files
 
 PLOTS = (
     ("Success", "IoU above", OVERLAPS, "SR"),
@@ -36,6 +37,11 @@ def report_files(folder: Path, name: str) -> tuple[Path, Path]:
 
 
 def write_report(scores: Path, plots: Path, trackers: list[Scored]) -> None:
+    _figure(trackers).savefig(picture := io.BytesIO(), format="png")
+    write_files({scores: scores_json(trackers), plots: picture.getvalue()})
+
+
+def scores_json(trackers: list[Scored]) -> bytes:
     content = [
         {"tracker": scored.tracker}
         | {
@@ -47,10 +53,7 @@ def write_report(scores: Path, plots: Path, trackers: list[Scored]) -> None:
         }
         for scored in trackers
     ]
-    with replace_atomically(scores) as file:
-        file.write(json.dumps({"format_version": 1, "trackers": content}, indent=1).encode())
-    with replace_atomically(plots) as file:
-        _figure(trackers).savefig(file, format="png")
+    return json.dumps({"format_version": 1, "trackers": content}, indent=1).encode()
 
 
 def _figure(trackers: list[Scored]) -> Figure:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from evtrack.boxes import Box
 from evtrack.errors import RecordingError, SettingsError
 from evtrack.evaluation.metrics import Truth
+from evtrack.export.box_checks import check_boxes_fit
 from evtrack.ingest.image_folder import IMAGE_PERIOD_US, ImageFolder
 from evtrack.ingest.opening import open_recording
 from evtrack.ingest.options import ReadOptions
@@ -57,6 +58,7 @@ class Sequence:
         """With a definite window for every true box."""
         if window_us and (self.spans_us is None or isinstance(recording, ImageFolder)):
             raise SettingsError(f"The windows of {self.name} are fixed by its layout; leave out --window.")
+        check_boxes_fit(self.truth.boxes[self.truth.visible], recording, f"The true boxes of {self.name}")
         if self.spans_us is None:
             return replace(self, spans_us=_benchmark_spans(recording, len(self.truth.boxes)))
         starts_us, ends_us = self.spans_us.T

@@ -1,4 +1,4 @@
-"""Hand each result to a callback, a JSON-lines stream or an OSC receiver, without ever making the tracker wait."""
+"""Hand each result to a callback, a JSON-lines stream or an OSC receiver. A live tracker never waits for them."""
 
 import json
 import math
@@ -13,6 +13,7 @@ from pythonosc.osc_message_builder import OscMessageBuilder
 
 from evtrack.errors import OutputError
 from evtrack.export.tables import velocity_px_s
+from evtrack.files import output_errors
 from evtrack.ingest.live.addresses import host_and_port
 from evtrack.results import Result
 
@@ -20,6 +21,8 @@ Consumer = Callable[[Result], object]
 
 # Live, an old result is worth less than none. A burst while catching up still fits.
 LIVE_BACKLOG = 32
+# A result holds its maps, so a replay waits for a slow consumer rather than fill the memory.
+REPLAY_BACKLOG = 256
 OSC_ADDRESS = "/evtrack"
 OSC_TYPES = "hdfffffffsi"
 
@@ -39,17 +42,20 @@ class Relay:
 
     def put(self, result: Result) -> None:
         with self._changed:
+            self._changed.wait_for(lambda: len(self._waiting) < REPLAY_BACKLOG or self.error or self._closing)
             self.dropped_results += len(self._waiting) == self._waiting.maxlen
             if not self.error:
                 self._waiting.append(result)
-            self._changed.notify()
+            self._changed.notify_all()
 
     def close(self) -> None:
         """Waits until a replay's consumer has had everything, and a second at most for a live one."""
         with self._changed:
             self._closing = True
-            self._changed.notify()
-        self._thread.join(1 if self._live else None)
+            self._changed.notify_all()
+        # The consumer itself may close the track.
+        if threading.current_thread() is not self._thread:
+            self._thread.join(1 if self._live else None)
         with self._changed:
             self.dropped_results += len(self._waiting)
             self._waiting.clear()
@@ -61,10 +67,13 @@ class Relay:
                 if not self._waiting:
                     return
                 result = self._waiting.popleft()
+                self._changed.notify_all()
             try:
                 self._consumer(result)
             except Exception as error:
-                self.error = error
+                with self._changed:
+                    self.error = error
+                    self._changed.notify_all()
                 return
 
 
@@ -94,8 +103,9 @@ class JsonLines(_Messages):
 
     def __call__(self, result: Result) -> None:
         fields = {name: None if value != value else value for name, value in self.fields(result).items()}
-        self._stream.write(json.dumps(fields) + "\n")
-        self._stream.flush()
+        with output_errors("the JSON lines"):
+            self._stream.write(json.dumps(fields) + "\n")
+            self._stream.flush()
 
 
 class Osc(_Messages):

@@ -5,16 +5,22 @@ import io
 import math
 import re
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from pathlib import Path
 from typing import TextIO, get_args
 
 from evtrack.boxes import Box
 from evtrack.errors import RecordingError, SettingsError
+from evtrack.export.box_checks import check_box_sizes
 from evtrack.results import Result, State
 
 COLUMNS = ("t_us", "x", "y", "w", "h", "score", "state")
 SCALE_COLUMNS = ("centre_x_mm", "centre_y_mm", "speed_mm_s")
 LIVE_COLUMNS = ("delay_us", "skipped_windows", "dropped_events")
+TIME = re.compile(r"[+-]?\d+([.,]\d*)?([eE][+-]?\d{1,2})?")
+GROUPED_TIME = re.compile(r"-?\d{1,3}(([.,])\d{3}(\2\d{3}){1,4}|([ '\u00a0\u202f]\d{3}){1,5})")
+AMBIGUOUS_TIME = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+MAX_TIME_US = 2**60
 FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
@@ -70,23 +76,59 @@ def read_tracks(path: Path) -> dict[str, list[Result]]:
     tracks: dict[str, list[Result]] = {}
     for line_number, row in _named_rows(text, path):
         try:
-            t_us, state = (
-                int(re.sub(r"[.,]00?$", "", row["t_us"])),
-                row.get("state", "tracking" if row["x"] else "lost").lower(),
-            )
-            numbers = [float(row.get(name, "1").replace(",", ".") or "nan") for name in COLUMNS[1:6]]
+            t_us, state = _time_us(row["t_us"]), row.get("state", "tracking" if row["x"] else "lost").lower()
+            numbers = [_number(row.get(name, "1")) for name in COLUMNS[1:6]]
             box = None if all(map(math.isnan, numbers[:4])) else Box(*numbers[:4])
             if state not in get_args(State):
                 raise ValueError(f"{state!r} is not a state")
             if not all(map(math.isfinite, box or ())):
                 raise ValueError("part of the box is missing")
         except (KeyError, ValueError) as error:
-            raise SettingsError(f"Line {line_number} of {path} is not a row of a track ({error}); mend it.") from error
+            cause = f"it has no {error.args[0]}" if isinstance(error, KeyError) else error
+            raise SettingsError(
+                f"Line {line_number} of {path} is not a row of a track ({cause}); mend it, or use the original file."
+            ) from error
         rows = tracks.setdefault(row.get("target", "").removeprefix("'"), [])
         rows.append(Result(t_us, t_us, box, numbers[4], state))  # type: ignore[arg-type]
     if not tracks:
         raise SettingsError(f"{path} has no rows; choose a CSV that evtrack track wrote.")
-    return {name: sorted(rows, key=lambda row: row.t_us) for name, rows in tracks.items()}
+    for rows in tracks.values():
+        rows.sort(key=lambda row: row.t_us)
+        check_box_sizes([row.box for row in rows if row.box], path)
+        # Windows of a fixed event count can end at the same time, but not most of them.
+        if len({row.t_us for row in rows}) <= len(rows) / 2:
+            raise SettingsError(
+                f"Most rows of {path} share their t_us with another: a spreadsheet has probably rounded the times, or "
+                "the target column is missing; use the original file."
+            )
+    return tracks
+
+
+def _time_us(cell: str) -> int:
+    cell = cell.replace("−", "-")
+    if GROUPED_TIME.fullmatch(cell):
+        return int(re.sub(r"[^-\d]", "", cell))
+    if AMBIGUOUS_TIME.fullmatch(cell):
+        raise ValueError(f"the mark in the time {cell} may be decimal or for thousands")
+    if not TIME.fullmatch(cell):
+        raise ValueError(f"{cell!r} is not a time in microseconds")
+    value = Decimal(cell.replace(",", "."))
+    if abs(value) >= MAX_TIME_US:
+        raise ValueError(f"no clock gives the time {cell}")
+    # Spreadsheets keep 15 digits, which costs a Unix time less than 10 µs.
+    if int(value.as_tuple().exponent) > 1:
+        raise ValueError(f"a spreadsheet has rounded the time to {cell}")
+    if value != int(value) and "e" not in cell.lower():
+        raise ValueError(f"the time {cell} is not in whole microseconds")
+    return round(value)
+
+
+def _number(cell: str) -> float:
+    """NaN for an empty cell."""
+    try:
+        return float(cell.replace(",", ".").replace("−", "-") or "nan")
+    except ValueError:
+        raise ValueError(f"{cell!r} is not a number; a spreadsheet may have changed it") from None
 
 
 def _named_rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, str]]]:

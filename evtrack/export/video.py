@@ -14,6 +14,7 @@ import PIL.Image
 
 from evtrack.errors import OutputError, SettingsError
 from evtrack.events import Image
+from evtrack.export.box_checks import check_boxes_fit
 from evtrack.files import partial_path
 from evtrack.ingest.recording import Progress, Recording
 from evtrack.pipeline.observer import Observer
@@ -49,6 +50,8 @@ def render_video(film: Film, out: Path, progress: Progress = lambda share: None)
     times_us = sorted({row.t_us for rows in film.tracks.values() for row in rows})
     if not times_us or times_us[-1] < (recording.t_first_us or 0) or times_us[0] > (recording.t_last_us or 0) + 60e6:
         raise SettingsError(f"The track has no rows within the time of {recording.path}; choose its own recording.")
+    boxes = [row.box for rows in film.tracks.values() for row in rows if row.box]
+    check_boxes_fit(boxes, recording, "The track's boxes")
     if film.speed is not None and not 1e-6 <= film.speed <= 1e4:
         raise SettingsError("The speed is out of range; give one from 0.000001 to 10000, such as 0.1 for slow motion.")
     gaps_us = [b.t_us - a.t_us for rows in film.tracks.values() for a, b in pairwise(rows) if b.t_us > a.t_us]

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from evtrack.export.tables import TrackWriter, write_benchmark_result
-from evtrack.files import replace_atomically
+from evtrack.files import write_file
 from evtrack.ingest.recording import Progress, Recording
 from evtrack.results import Result
 from evtrack.session.document import Work
@@ -25,15 +25,13 @@ def export_csv(work: Work, path: Path) -> None:
     for target in targets:
         for result in stored_results(target):
             writer.write(result, target.name)
-    with replace_atomically(path) as file:
-        file.write(text.getvalue().encode())
+    write_file(path, text.getvalue().encode())
 
 
 def export_benchmark(target: Target, path: Path) -> None:
     text = io.StringIO()
     write_benchmark_result(text, stored_results(target))
-    with replace_atomically(path) as file:
-        file.write(text.getvalue().encode())
+    write_file(path, text.getvalue().encode())
 
 
 def export_maps(recording: Recording, work: Work, device: str, path: Path, progress: Progress) -> None:
@@ -41,12 +39,12 @@ def export_maps(recording: Recording, work: Work, device: str, path: Path, progr
     from evtrack.export.maps import write_maps
 
     models, targets = Models(recording, device), [target for target in work.targets if target.segments]
-    total, done = sum(len(target.table()) for target in targets), 0
+    total, done = sum(len(target.table(with_earlier=False)) for target in targets), 0
 
     def again(target: Target) -> Iterator[Result]:
         nonlocal done
         for segment, later in target.spans():
-            for result in islice(track_from(recording, segment.anchor, models), len(segment.table_before(later))):
+            for result in islice(track_from(recording, segment.anchor, models), len(segment.parts(later)[0])):
                 progress((done := done + 1) / max(1, total))
                 yield result
 

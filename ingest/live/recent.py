@@ -5,11 +5,15 @@ import time
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
 
-from evtrack.events import EARLIEST_US, LATEST_US, CameraFrame, Events, count_before
+import numpy as np
+
+from evtrack.errors import DeviceError
+from evtrack.events import EARLIEST_US, LATEST_US, CameraFrame, Events, count_before, least_depth_bits
 
 KEPT_US = 20_000_000
 MOST_KEPT_EVENTS = 2**24
@@ -39,7 +43,8 @@ class RecentPast:
         self._arrivals: deque[Arrival] = deque()
         self._frames: deque[CameraFrame] = deque()
         self._kept_events = self.received_events = 0
-        self._finished = False
+        self._finished = self.closed = False
+        self._depth_bits = 0
 
     @property
     def t_first_us(self) -> int | None:
@@ -56,7 +61,12 @@ class RecentPast:
             silence_s = 0 if self._finished else time.monotonic() - latest.host_s - SILENCE_GRACE_S
             return latest.t_last_us + max(0, round(silence_s * 1e6))
 
-    def events(self, start_us: int = EARLIEST_US, end_us: int = LATEST_US) -> Iterator[Events]:
+    def events(self, start_us: int | None = None, end_us: int | None = None) -> Iterator[Events]:
+        """The events of [start_us, end_us) that are still kept. None leaves that end open."""
+        self._check_open()
+        return self._chunks(EARLIEST_US if start_us is None else start_us, LATEST_US if end_us is None else end_us)
+
+    def _chunks(self, start_us: int, end_us: int) -> Iterator[Events]:
         with self.changed:
             arrivals = self._arrivals
             first = bisect_left(arrivals, start_us, key=attrgetter("t_last_us"))
@@ -70,6 +80,7 @@ class RecentPast:
                 yield events
 
     def latest_frame(self, t_us: int) -> CameraFrame | None:
+        self._check_open()
         with self.changed:
             index = bisect_right(self._frames, t_us, key=attrgetter("t_us"))
             return self._frames[index - 1] if index else None
@@ -101,6 +112,10 @@ class RecentPast:
             self.changed.notify_all()
 
     def add_frame(self, frame: CameraFrame) -> None:
+        if frame.pixels.dtype == np.uint16:
+            # A live source cannot look ahead, so its depth is the greatest seen so far.
+            self._depth_bits = max(self._depth_bits, least_depth_bits(frame.pixels))
+            frame = replace(frame, depth_bits=self._depth_bits)
         with self.changed:
             frames = self._frames
             frames.append(frame)
@@ -126,3 +141,7 @@ class RecentPast:
                     return False
                 self.changed.wait(0.05 if now_us is None else min(0.05, max(0.001, (t_us - now_us) / 1e6)))
         return not stop.is_set()
+
+    def _check_open(self) -> None:
+        if self.closed:
+            raise DeviceError("The live source has been closed; open it again to read it.")

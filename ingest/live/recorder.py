@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +22,10 @@ MOST_WAITING_EVENTS = 2**26
 def check_recording_path(path: Path) -> None:
     if path.suffix != ".aedat4":
         raise OutputError(f"{path} must end in .aedat4, or iniVation's software will not open it; rename it.")
-    if path.exists():
-        raise OutputError(f"{path} already exists, and a recording never overwrites; choose another name.")
+    with output_errors(path):
+        if path.exists():
+            raise OutputError(f"{path} already exists, and a recording never overwrites; choose another name.")
+        path.absolute().parent.stat()
 
 
 class Recorder:
@@ -31,9 +33,12 @@ class Recorder:
 
     def __init__(self, path: Path, info: DeviceInfo, report: Callable[[str], None]) -> None:
         check_recording_path(path)
-        with output_errors(path):
+        with output_errors(path), ExitStack() as on_failure:
             self._file = path.open("xb")
+            on_failure.callback(path.unlink)
+            on_failure.enter_context(self._file)
             self._writer = Aedat4Writer(self._file, info.width, info.height, info.name, info.has_frames, triggers=True)
+            on_failure.pop_all()
         self.path, self._report = path, report
         self.written_events = self.dropped_events = 0
         self.fault: str | None = None

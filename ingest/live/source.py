@@ -86,7 +86,7 @@ class LiveSource(RecentPast):
             self.recorder.close(wait)
 
     def close(self) -> None:
-        """What the capture process already holds still reaches the recording."""
+        """What the capture process already holds still reaches the recording. Later reads raise DeviceError."""
         self._closing.set()
         self._ring.stop()
         self._pump.join(STOPPING_S)
@@ -97,6 +97,7 @@ class LiveSource(RecentPast):
         self._watchdog.join()
         self.stop_recording()
         self._ring_file.close()
+        self.closed = True
 
     def __enter__(self) -> Self:
         return self

@@ -1,15 +1,17 @@
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from evtrack.cli import display
+from evtrack.cli import COMMAND_NAMES, display
 from evtrack.recordings import DEMO, DEMO_TRUTH
 from support.data import RING_PATH, csv_rows, random_events, ring_recording, row_box, shared, wait_for, write_aedat4
 from support.streams import EVTRACK
@@ -169,3 +171,31 @@ def test_bench_times_each_stage_beside_a_peer(cli):
     for stage in ("read and window", "draw the regions", "network", "whole step", "NanoTrack update"):
         median_ms, worst_ms, count = map(float, rows[stage])
         assert median_ms <= worst_ms and worst_ms > 0 and count == 12
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["trak", DEMO], "did you mean evtrack track?"),
+        (["Info", DEMO], "did you mean evtrack info?"),
+        (["--frobnicate"], "See evtrack --help."),
+        (["track", DEMO, DEMO, *BOX], "one recording at a time"),
+        (["track", "my", "flies.aedat4", *BOX], "my does not exist"),
+        (["track", DEMO, *BOX, "--out", "x.xlsx"], "use --out x.csv"),
+        (["demo", "--out", "x.JSON"], "use --out x.csv"),
+        (["convert", DEMO, "a.h5", "--out", "b.h5"], "two output files"),
+    ],
+)
+def test_a_slip_gets_advice_that_fits(refusal, arguments, advice):
+    assert advice in refusal(*arguments)
+
+
+def test_the_version(cli):
+    assert cli("--version") == (0, f"evtrack {version('evtrack')}\n", "")
+
+
+@pytest.mark.parametrize("command", COMMAND_NAMES)
+def test_help_names_no_python_type(cli, command):
+    status, page, _ = cli(command, "--help")
+    assert status == 0 and page.startswith(f"Usage: evtrack {command} [OPTIONS]")
+    assert not re.search(r"<[a-zA-Z]|\[\[|\{|\.\.\.\]", page)

@@ -130,3 +130,54 @@ def test_bad_requests(refusal, arguments, cause):
     write_sequence("FE108", Path("data"))
     Path("empty").mkdir()
     assert cause in refusal("eval", *arguments)
+
+
+def everything_in(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def test_another_dataset_never_replaces_or_takes_up_the_results(cli, refusal):
+    for dataset, name in (("A", "ring"), ("B", "other"), ("twin", "ring")):
+        write_sequence("EventVOT", Path(dataset), name)
+    # The same name and truth, but other pictures.
+    shutil.copy("twin/ring/img/0000.png", "twin/ring/img/0009.png")
+    assert cli("eval", "A")[0] == 0
+    first = everything_in("results")
+    for datasets in (["B"], ["twin"], ["A", "B"]):
+        assert "another run's results" in refusal("eval", *datasets)
+    status, _, said = cli(
+        "eval", "twin", "--results", FIXTURES / "results-format-1/old_tracking_result", "--name", "mambaevt"
+    )
+    assert status == 1 and "pass --overwrite" in said
+    Path("A").rename("moved")
+    assert cli("eval", "moved")[0] == 0 and everything_in("results") == first
+
+
+def test_overwrite_replaces_everything_but_only_once_the_run_has_succeeded(cli):
+    for dataset, name in (("A", "a"), ("B", "b"), ("B", "c")):
+        write_sequence("lab", Path(dataset), name)
+    assert cli("eval", "A")[0] == 0
+    first, whole = everything_in("results"), Path("B/c.aedat4").read_bytes()
+    Path("B/c.aedat4").write_bytes(bytes(100))
+    assert cli("eval", "B", "--overwrite")[0] == 1 and first.items() <= everything_in("results").items()
+    Path("B/c.aedat4").write_bytes(whole)
+    assert cli("eval", "B", "--overwrite")[0] == 0
+    assert sorted(path.name for path in RESULTS.iterdir()) == ["b.txt", "b_time.txt", "c.txt", "c_time.txt"]
+    assert not list(Path("results").glob(".*"))
+    scores = json.loads(Path("results/mambaevt_scores.json").read_text())["trackers"][0]
+    assert (scores["tracker"], list(scores["python"]["sequences"])) == ("mambaevt", ["b", "c"])
+
+
+def test_one_sequences_boxes_never_take_the_name_of_anothers_times(refusal):
+    for name in ("a", "a_time"):
+        write_sequence("lab", Path("data"), name)
+    assert "Two outputs" in refusal("eval", "data")
+
+
+@pytest.mark.parametrize("spoilt", ["data/ring.csv", "theirs/ring.txt"])
+def test_boxes_that_lost_their_decimal_points_are_not_scored(refusal, spoilt):
+    write_sequence("lab", Path("data"))
+    Path("theirs").mkdir()
+    np.savetxt("theirs/ring.txt", TRUTH, "%.3f", "\t")
+    Path(spoilt).write_text(Path(spoilt).read_text().replace(".", ""))
+    assert "spreadsheet" in refusal("eval", "data", "--results", "theirs")

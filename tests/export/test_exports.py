@@ -1,4 +1,5 @@
 import io
+import re
 
 import cv2
 import h5py
@@ -113,3 +114,25 @@ def test_videos(tmp_path, cli, refusal):
     assert "already exists" in refusal(*command, "a.gif")
     assert "limit for .gif" in refusal(*command, "b.gif", "--speed", "0.00001")
     assert ".mp4 or .gif" in refusal(*command, "a.avi")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda text: text.replace(".", ""), "54.000 as 54000"),
+        (lambda text: text.replace("13.000", "13000"), "54.000 as 54000"),
+        (lambda text: text.replace("13.000", "Jan-13"), "spreadsheet may have changed"),
+        (lambda text: text.replace("20000", '"1,58916E+15"'), "spreadsheet has rounded"),
+        (lambda text: re.sub(r"\d0000,", "1589160000000000,", text), "spreadsheet has probably rounded"),
+        (lambda text: re.sub(r",(1\d\.000,2)", r",2\1", text), "off the 160×120 sensor"),
+    ],
+)
+def test_a_track_that_a_spreadsheet_has_spoilt_is_not_drawn(tmp_path, refusal, spoil, cause):
+    (tmp_path / "t.csv").write_text(spoil(as_csv(ROWS)))
+    assert cause in refusal("render", ring_recording(tmp_path), "--track", tmp_path / "t.csv", "--out", "a.mp4")
+
+
+@pytest.mark.parametrize("time", ["1589160.0", '"1,589,160"', "1.589.160", "1 589 160", "1.589160000e+06"])
+def test_a_time_that_has_kept_its_digits_is_read(tmp_path, time):
+    (tmp_path / "a.csv").write_text(as_csv(ROWS).replace("30000", time))
+    assert read_tracks(tmp_path / "a.csv")[""][-1].t_us == 1_589_160
