@@ -1,57 +1,108 @@
-"""Choose a window length from the events themselves: long enough to show a shape, short enough not to smear it."""
+"""Choose a window length from the events themselves: long enough to show a shape, short enough not to smear it.
 
+The choice errs short. Half the right length costs the models about a point of SR, and twice the length many.
+"""
+
+import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from evtrack.boxes import Box
 from evtrack.events import Source
 from evtrack.pipeline.observer import Observer
-from evtrack.representations.activity import FEWEST_IN_PATCH, Motion
+from evtrack.representations.activity import Motion
 from evtrack.settings import ByDuration, Filters
 
-CHOICES_US = (100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 50_000, 100_000)
+CHOICES_US = (100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 50_000)
 # When nothing moves, there is nothing to go by.
 FALLBACK_US = 20_000
-# An outline plus some texture. On simulated scenes these give the window that the bundled models were trained with.
+# The moving pixels of an outline plus some texture. With more than these, the picture is smeared.
 OUTLINE_PX_PER_EXTENT = 3
-TEXTURE_SHARE = 0.2
+TEXTURE_SHARE = 0.3
+# Of those: enough to tell a shape, and where it went.
 SHAPED_SHARE = 0.05
-# Of the events' centre, in box sizes. The object itself has then moved twice as far.
-LARGEST_DRIFT = 0.15
+# From one window to the next, in box extents; but a small target may always move a few pixels.
+MAX_SHIFT, MIN_SHIFT_LIMIT_PX = 0.15, 2.5
+# A larger shift counts only if its correlation is better by this over the root of the number of pixels, because a few
+# pixels match anywhere by chance.
+CORRELATION_MARGIN = 0.8
+# With less than this share of its pixels left in the box, and more than that nearby, the target has left.
+EMPTIED_SHARE = 0.3
+CELLS_PER_EXTENT = 20
 VIEW_SHARE = 0.005
-LONGEST_VIEW_US = 20_000
+MAX_VIEW_US = 20_000
 
 
 def window_for_box(observer: Observer, box: Box, start_us: int) -> ByDuration:
-    """The length at which the moving pixels in `box` come closest to a clear outline."""
-    wanted_px = OUTLINE_PX_PER_EXTENT * box.extent_px + TEXTURE_SHARE * box.extent_px**2
-    return _closest(observer, box, start_us, wanted_px, CHOICES_US)
+    """The longest length at which the object in `box` is not smeared, and does not move far between two windows."""
+    max_px = OUTLINE_PX_PER_EXTENT * box.extent_px + TEXTURE_SHARE * box.extent_px**2
+    chosen_us, shaped_px, was_too_long = FALLBACK_US, 0, False
+    for length_us in CHOICES_US:
+        first = _motion(observer, start_us, length_us)
+        moving_px = len(first.within(box)[0])
+        if moving_px < SHAPED_SHARE * max_px:
+            continue
+        # The shortest length that shows a shape is always allowed, because events may come in clumps.
+        if shaped_px:
+            if moving_px > max_px or (moving_px == shaped_px and not _goes_on(observer.source, start_us + length_us)):
+                break
+            is_too_long = _has_moved_far(first, _motion(observer, start_us + length_us, length_us), box)
+            # Sparse pictures mislead now and then, but seldom at two lengths running.
+            if is_too_long and was_too_long:
+                break
+            was_too_long = is_too_long
+        shaped_px = moving_px
+        if not was_too_long:
+            chosen_us = length_us
+    return ByDuration(chosen_us, chosen_us)
 
 
 def window_for_view(source: Source, start_us: int) -> ByDuration:
     """A length that shows the scene well enough to draw a first box."""
-    whole, observer = Box(0, 0, source.width, source.height), Observer(source, Filters())
-    choices_us = tuple(length_us for length_us in CHOICES_US if length_us <= LONGEST_VIEW_US)
-    return _closest(observer, whole, start_us, VIEW_SHARE * whole.w * whole.h, choices_us)
-
-
-def _closest(observer: Observer, box: Box, start_us: int, wanted_px: float, choices_us: tuple[int, ...]) -> ByDuration:
-    source, counts, first = observer.source, [], None
-    for length_us in choices_us:
-        motion = Motion(observer.events(start_us, start_us + length_us), start_us, source.width, source.height)
-        count = len(motion.within(box)[0])
-        if count >= SHAPED_SHARE * wanted_px:
-            # A thin or faint object would cross its whole box before it filled it.
-            places = np.array(motion.within(box.scaled(2)))
-            first = places if first is None else first
-            # The centre of a few pixels is uncertain, which is no drift. They pass for motion only in clumps.
-            doubt_px = 2 * np.hypot(*places.std(1)) / np.sqrt(first.shape[1] / FEWEST_IN_PATCH)
-            if np.hypot(*(places.mean(1) - first.mean(1))) > max(LARGEST_DRIFT * box.extent_px, doubt_px):
-                break
-        counts.append(count)
-        if count >= wanted_px:
+    observer, wanted_px, errors = Observer(source, Filters()), VIEW_SHARE * source.width * source.height, {}
+    for length_us in (length_us for length_us in CHOICES_US if length_us <= MAX_VIEW_US):
+        moving_px = len(_motion(observer, start_us, length_us).everywhere[0])
+        if moving_px >= SHAPED_SHARE * wanted_px:
+            errors[length_us] = abs(np.log(moving_px / wanted_px))
+        if moving_px >= wanted_px:
             break
-    if max(counts) < SHAPED_SHARE * wanted_px:
-        return ByDuration(FALLBACK_US, FALLBACK_US)
-    # The first of equals: a count that has stopped growing means that the target has left the box, or the file ended.
-    length_us = choices_us[int(np.abs(np.log((np.array(counts) + 1) / wanted_px)).argmin())]
+    length_us = min(errors, key=errors.__getitem__, default=FALLBACK_US)
     return ByDuration(length_us, length_us)
+
+
+def _motion(observer: Observer, start_us: int, length_us: int) -> Motion:
+    source = observer.source
+    return Motion(observer.events(start_us, start_us + length_us), start_us, source.width, source.height)
+
+
+def _goes_on(source: Source, t_us: int) -> bool:
+    return source.t_last_us is not None and source.t_last_us >= t_us
+
+
+def _has_moved_far(first: Motion, second: Motion, box: Box) -> bool:
+    """Whether the pattern in `box` has left it, or matches the second window better far off than near its place."""
+    cell_px = max(1, box.extent_px / CELLS_PER_EXTENT)
+    reach_cells = round(box.extent_px / cell_px)
+    pattern = _picture(first, box, cell_px, 0)
+    scene = _picture(second, box, cell_px, reach_cells)
+    if not scene.any():
+        return False
+    if len(second.within(box)[0]) < EMPTIED_SHARE * pattern.sum() < scene.sum():
+        return True
+    # Normalised by the pattern alone, or a nearly empty place would match well.
+    centred = pattern - pattern.mean()
+    correlation = cv2.matchTemplate(scene, centred, cv2.TM_CCORR) / max(np.square(centred).sum(), 1e-9)
+    shifts_px = cell_px * np.hypot(*(np.indices(correlation.shape) - reach_cells))
+    is_near = shifts_px <= max(MAX_SHIFT * box.extent_px, MIN_SHIFT_LIMIT_PX)
+    return bool(correlation.max() > correlation[is_near].max() + CORRELATION_MARGIN / np.sqrt(pattern.sum()))
+
+
+def _picture(motion: Motion, box: Box, cell_px: float, margin_cells: int) -> NDArray[np.float32]:
+    """The blurred number of moving pixels in each cell of the box, and of a margin round it."""
+    margin_px = margin_cells * cell_px
+    region = Box(box.x - margin_px, box.y - margin_px, box.w + 2 * margin_px, box.h + 2 * margin_px)
+    shape = [int(np.ceil(side_px / cell_px)) + 2 * margin_cells for side_px in (box.h, box.w)]
+    edges = [start + cell_px * np.arange(cells + 1) for start, cells in zip((region.y, region.x), shape, strict=True)]
+    y, x = motion.within(region)
+    counts, _, _ = np.histogram2d(y + 0.5, x + 0.5, edges)
+    return np.asarray(cv2.GaussianBlur(counts.astype(np.float32), (0, 0), 1), np.float32)
