@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from evtrack.boxes import Box
 from evtrack.events import Events
+from evtrack.jit import cached_njit
 
 PATCH_PX = 5
 MARGIN_PX = PATCH_PX // 2
@@ -57,7 +57,7 @@ class MotionEverywhere(Motion):
         self._fired[MARGIN_PX:-MARGIN_PX, MARGIN_PX:-MARGIN_PX] = True
 
 
-@njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def _mark(fired: NDArray[np.bool_], patches: NDArray[np.bool_], events: Events, since_us: int) -> None:
     for event in events:
         if event["t_us"] >= since_us:
@@ -65,7 +65,7 @@ def _mark(fired: NDArray[np.bool_], patches: NDArray[np.bool_], events: Events, 
             fired[y, x] = patches[y // np.uint32(PATCH_PX), x // np.uint32(PATCH_PX)] = True
 
 
-@njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def _crowded(
     fired: NDArray[np.bool_], pixels: NDArray[np.intp], width: int, left: int, top: int, fewest: int
 ) -> Places:

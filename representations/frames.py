@@ -1,9 +1,11 @@
 """The 3-channel frames. Each is a small settings object, which is also how a weights file names its input."""
 
+from functools import lru_cache
 from typing import Annotated, TypeAlias
 
 import numpy as np
 from msgspec import Meta, Struct
+from numpy.typing import NDArray
 
 from evtrack.events import Image
 from evtrack.representations import kernels
@@ -11,6 +13,7 @@ from evtrack.representations.picture_kernels import MARKS_PER_BYTE, RUN_PX, colo
 from evtrack.representations.windows import Window
 
 WindowLengths: TypeAlias = Annotated[float, Meta(gt=0, le=64)]
+Gain: TypeAlias = Annotated[float, Meta(gt=0, le=1)]
 
 
 class Picture(Struct, frozen=True, tag="picture", tag_field="kind", forbid_unknown_fields=True):
@@ -70,4 +73,37 @@ class TimeSurface(Struct, frozen=True, tag="time-surface", tag_field="kind", for
         return frame
 
 
-Representation: TypeAlias = Picture | MultiScale | TimeSurface
+class Graded(Struct, frozen=True, tag="graded", tag_field="kind", forbid_unknown_fields=True):
+    """Channel c grows with the number of events in the last spans[c] window lengths, and never quite saturates.
+
+    Each event closes the share gains[c] of the gap to white. The short span stays sharp where a whole window of
+    clutter is smeared, and the long one shows a slow target's shape.
+    """
+
+    spans: tuple[WindowLengths, WindowLengths, WindowLengths] = (0.3, 1, 4)
+    gains: tuple[Gain, Gain, Gain] = (0.6, 0.45, 0.22)
+
+    @property
+    def reach(self) -> float:
+        return max(1, *self.spans)
+
+    def render(self, window: Window, width: int, height: int, left: int = 0, top: int = 0, bin_px: int = 1) -> Image:
+        """(height / bin_px, width / bin_px, 3): the part of the sensor that begins at (left, top), in square bins."""
+        frame = np.zeros((height // bin_px, width // bin_px, 3), np.uint8)
+        since_us = np.array([window.t_end_us - round(span * window.duration_us) for span in self.spans], np.int64)
+        next_levels = _next_levels(self.gains, bin_px)
+        for piece in window.history + window.pieces:
+            kernels.paint_graded(frame, left, top, bin_px, piece, since_us, next_levels)
+        return frame
+
+
+@lru_cache(maxsize=64)
+def _next_levels(gains: tuple[float, ...], bin_px: int) -> NDArray[np.uint8]:
+    """(3, 256): each channel's level after one more event."""
+    levels = np.arange(256)
+    # An edge puts bin_px times as many events into a bin, and a filled area bin_px² times; this lies between.
+    rises = np.rint(np.array(gains)[:, None] / bin_px**1.25 * (255 - levels))
+    return np.minimum(levels + np.maximum(rises, 1), 255).astype(np.uint8)
+
+
+Representation: TypeAlias = Picture | MultiScale | TimeSurface | Graded

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from evtrack.events import CameraFrame, Image
-from evtrack.representations.frames import Picture, Representation
-from evtrack.representations.streams import Stream, padded_part
+from evtrack.representations.frames import Graded, Picture, Representation
+from evtrack.representations.streams import Stream, binned, padded_part
 from evtrack.representations.windows import Window
 
 
@@ -29,4 +29,10 @@ class Observation:
         """The same, drawn only where it is asked for."""
         if isinstance(representation, Picture):
             return partial(padded_part, self.draw(representation))
-        return lambda left, top, width, height: representation.render(self.window, width, height, left, top)
+
+        def part(left: int, top: int, width: int, height: int, bin_px: int = 1) -> Image:
+            if isinstance(representation, Graded):
+                return representation.render(self.window, width, height, left, top, bin_px)
+            return binned(representation.render(self.window, width, height, left, top), bin_px)
+
+        return part

@@ -12,6 +12,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from evtrack.events import Events
+from evtrack.jit import cached_njit
 
 ON_MARK, OFF_MARK = 1, 2
 PAPER, ON_COLOUR, OFF_COLOUR = (255, 255, 255), (220, 30, 30), (30, 30, 200)
@@ -61,7 +62,7 @@ def _mark(marks: NDArray[np.uint8], width: int, event: Any) -> None:
     marks[byte] |= (np.uint64(OFF_MARK) - np.uint64(event["on"])) << (np.uint64(MARK_BITS) * place)
 
 
-@njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def mark_events(marks: NDArray[np.uint8], width: int, events: Events) -> None:
     """marks: row-major pixels, four to a byte, in which each polarity sets its own bit."""
     lines = len(events) // EVENTS_PER_CACHE_LINE
@@ -74,7 +75,7 @@ def mark_events(marks: NDArray[np.uint8], width: int, events: Events) -> None:
         _mark(marks, width, event)
 
 
-@njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def colour_marks(marks: NDArray[np.uint8], colours: NDArray[np.uint8]) -> None:
     """colours: three bytes for each mark. OFF wins where a pixel has both."""
     for first in range(0, len(marks), RUN_PX // MARKS_PER_BYTE):

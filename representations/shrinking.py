@@ -2,9 +2,9 @@
 
 import cv2
 import numpy as np
-from numba import njit
 
 from evtrack.events import Image
+from evtrack.jit import cached_njit
 
 
 def shrink_keeping_edges_reference(square: Image, size_px: int) -> Image:
@@ -13,7 +13,7 @@ def shrink_keeping_edges_reference(square: Image, size_px: int) -> Image:
     return np.asarray(cv2.convertScaleAbs(means, alpha=len(square) / size_px), np.uint8)
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@cached_njit(nogil=True, fastmath=True, error_model="numpy")
 def shrink_keeping_edges(square: Image, size_px: int) -> Image:
     """`shrink_keeping_edges_reference`. Rows are summed first, which vectorises, and leaves far less to do across."""
     side = len(square)

@@ -1,16 +1,18 @@
 """A model's input, drawn only where the model looks, so that a step's cost does not grow with the sensor."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol
 
+import cv2
 import numpy as np
 
 from evtrack.boxes import Box
 from evtrack.events import Image
 
-Stream: TypeAlias = Callable[[int, int, int, int], Image]
-"""From left, top, width and height to a new (height, width, 3) image of that part, which is black off the sensor."""
+
+class Stream(Protocol):
+    def __call__(self, left: int, top: int, width: int, height: int, bin_px: int = 1, /) -> Image:
+        """A new (height / bin_px, width / bin_px, 3) image of that part of the sensor, which is black beyond it."""
 
 
 class Frame(NamedTuple):
@@ -30,8 +32,16 @@ class Frame(NamedTuple):
         return self._replace(streams=tuple(partial(padded_part, image) for image in images))
 
 
-def padded_part(image: Image, left: int, top: int, width: int, height: int) -> Image:
+def padded_part(image: Image, left: int, top: int, width: int, height: int, bin_px: int = 1) -> Image:
     x, y, w, h = map(int, Box(left, top, width, height).intersection(Box(0, 0, image.shape[1], image.shape[0])))
     part = np.zeros((height, width, image.shape[2]), np.uint8)
     part[y - top : y - top + h, x - left : x - left + w] = image[y : y + h, x : x + w]
-    return part
+    return binned(part, bin_px)
+
+
+def binned(image: Image, bin_px: int) -> Image:
+    """The image with squares of `bin_px` as its pixels. They are brightened, because averaging fades thin edges."""
+    if bin_px == 1:
+        return image
+    means = cv2.resize(image, None, fx=1 / bin_px, fy=1 / bin_px, interpolation=cv2.INTER_AREA)
+    return np.asarray(cv2.convertScaleAbs(means, alpha=bin_px**0.5), np.uint8)

@@ -8,7 +8,7 @@ from typer import Option
 from evtrack.cli.console import progress_bar, say
 from evtrack.cli.options import Overwrite
 from evtrack.errors import OutputError, SettingsError
-from evtrack.files import check_output
+from evtrack.outputs import check_output
 
 Model = Annotated[str, Option(metavar="mambaevt|sttrack")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]

@@ -11,7 +11,7 @@ from typer import Argument, Option
 from evtrack.cli.console import progress_bar, say
 from evtrack.cli.options import Device, Overwrite, Read
 from evtrack.errors import SettingsError
-from evtrack.files import check_output
+from evtrack.outputs import check_output
 from evtrack.weights import bundled_weights
 
 if TYPE_CHECKING:
@@ -71,6 +71,7 @@ def train(
     start_path = None if start == "nothing" else bundled_weights(preset) if start == "bundled" else Path(start)
     if leads:
         check_output(out, overwrite, *datasets, *filter(None, [start_path]))
+        check_output(out.with_name(f"{out.name}.checkpoint"), True)
 
     import torch
 

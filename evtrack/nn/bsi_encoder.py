@@ -69,7 +69,6 @@ class Block(nn.Module):
         return tokens + self.mlp(self.norm2(tokens)), queries, keys
 
 
-@torch.no_grad()
 def importance(queries: Tensor, keys: Tensor, layout: Layout) -> Tensor:
     """(2 × batch, search tokens): the attention each gets from the templates' centres and the temporal tokens."""
 
@@ -114,7 +113,7 @@ class BsiEncoder(nn.Module):
             tokens, queries, keys = block(tokens)
             withheld = tokens.new_zeros(tokens.shape[:-1], dtype=torch.bool)
             if count:
-                least = importance(queries, keys, self.layout).topk(count, largest=False).indices
+                least = importance(queries.detach(), keys.detach(), self.layout).topk(count, largest=False).indices
                 withheld.flatten(0, 1).scatter_(1, least + self.layout.search.start, True)
             tokens = exchange(tokens, withheld)
             masks.append(withheld[..., self.layout.search].transpose(0, 1))

@@ -51,6 +51,11 @@ class STTrackConfig(Struct, frozen=True, forbid_unknown_fields=True):
     def state_counts(self) -> tuple[int, ...]:
         return self.generator_states, self.fusion_states
 
+    @property
+    def queue_shape(self) -> tuple[int, int, int]:
+        """Of one target's temporal tokens, at the start."""
+        return 2, QUEUE_TOKENS, self.width
+
 
 class Step(NamedTuple):
     maps: Maps

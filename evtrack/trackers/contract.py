@@ -1,6 +1,7 @@
 """What every tracker does and returns. Nothing here needs torch."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,6 +12,14 @@ from evtrack.results import Overlay, Shelf
 VELOCITY_RATE = 0.4
 
 
+class Candidate(NamedTuple):
+    """One peak of the response."""
+
+    box: Box
+    score: float
+    """Without any prior. For the bundled models, the IoU that the box is expected to have with the target."""
+
+
 @dataclass(frozen=True)
 class Estimate:
     box: Box
@@ -19,6 +28,8 @@ class Estimate:
     search_region: Box
     response: Overlay
     """The network's score for the target's centre lying in each cell, before that prior."""
+    candidates: Callable[[], list[Candidate]] = field(default=list, repr=False)
+    """Finds the response's highest peaks, best first."""
     masks: Overlay | None = None
     shelves: tuple[Shelf, ...] = field(default=(), repr=False)
 

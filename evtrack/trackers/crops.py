@@ -6,10 +6,10 @@ from typing import Literal, TypeAlias
 
 import cv2
 import numpy as np
-from numba import njit
 
 from evtrack.boxes import Box
 from evtrack.events import Image
+from evtrack.jit import cached_njit
 from evtrack.representations.shrinking import shrink_keeping_edges
 from evtrack.representations.streams import Frame
 
@@ -18,9 +18,10 @@ SEARCH_FACTOR = 4
 # Smaller targets are not magnified further: their events would turn into blurred tiles.
 SMALLEST_EXTENT_PX = 10
 
-CropRule: TypeAlias = Literal["released", "area"]
-"""`released` is the papers' code, quirks included. `area` keeps thin edges, and follows each stream's three
-channels with a fourth that marks the box."""
+CropRule: TypeAlias = Literal["released", "area", "binned"]
+"""`released` is the papers' code, quirks included. The others follow each stream's three channels with a fourth that
+marks the box. `area` draws every pixel and shrinks the picture; `binned` draws at about the crop's own resolution,
+so that a large box costs no more than a small one."""
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,11 @@ class Crop:
 
 def cut(frame: Frame, box: Box, factor: int, size_px: int, rule: CropRule) -> Crop:
     """The square with `factor` times the box's extent, centred on it and resized to `size_px`."""
-    side = math.ceil(factor * max(box.extent_px, SMALLEST_EXTENT_PX * (rule == "area")))
+    side = math.ceil(factor * max(box.extent_px, SMALLEST_EXTENT_PX * (rule != "released")))
+    bin_px = max(1, round(side / size_px)) if rule == "binned" else 1
+    side += -side % bin_px
     left, top = (round(centre - side / 2) for centre in box.centre)
-    squares = [stream(left, top, side, side) for stream in frame.streams]
+    squares = [stream(left, top, side, side, bin_px) for stream in frame.streams]
     if rule == "released":
         # The released code never reads the last row and column, and decodes as if the corner were not rounded.
         for square in squares:
@@ -54,7 +57,8 @@ def cut(frame: Frame, box: Box, factor: int, size_px: int, rule: CropRule) -> Cr
     else:
         scale = size_px / side
         mask = _box_mask(scale * (box.x - left), scale * (box.y - top), scale * box.w, scale * box.h, size_px)
-        planes = [plane for square in squares for plane in (_resize_keeping_edges(square, size_px), mask)]
+        resize = _resize_keeping_edges if rule == "area" else _resize
+        planes = [plane for square in squares for plane in (resize(square, size_px), mask)]
         region = Box(left, top, side, side)
     return Crop(np.asarray(cv2.merge(planes), np.uint8), region)
 
@@ -67,7 +71,7 @@ def _resize(square: Image, size_px: int) -> Image:
     return np.asarray(cv2.resize(square, (size_px, size_px), interpolation=cv2.INTER_LINEAR), np.uint8)
 
 
-@njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def _box_mask(left: float, top: float, w: float, h: float, size_px: int) -> Image:
     """(size, size): how much of each crop pixel the box covers. Events alone often show only two of its sides."""
     mask = np.zeros((size_px, size_px), np.uint8)

@@ -1,19 +1,24 @@
 """From the head's maps to a box on the sensor."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from evtrack.boxes import Box
 from evtrack.nn.head import Maps
 from evtrack.nn.runner import when_asked
 from evtrack.representations.streams import Frame
 from evtrack.results import Overlay
-from evtrack.trackers.contract import Estimate
+from evtrack.trackers.contract import Candidate, Estimate
 from evtrack.trackers.crops import Crop
 from evtrack.trackers.specs import Decoding
+
+MAX_CANDIDATES = 4
+MIN_CANDIDATE_SCORE = 0.02
+SAME_OBJECT_IOU = 0.5
 
 
 @cache
@@ -39,30 +44,51 @@ def merge_half_turn(maps: Maps) -> Maps:
     return Maps(scores.mean(0, keepdim=True), size, offset)
 
 
-def find_peak(maps: Maps, radius_cells: int) -> Tensor:
-    """(6,) for a batch of one: the centre in cells, the size as fractions, and the peak with and without the prior.
+def find_peaks(maps: Maps, radius_cells: int) -> Tensor:
+    """(batch, 6): the best box's centre and size as fractions of the crop, and its score with and without the prior.
 
     It runs on the network's device, so that only these six numbers have to come back.
     """
-    response, (prior, places) = maps.score.flatten(), _cell_tables(maps.score.shape[-1], maps.score.device)
-    score, peak = (response * prior).max(0, keepdim=True)
-    votes = response.square() * ((places - places.index_select(1, peak)).abs().amax(0) <= radius_cells)
-    boxes = torch.cat([places + maps.offset.reshape(2, -1), maps.size.reshape(2, -1)])
-    return torch.cat([(boxes * votes).sum(1) / votes.sum(), score, response.index_select(0, peak)])
+    response, cells = maps.score.flatten(1), maps.score.shape[-1]
+    prior, places = _cell_tables(cells, response.device)
+    score, peak = (response * prior).max(1, keepdim=True)
+    votes = response.square() * ((places[:, None] - places[:, peak]).abs().amax(0) <= radius_cells)
+    boxes = torch.cat([(places + maps.offset.flatten(2)) / cells, maps.size.flatten(2)], dim=1)
+    mean = (boxes * votes[:, None]).sum(2) / votes.sum(1, keepdim=True)
+    return torch.cat([mean, score, response.gather(1, peak)], dim=1)
+
+
+def peak_box(peak: Sequence[float], search: Crop, previous: Box, decoding: Decoding, frame: Frame) -> Box:
+    """The box on the sensor, for one row of `find_peaks`."""
+    found, plain_score = search.to_sensor(*peak[:4]), peak[5]
+    held = max(0, 1 - plain_score / decoding.hold_below) if decoding.hold_below else 0
+    kept = held + (1 - held) * decoding.size_inertia * (1 - plain_score)
+    x, y = (new + held * (old - new) for new, old in zip(found.centre, previous.centre, strict=True))
+    box = Box.around(x, y, found.w + kept * (previous.w - found.w), found.h + kept * (previous.h - found.h))
+    return clip(box, frame.width, frame.height, decoding.smallest_side_px)
 
 
 def decode(
-    peak: Sequence[float], response: Tensor, search: Crop, previous: Box, decoding: Decoding, frame: Frame
+    peak: Sequence[float], maps: Maps, search: Crop, previous: Box, decoding: Decoding, frame: Frame
 ) -> Estimate:
-    """`peak` comes from `find_peak`; response: (cells, cells)."""
-    (x_cells, y_cells, w, h, score, plain_score), cells = peak, len(response)
-    found = search.to_sensor(x_cells / cells, y_cells / cells, w, h)
-    kept = decoding.size_inertia * (1 - plain_score)
-    box = Box.around(*found.centre, found.w + kept * (previous.w - found.w), found.h + kept * (previous.h - found.h))
+    """`peak` comes from `find_peaks`, and `maps` is a batch of one."""
     # A cell stands for centres within half a cell of its top-left corner, so the grid lies half a cell up and left.
-    region, half_cell_px = search.region, search.region.w / cells / 2
-    grid = Overlay(when_asked(response), region._replace(x=region.x - half_cell_px, y=region.y - half_cell_px))
-    return Estimate(clip(box, frame.width, frame.height, decoding.smallest_side_px), score, region, grid)
+    region, half_cell_px = search.region, search.region.w / maps.score.shape[-1] / 2
+    grid = Overlay(when_asked(maps.score[0]), region._replace(x=region.x - half_cell_px, y=region.y - half_cell_px))
+    box = peak_box(peak, search, previous, decoding, frame)
+    return Estimate(box, peak[4], region, grid, partial(find_candidates, maps, search))
+
+
+def find_candidates(maps: Maps, search: Crop) -> list[Candidate]:
+    """The local maxima of the score, each with its own box, best first. `maps` is a batch of one."""
+    is_peak = (maps.score == F.max_pool2d(maps.score, 3, 1, 1)) & (maps.score >= MIN_CANDIDATE_SCORE)
+    scores, boxes = maps.score[is_peak], maps.boxes().permute(0, 2, 3, 1)[is_peak]
+    found: list[Candidate] = []
+    for index in scores.argsort(descending=True).tolist():
+        box = search.to_sensor(*boxes[index].tolist())
+        if len(found) < MAX_CANDIDATES and all(box.iou(better.box) < SAME_OBJECT_IOU for better in found):
+            found.append(Candidate(box, float(scores[index])))
+    return found
 
 
 def clip(box: Box, width: int, height: int, smallest_side_px: float) -> Box:

@@ -7,13 +7,14 @@ from torch import Tensor
 
 from evtrack.boxes import Box
 from evtrack.nn.embedding import Embedded
+from evtrack.nn.head import Maps
 from evtrack.nn.mambaevt import MambaEVT
 from evtrack.nn.runner import Runner
 from evtrack.representations.streams import Frame
 from evtrack.results import Shelf
 from evtrack.trackers.contract import Estimate, Tracker
 from evtrack.trackers.crops import SEARCH_FACTOR, TEMPLATE_FACTOR, cut
-from evtrack.trackers.decoding import decode, find_peak
+from evtrack.trackers.decoding import decode, find_peaks
 from evtrack.trackers.memory import Template, make_memory
 from evtrack.trackers.specs import Libraries, MambaEVTSpec
 
@@ -33,12 +34,12 @@ class MambaEVTTracker(Tracker):
         spec = self._spec
         search = cut(frame, near, SEARCH_FACTOR, spec.network.search_px, spec.crop)
         inputs = self._first.tokens, self._first_detail, self._recall(), search.pixels
-        peak, response = self._run(_search, *inputs, spec.decoding.peak_radius_cells)
+        peak, *maps = self._run(_search, *inputs, spec.decoding.peak_radius_cells)
         shelves = [
             Shelf(name, tuple(template.pixels for template in held), name == self._chosen)
             for name, held in self._memory.libraries.items()
         ]
-        estimate = decode(peak.tolist(), response, search, near, spec.decoding, frame)
+        estimate = decode(peak.tolist(), Maps(*maps), search, near, spec.decoding, frame)
         return replace(estimate, shelves=(Shelf("first", (self._first.pixels,), True), *shelves))
 
     def learn(self, frame: Frame, estimate: Estimate) -> None:
@@ -74,6 +75,6 @@ def _remember(network: MambaEVT, library: Tensor) -> tuple[Tensor]:
 
 def _search(
     network: MambaEVT, tokens: Tensor, detail: Tensor | None, memory: Tensor, pixels: Tensor, radius_cells: int
-) -> tuple[Tensor, Tensor]:
+) -> tuple[Tensor, ...]:
     maps = network(Embedded(tokens, detail), memory, network.embed(pixels[None]))
-    return find_peak(maps, radius_cells), maps.score[0]
+    return find_peaks(maps, radius_cells)[0], *maps

@@ -6,7 +6,6 @@ from typing import Annotated, ClassVar, Literal, TypeAlias
 from msgspec import Meta, Struct
 
 from evtrack.errors import SettingsError
-from evtrack.events import to_rgb8
 from evtrack.nn.mambaevt import MambaEVTConfig
 from evtrack.nn.sttrack import STTrackConfig
 from evtrack.representations.edges import edge_frame
@@ -41,6 +40,8 @@ class Decoding(Struct, frozen=True, forbid_unknown_fields=True):
     """How much of the previous size is kept, at a score of zero; none is kept at a score of one."""
     momentum: Share = 0
     """How much of its recent velocity the target is expected to keep. The search is centred there."""
+    hold_below: Share = 0
+    """Below this score the box moves only part of the way to the peak, and at a score of zero not at all."""
     smallest_side_px: Annotated[float, Meta(ge=1, le=64)] = 10
 
 
@@ -48,6 +49,7 @@ class MambaEVTSpec(Struct, frozen=True, tag="mambaevt", tag_field="model", forbi
     """The defaults are the released tracker."""
 
     name: ClassVar[str] = "mambaevt"
+    needs_camera: ClassVar[bool] = False
     network: MambaEVTConfig = MambaEVTConfig()
     representation: Representation = Picture()
     crop: CropRule = "released"
@@ -93,6 +95,10 @@ class STTrackSpec(Struct, frozen=True, tag="sttrack", tag_field="model", forbid_
         return cls(update=RELEASED_UPDATES[modality])
 
     @property
+    def needs_camera(self) -> bool:
+        return self.without_camera is None
+
+    @property
     def reach(self) -> float:
         return max(self.representation.reach, (self.without_camera or self.representation).reach)
 
@@ -100,7 +106,7 @@ class STTrackSpec(Struct, frozen=True, tag="sttrack", tag_field="model", forbid_
         """The first stream, then the events."""
         first: Stream
         if (camera := observation.camera) is not None:
-            first = partial(padded_part, edge_frame(camera) if self.camera == "edges" else to_rgb8(camera.pixels))
+            first = partial(padded_part, edge_frame(camera) if self.camera == "edges" else camera.rgb8())
         elif self.without_camera is not None:
             first = observation.stream(self.without_camera)
         else:

@@ -9,13 +9,14 @@ from torch import Tensor
 from evtrack.boxes import Box
 from evtrack.events import Image
 from evtrack.nn.embedding import Embedded
+from evtrack.nn.head import Maps
 from evtrack.nn.runner import Runner, when_asked
 from evtrack.nn.sttrack import STTrack
 from evtrack.representations.streams import Frame
 from evtrack.results import Overlay, Shelf
 from evtrack.trackers.contract import Estimate, Tracker
 from evtrack.trackers.crops import SEARCH_FACTOR, TEMPLATE_FACTOR, cut
-from evtrack.trackers.decoding import decode, find_peak, merge_half_turn
+from evtrack.trackers.decoding import decode, find_peaks, merge_half_turn
 from evtrack.trackers.specs import STTrackSpec
 
 
@@ -34,8 +35,8 @@ class STTrackTracker(Tracker):
         spec = self._spec
         search = cut(frame, near, SEARCH_FACTOR, spec.network.search_px, spec.crop)
         inputs = *self._first, self._updated.tokens, self._queue, self._views(search.pixels)
-        peak, response, self._next_queue, suppressed = self._run(_search, *inputs, spec.decoding.peak_radius_cells)
-        estimate = decode(peak.tolist(), response, search, near, spec.decoding, frame)
+        peak, self._next_queue, suppressed, *maps = self._run(_search, *inputs, spec.decoding.peak_radius_cells)
+        estimate = decode(peak.tolist(), Maps(*maps), search, near, spec.decoding, frame)
         masks = Overlay(when_asked(suppressed), search.region)
         return replace(estimate, masks=masks, shelves=(self._first_shelf, self._updated_shelf))
 
@@ -72,4 +73,4 @@ def _search(
     templates = Embedded(first_tokens, first_detail), Embedded(updated_tokens, None)
     step = network(*templates, network.embed(views), network.empty_queue(len(views)) if queue is None else queue)
     maps = merge_half_turn(step.maps) if len(views) == 2 else step.maps
-    return find_peak(maps, radius_cells), maps.score[0], step.queue, step.suppressed[0]
+    return find_peaks(maps, radius_cells)[0], step.queue, step.suppressed[0], *maps

@@ -1,78 +1,55 @@
-"""A seeded supply of batches. Batch n depends on the options and n alone, so a resumed run is the same run."""
+"""A seeded supply of batches, made in the trainer's process or in workers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
-import torch
 from numpy.random import Generator
-from torch import Tensor
-from torch.utils.data import Dataset
+from torch.utils.data import DataLoader, Dataset
 
 from evtrack.errors import EvtrackError
-from evtrack.evaluation import sequences as labelled
+from evtrack.evaluation.sequences import Sequence
+from evtrack.processes import start_loader_worker
 from evtrack.trackers.specs import Spec
-from evtrack.training.clips import Clip, ClipStyle, training_clip
+from evtrack.training.clips import Clip, ClipStyle, simulated_clips
 from evtrack.training.footage import Footage
-from evtrack.training.samples import Sample, Sampler, followable, with_margin
+from evtrack.training.samples import Answers, Batch, Sampler, Supply, stack
 
 TRAINING, VALIDATION, BATCHES, SUITE = 0, 1, 2, 9
 """The first word of every seed, which keeps their scenes apart."""
 
-CLIPS_IN_POOL = 200
+CLIPS_PER_SCENE = 5
+PREFETCHED_BATCHES = 4
 
-
-class ClipPool:
-    """Each turn brings one new clip and retires the oldest. Simulating costs less than storing every clip."""
-
-    def __init__(self, seed: int, lane: int, simulate: Callable[[Generator], Clip]) -> None:
-        self._seed, self._lane, self._simulate = seed, lane, simulate
-        self._clips: dict[int, Clip] = {}
-
-    def draw(self, rng: Generator, turn: int) -> tuple[Clip, int]:
-        """A clip and an object to follow in it."""
-        for index in [index for index in self._clips if index < turn]:
-            del self._clips[index]
-        index = turn + int(rng.integers(CLIPS_IN_POOL))
-        if index not in self._clips:
-            own_rng = np.random.default_rng([TRAINING, self._seed, index, self._lane])
-            self._clips[index] = followable_clip(own_rng, self._simulate)
-        return with_target(rng, self._clips[index])
-
-
-def followable_clip(rng: Generator, simulate: Callable[[Generator], Clip]) -> Clip:
-    while not len(followable(clip := simulate(rng))):
-        pass
-    return clip
-
-
-def with_target(rng: Generator, clip: Clip) -> tuple[Clip, int]:
-    target = int(rng.choice(followable(clip)))
-    return with_margin(rng, clip, target), target
+Order: TypeAlias = tuple[int, list[tuple[int, Answers]]]
+"""The step whose batch is wanted, and the answers to earlier steps' batches from the same worker."""
 
 
 @dataclass
-class Batches(Dataset[tuple[Tensor, ...] | EvtrackError]):
-    """Indexed by step. Each of `workers` copies must be asked for every `workers`th step, as DataLoader does."""
+class Batches(Dataset[Batch | EvtrackError]):
+    """Each worker has its own copy, and so its own scenes and runs."""
 
     spec: Spec
     sampler: Sampler
     style: ClipStyle
-    sequences: list[labelled.Sequence]
+    sequences: list[Sequence]
     simulated_share: float
     size: int
     seed: int
     rank: int
-    workers: int
 
     def __post_init__(self) -> None:
-        self._pools: dict[int, ClipPool] = {}
+        self._unused_clips: list[Clip] = []
 
-    def __getitem__(self, step: int) -> tuple[Tensor, ...] | EvtrackError:
-        rng = np.random.default_rng([BATCHES, self.seed, step, self.rank])
+    def __getitem__(self, order: Order) -> Batch | EvtrackError:
+        step, heard = order
         try:
-            return stack(self.sampler.batch(rng, self._clips(rng, step), self.spec))
+            for earlier_step, answers in heard:
+                self._supply.hear(earlier_step, answers)
+            return stack(self._supply.draw(np.random.default_rng([BATCHES, self.seed, step, self.rank]), step))
         except EvtrackError as error:
             # Raised in a worker, its message would come back wrapped in a traceback.
             return error
@@ -81,16 +58,40 @@ class Batches(Dataset[tuple[Tensor, ...] | EvtrackError]):
     def footage(self) -> Footage:
         return Footage(self.sequences, self.spec)
 
-    def _clips(self, rng: Generator, step: int) -> Iterator[tuple[Clip, int]]:
-        turn, worker = divmod(step, self.workers)
-        if worker not in self._pools:
-            simulate = partial(training_clip, spec=self.spec, style=self.style)
-            self._pools[worker] = ClipPool(self.seed, self.rank * self.workers + worker, simulate)
-        for _ in range(self.size):
-            is_simulated = not self.sequences or rng.random() < self.simulated_share
-            yield self._pools[worker].draw(rng, turn) if is_simulated else (self.footage.clip(rng), 0)
+    @cached_property
+    def _supply(self) -> Supply:
+        return self.sampler.supply(self._clip, self.spec, self.size)
+
+    def _clip(self, rng: Generator) -> Clip:
+        if self.sequences and rng.random() >= self.simulated_share:
+            return self.footage.clip(rng)
+        self._unused_clips = self._unused_clips or simulated_clips(rng, self.spec, self.style, CLIPS_PER_SCENE)
+        return self._unused_clips.pop()
 
 
-def stack(samples: Sequence[Sample]) -> tuple[Tensor, ...]:
-    """The fields of a Sample, each with a leading batch axis."""
-    return tuple(torch.from_numpy(np.stack(field)) for field in zip(*samples, strict=True))
+class Feed:
+    """The batches for `steps`, in order. It carries the network's answers back to the worker that made each."""
+
+    def __init__(self, batches: Batches, steps: range, workers: int, pin_memory: bool) -> None:
+        self._batches, self._steps, self._workers, self._pin_memory = batches, steps, workers, pin_memory
+        self._unsent: defaultdict[int, list[tuple[int, Answers]]] = defaultdict(list)
+
+    def __iter__(self) -> Iterator[Batch]:
+        options: dict[str, Any] = {"prefetch_factor": PREFETCHED_BATCHES, "multiprocessing_context": "spawn"}
+        options |= {"num_workers": self._workers, "worker_init_fn": start_loader_worker}
+        options = options if self._workers else {}
+        orders = ((step, self._unsent.pop(self._worker_of(step), [])) for step in self._steps)
+        try:
+            for batch in DataLoader(self._batches, None, sampler=orders, pin_memory=self._pin_memory, **options):
+                if isinstance(batch, EvtrackError):
+                    raise batch
+                yield batch
+        finally:
+            self._batches.footage.close()
+
+    def hear(self, step: int, answers: Answers) -> None:
+        self._unsent[self._worker_of(step)].append((step, answers))
+
+    def _worker_of(self, step: int) -> int:
+        # DataLoader asks its workers in turn.
+        return step % max(1, self._workers)

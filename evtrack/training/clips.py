@@ -1,105 +1,149 @@
-"""Clips of a model's input frames with every object's true box, and how to simulate one."""
+"""Clips: consecutive windows of one target with its true boxes, and how to simulate them."""
 
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from math import ceil, floor
-from typing import TypeAlias
+from functools import cache
+from math import floor
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 from evtrack.boxes import Box
-from evtrack.events import CameraFrame, Events
+from evtrack.events import CameraFrame, join_events
 from evtrack.representations.observation import Observation
 from evtrack.representations.streams import Frame
 from evtrack.representations.windows import Window
 from evtrack.trackers.specs import Spec
 from evtrack.training.simulator.camera import CameraTraits, photograph
+from evtrack.training.simulator.materials import Floats
 from evtrack.training.simulator.motion import log_uniform
-from evtrack.training.simulator.scene import Scene, random_scene
+from evtrack.training.simulator.random_scenes import random_scene
+from evtrack.training.simulator.scene import Scene
 from evtrack.training.simulator.sensor import Sensor, SensorTraits
-from evtrack.training.simulator.truth import true_boxes
+from evtrack.training.simulator.truth import true_boxes, visibility
 
 STEP_US = 10_000
-LONGEST_GAP_STEPS = 40
-# As at the start of a recording, where a template may be cut before the first camera frame.
-LATE_CAMERA_SHARE = 0.15
+SCENE_STEPS = 32
+MIN_WINDOW_STEPS, MAX_WINDOW_STEPS = 0.25, 2
+MIN_VISIBLE_ROWS = 5
+# The events of so many windows decide whether the target shows.
+VISIBLE_WINDOWS = 2
 
 
-@dataclass(frozen=True)
-class Shot:
-    """One window of a clip."""
-
-    frame: Frame
+@dataclass(frozen=True, eq=False)
+class Clip:
+    frame: Callable[[int], Frame]
+    """A row's input, which is drawn only where it is cropped."""
+    boxes: Floats
+    """(rows, 4): the target's x, y, w, h, cut to the sensor. Where it is absent, a box near where it was."""
+    visibility: Floats
+    """(rows,): 0 where the target is absent or nothing shows it, up to 1 where it is plain to see."""
+    others: Floats
+    """(rows, objects, 4): the boxes of other objects, with no size where they do not show."""
     has_camera: bool
-    boxes: list[Box]
-    """Per object, cut to the sensor."""
-    present: NDArray[np.bool_]
-    """(objects,): enough of it is on the sensor and unhidden."""
-    active: NDArray[np.bool_]
-    """(objects,): present, and it fired enough events for an operator to draw a box round it."""
+    scene: Scene | None = None
+    """Of a simulated clip."""
 
+    @property
+    def visible_rows(self) -> NDArray[np.intp]:
+        """Where an operator could have drawn the box."""
+        return np.flatnonzero(self.visibility == 1)
 
-Clip: TypeAlias = list[list[Shot]]
-"""Runs of consecutive windows."""
+    def box(self, row: int) -> Box:
+        return Box(*self.boxes[row].tolist())
 
 
 @dataclass(frozen=True)
 class ClipStyle:
-    run_steps: int
     camera_share: float = 0
-    """Of the clips: those with camera frames."""
-    halt_share: float = 0
+    """Of the scenes: those with camera frames."""
+    halt_share: float = 0.1
     """Of the objects: those that stand quite still for a while."""
-    fewest_distractors: int = 0
+    min_distractors: int = 0
 
 
-def random_stage(rng: Generator, steps: int, style: ClipStyle) -> tuple[Scene, SensorTraits]:
-    """A scene just large enough for a search region round its objects, and a sensor to watch it."""
-    size_px = log_uniform(rng, 6, 16) if rng.random() < 0.12 else log_uniform(rng, 14, 90)
-    width, height = (int(np.clip(size_px * rng.uniform(2.4, 6), 64, 240)) for _ in "wh")
-    room = int(width * height / size_px**2 / 4)
-    distractors = max(style.fewest_distractors, int(rng.integers(0, min(room, 6) + 1)))
-    return random_scene(rng, width, height, size_px, steps, distractors, style.halt_share), SensorTraits.random(rng)
+class SimulatedRecording:
+    """A random scene, just large enough for a search region round its objects, as a random sensor saw it."""
+
+    def __init__(self, rng: Generator, style: ClipStyle) -> None:
+        size_px = log_uniform(rng, 6, 20) if rng.random() < 0.15 else log_uniform(rng, 20, 80)
+        width, height = (int(np.clip(size_px * rng.uniform(3.2, 6), 80, 240)) for _ in "wh")
+        room = min(int(width * height / size_px**2 / 5), 4)
+        distractors = max(style.min_distractors, int(rng.integers(0, room + 1)))
+        self._scene = random_scene(rng, width, height, size_px, SCENE_STEPS, distractors, style.halt_share)
+        self._traits = SensorTraits.random(rng)
+        sensor = Sensor(rng, self._scene, self._traits, STEP_US)
+        events, owners, object_px = zip(*(sensor.expose() for _ in range(SCENE_STEPS)), strict=True)
+        self._events, self._object_px = join_events(events), np.stack(object_px)
+        self._times_us, causes = np.ascontiguousarray(self._events["t_us"]), np.concatenate(owners)
+        self._object_times_us = [self._times_us[causes == index] for index in range(self._scene.object_count)]
+        self._camera = CameraTraits.random(rng) if rng.random() < style.camera_share else None
+        self._camera_phase, self._camera_seed = rng.random(), int(rng.integers(2**32))
+        self._photographs: dict[int, CameraFrame] = {}
+
+    def clip(self, rng: Generator, spec: Spec) -> Clip | None:
+        """One object, in windows from a quarter to twice the ideal length. None if no object shows well enough."""
+        scene, traits = self._scene, self._traits
+        steps = float(np.clip(np.exp(rng.normal(-0.15, 0.5)), MIN_WINDOW_STEPS, MAX_WINDOW_STEPS))
+        if traits.clumps_per_step:
+            # Mostly a whole number of clumps, or some windows would be empty.
+            clumps = steps * traits.clumps_per_step
+            steps = (max(1, round(clumps)) if rng.random() < 0.6 else max(0.4, clumps)) / traits.clumps_per_step
+        edges_us = np.arange(0, SCENE_STEPS * STEP_US + 1, round(steps * STEP_US))
+        starts_us, ends_us = edges_us[:-1], edges_us[1:]
+        whole = scene.boxes(starts_us / STEP_US, ends_us / STEP_US)
+        boxes, present = true_boxes(scene, whole, self._object_px[(ends_us - 1) // STEP_US])
+        since_us = ends_us - VISIBLE_WINDOWS * edges_us[1]
+        counts = np.stack([t_us.searchsorted(ends_us) - t_us.searchsorted(since_us) for t_us in self._object_times_us])
+        shown = present * visibility(boxes, counts.T, traits, VISIBLE_WINDOWS * steps)
+        # Operators seldom box what they can hardly see, so the fainter an object is, the less often it is chosen.
+        extents_px = np.sqrt(boxes[..., 2:].prod(-1)) + 1
+        outlined = (counts.T / VISIBLE_WINDOWS / (3 * extents_px + 0.15 * extents_px**2)).clip(0, 1) * present
+        is_chosen = outlined.mean(0) > rng.uniform(0, 0.6)
+        followable = np.flatnonzero(is_chosen & ((shown == 1).sum(0) >= MIN_VISIBLE_ROWS))
+        if not len(followable):
+            return None
+        target = int(rng.choice(followable))
+        others = np.delete(boxes * (shown > 0.5)[..., None], target, axis=1)
+        own = _loosened(rng, np.where(present[:, target, None], boxes[:, target], whole[:, target]))
+        # A camera frame shows a target that has stopped, too.
+        seen = np.maximum(shown[:, target], 0.9 * present[:, target]) if self._camera else shown[:, target]
+        reach_us = round(spec.reach * edges_us[1])
+
+        @cache
+        def frame(row: int) -> Frame:
+            start_us, end_us = int(starts_us[row]), int(ends_us[row])
+            oldest, first, stop = self._times_us.searchsorted([end_us - reach_us, start_us, end_us])
+            window = Window(start_us, end_us, (self._events[first:stop],), (self._events[oldest:first],))
+            return spec.draw(Observation(window, scene.width, scene.height, self._latest_frame(end_us, spec)))
+
+        return Clip(frame, own, seen.astype(np.float32), others, self._camera is not None, scene)
+
+    def _latest_frame(self, t_us: int, spec: Spec) -> CameraFrame | None:
+        if self._camera is None:
+            return None
+        number = floor(t_us / STEP_US / self._camera.interval_steps - self._camera_phase)
+        # As at the start of a recording, where a template may be cut before the first camera frame.
+        if number < 0 and not spec.needs_camera:
+            return None
+        if number not in self._photographs:
+            time_steps = max(0, (number + self._camera_phase) * self._camera.interval_steps)
+            rng = np.random.default_rng([self._camera_seed, number + 1])
+            self._photographs[number] = photograph(rng, self._scene, self._camera, time_steps, STEP_US)
+        return self._photographs[number]
 
 
-def film(
-    rng: Generator, scene: Scene, traits: SensorTraits, camera: CameraTraits | None, steps: range, spec: Spec
-) -> list[Shot]:
-    """Consecutive windows. As in a real recording, the first few have little history."""
-    sensor = Sensor(rng, scene, traits, STEP_US, steps.start)
-    history: deque[Events] = deque(maxlen=ceil(spec.reach) - 1)
-    shots = []
-    for step, camera_frame in zip(steps, _latest_frames(rng, scene, camera, steps), strict=True):
-        exposure = sensor.expose()
-        window = Window(step * STEP_US, (step + 1) * STEP_US, (exposure.events,), tuple(history))
-        frame = spec.draw(Observation(window, scene.width, scene.height, camera_frame)).drawn()
-        shots.append(Shot(frame, camera is not None, *true_boxes(scene, step, exposure, traits)))
-        history.append(exposure.events)
-    return shots
+def simulated_clips(rng: Generator, spec: Spec, style: ClipStyle, count: int) -> list[Clip]:
+    """From one to `count` clips of one new scene."""
+    while True:
+        recording = SimulatedRecording(rng, style)
+        if clips := [clip for _ in range(count) if (clip := recording.clip(rng, spec))]:
+            return clips
 
 
-def _latest_frames(
-    rng: Generator, scene: Scene, camera: CameraTraits | None, steps: range
-) -> Iterator[CameraFrame | None]:
-    """For each step, the last camera frame taken by its end."""
-    if camera is None:
-        yield from [None] * len(steps)
-        return
-    phase, first_step = rng.random(), steps.start + 2 * (rng.random() < LATE_CAMERA_SHARE)
-    frame, taken = None, None
-    for step in steps:
-        due = max(0, (floor((step + 1) / camera.interval_steps - phase) + phase) * camera.interval_steps)
-        if due != taken and step >= first_step:
-            frame, taken = photograph(rng, scene, camera, due, STEP_US), due
-        yield frame
-
-
-def training_clip(rng: Generator, spec: Spec, style: ClipStyle) -> Clip:
-    """Two runs of one scene, far enough apart for its objects to have turned, grown and changed course."""
-    gap = int(rng.integers(style.run_steps, LONGEST_GAP_STEPS))
-    scene, traits = random_stage(rng, gap + style.run_steps, style)
-    camera = CameraTraits.random(rng) if style.camera_share and rng.random() < style.camera_share else None
-    return [film(rng, scene, traits, camera, range(first, first + style.run_steps), spec) for first in (0, gap)]
+def _loosened(rng: Generator, boxes: Floats) -> Floats:
+    """The boxes as one operator would draw them: a little loosely, and by the same share throughout."""
+    looseness = rng.uniform(0.1, 0.35) if rng.random() < 0.12 else rng.normal(0.04, 0.05)
+    sizes = boxes[:, 2:] * np.exp(looseness + rng.normal(0, 0.04, 2))
+    return np.hstack([boxes[:, :2] + (boxes[:, 2:] - sizes) / 2, sizes]).astype(np.float32)

@@ -1,24 +1,22 @@
 """Training clips from sequences with true boxes. A window is read only if a crop is cut from it."""
 
 from collections import OrderedDict
-from functools import cache, partial
+from functools import lru_cache
 
 import numpy as np
 from numpy.random import Generator
 
-from evtrack.boxes import Box
 from evtrack.errors import SettingsError
 from evtrack.evaluation.sequences import Sequence
-from evtrack.events import Image
 from evtrack.ingest.recording import Recording
 from evtrack.pipeline.follower import check_suits
 from evtrack.pipeline.observer import Observer
 from evtrack.representations.streams import Frame
-from evtrack.trackers.specs import Spec, STTrackSpec
-from evtrack.training.clips import Clip, Shot
+from evtrack.trackers.specs import Spec
+from evtrack.training.clips import Clip
 
 FEWEST_ROWS, FEWEST_VISIBLE_ROWS = 20, 13
-LONGEST_CLIP_ROWS = 600
+MAX_CLIP_ROWS = 600
 OPEN_RECORDINGS = 64
 
 
@@ -37,34 +35,27 @@ class Footage:
         self._open: OrderedDict[Sequence, tuple[Recording, Observer, Sequence]] = OrderedDict()
 
     def clip(self, rng: Generator) -> Clip:
-        """One run, with the target as object 0. Cut its crops before asking for the next."""
-        recording, observer, sequence = self._opened(self._sequences[rng.integers(len(self._sequences))])
-        middle, rows = rng.choice(np.flatnonzero(moving_rows(sequence))), len(sequence.truth.boxes)
-        first = int(np.clip(middle - LONGEST_CLIP_ROWS // 2, 0, max(0, rows - LONGEST_CLIP_ROWS)))
-        part, spec = sequence.part(slice(first, first + LONGEST_CLIP_ROWS)), self._spec
+        """A stretch of a random sequence, round a random row in which the target moves."""
+        chosen = self._sequences[rng.integers(len(self._sequences))]
+        recording, _, sequence = self._opened(chosen)
+        moving = np.flatnonzero(moving_rows(sequence))
+        middle = int(rng.integers(len(moving)))
+        # Enough rows with a moving target, however long it rests between them.
+        least = moving[max(0, middle - FEWEST_VISIBLE_ROWS) : middle + FEWEST_VISIBLE_ROWS]
+        first = max(0, min(moving[middle] - MAX_CLIP_ROWS // 2, least[0]))
+        part = sequence.part(slice(first, max(moving[middle] + MAX_CLIP_ROWS // 2, least[-1] + 1)))
         assert part.spans_us is not None
-        spans_us, streams = part.spans_us.tolist(), range(2 if isinstance(spec, STTrackSpec) else 1)
+        spans_us, present = part.spans_us, part.truth.visible
 
-        @cache
-        def drawn(row: int) -> Frame:
-            return spec.draw(observer.at(*spans_us[row], spec.reach))  # type: ignore[call-arg]
+        @lru_cache(maxsize=2)
+        def frame(row: int) -> Frame:
+            start_us, end_us = spans_us[row].tolist()
+            return self._spec.draw(self._opened(chosen)[1].at(start_us, end_us, self._spec.reach))
 
-        def stream(row: int, index: int, *region: int) -> Image:
-            return drawn(row).streams[index](*region)
-
-        present, active, has_camera = (
-            part.truth.visible[:, None],
-            moving_rows(part)[:, None],
-            bool(recording.frame_times_us),
-        )
-        frames = (
-            Frame(recording.width, recording.height, tuple(partial(stream, row, index) for index in streams))
-            for row in range(len(spans_us))
-        )
         # Where the target is absent, the search is placed on its last box.
-        known = np.maximum.accumulate(np.where(present[:, 0], np.arange(len(present)), present.argmax()))
-        boxes = part.truth.boxes[known].tolist()
-        return [[Shot(frame, has_camera, [Box(*boxes[i])], present[i], active[i]) for i, frame in enumerate(frames)]]
+        known = np.maximum.accumulate(np.where(present, np.arange(len(present)), present.argmax()))
+        boxes, visibility = part.truth.boxes[known].astype(np.float32), moving_rows(part).astype(np.float32)
+        return Clip(frame, boxes, visibility, np.zeros((len(boxes), 0, 4), np.float32), bool(recording.frame_times_us))
 
     def close(self) -> None:
         while self._open:

@@ -53,7 +53,7 @@ def _prepare_sttrack(network: nn.Module) -> Callable[[float], None]:
 MAMBAEVT = Recipe(
     spec=MambaEVTSpec(memory=Libraries()),
     schedule=Schedule(steps=50 * 60_000 // 32, batch=32, rate=4e-4, seed=42),
-    clips=ClipStyle(run_steps=6),
+    clips=ClipStyle(),
     sampler=PapersSampler(dynamic_templates=7, searches=1, grey_share=0.05),
     loss=papers_loss,
     method=PapersMethod(at_full_rate=("box_head.",), drop_share=30 / 50),
@@ -67,7 +67,7 @@ PAPER_RECIPES = {
     "sttrack-paper": Recipe(
         spec=STTrackSpec(network=STTrackConfig(queue="last-four", two_way_scan=True)),
         schedule=Schedule(steps=15 * 15_000 // 32, batch=32, rate=1e-4, seed=42),
-        clips=ClipStyle(run_steps=6, camera_share=1),
+        clips=ClipStyle(camera_share=1),
         sampler=PapersSampler(dynamic_templates=1, searches=4, gap_frames=200),
         loss=papers_loss,
         method=PapersMethod(at_full_rate=("backbone.BSI.", "TSG.", "MambaFusion."), drop_share=10 / 15),

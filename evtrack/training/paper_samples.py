@@ -1,6 +1,5 @@
 """Training samples as the two papers' code draws them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +10,7 @@ from evtrack.events import Image
 from evtrack.trackers.crops import SEARCH_FACTOR, cut
 from evtrack.trackers.specs import Spec
 from evtrack.training.clips import Clip
-from evtrack.training.samples import Sample, cut_template, scatter
+from evtrack.training.samples import Answers, ClipSource, Sample, cut_template, labelled, scatter
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
@@ -24,26 +23,24 @@ class PapersSampler:
     """If set, dynamic templates come from this many frames before the first, and searches from as many after it."""
     grey_share: float = 0
 
-    def batch(self, rng: Generator, clips: Iterable[tuple[Clip, int]], spec: Spec) -> list[Sample]:
-        return [self._augmented(rng, self.plain(rng, clip, target, spec)) for clip, target in clips]
+    def supply(self, clips: ClipSource, spec: Spec, batch: int) -> "PapersSupply":
+        return PapersSupply(self, clips, spec, batch)
 
-    def plain(self, rng: Generator, clip: Clip, target: int, spec: Spec) -> Sample:
-        shots = [shot for run in clip for shot in run]
-        visible = np.flatnonzero([shot.active[target] for shot in shots])
+    def plain(self, rng: Generator, clip: Clip, spec: Spec) -> Sample:
+        visible = clip.visible_rows
         first = rng.choice(visible)
         earlier, later = (self._near(visible, first, side) for side in (-1, 1))
         is_repeated = self.gap_frames is not None or len(earlier) < self.dynamic_templates
-        chosen = [shots[index] for index in (first, *rng.choice(earlier, self.dynamic_templates, is_repeated))]
-        searched = [shots[index] for index in rng.choice(later, self.searches)]
+        chosen = first, *rng.choice(earlier, self.dynamic_templates, is_repeated)
+        rows = rng.choice(later, self.searches).tolist()
         crops = [
-            cut(shot.frame, scatter(rng, shot.boxes[target]), SEARCH_FACTOR, spec.network.search_px, spec.crop)
-            for shot in searched
+            cut(clip.frame(row), scatter(rng, clip.box(row)), SEARCH_FACTOR, spec.network.search_px, spec.crop)
+            for row in rows
         ]
-        boxes = np.array([crop.to_fractions(shot.boxes[target]) for crop, shot in zip(crops, searched, strict=True)])
+        sample = labelled(clip, [cut_template(clip, row, clip.box(row), spec) for row in chosen], rows, crops)
         # The released labels lie half a pixel up and left, and the released weights have learnt that.
-        boxes[:, :2] -= 0.5 / spec.network.search_px
-        templates = np.stack([cut_template(shot, shot.boxes[target], spec) for shot in chosen])
-        return Sample(templates, np.stack([c.pixels for c in crops]), boxes.astype("f4"), np.ones(len(crops), bool))
+        sample.boxes[:, :2] -= 0.5 / spec.network.search_px
+        return sample
 
     def _near(self, visible: NDArray[np.intp], first: int, side: int) -> NDArray[np.intp]:
         if self.gap_frames is None:
@@ -52,7 +49,7 @@ class PapersSampler:
         near = visible[(distances > 0) & (distances <= self.gap_frames)]
         return near if len(near) else np.array([first])
 
-    def _augmented(self, rng: Generator, sample: Sample) -> Sample:
+    def augmented(self, rng: Generator, sample: Sample) -> Sample:
         """The papers also flip the whole sample, which changes nothing when each crop is flipped by itself."""
         is_grey = rng.random() < self.grey_share
 
@@ -63,4 +60,19 @@ class PapersSampler:
         flips, boxes = rng.random(len(sample.searches)) < 0.5, sample.boxes.copy()
         boxes[flips, 0] = 1 - 1 / sample.searches.shape[2] - boxes[flips, 0]
         templates = [altered(crop, rng.random() < 0.5) for crop in sample.templates]
-        return Sample(np.stack(templates), np.stack(list(map(altered, sample.searches, flips))), boxes, sample.present)
+        searches = np.stack(list(map(altered, sample.searches, flips)))
+        return sample._replace(templates=np.stack(templates), searches=searches, boxes=boxes)
+
+
+class PapersSupply:
+    """Samples that do not depend on the network's answers."""
+
+    def __init__(self, sampler: PapersSampler, clips: ClipSource, spec: Spec, batch: int) -> None:
+        self._sampler, self._clips, self._spec, self._batch = sampler, clips, spec, batch
+
+    def draw(self, rng: Generator, step: int) -> list[Sample]:
+        samples = (self._sampler.plain(rng, self._clips(rng), self._spec) for _ in range(self._batch))
+        return [self._sampler.augmented(rng, sample) for sample in samples]
+
+    def hear(self, step: int, answers: Answers) -> None:
+        pass

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from evtrack.nn.head import Maps
 from evtrack.nn.mambaevt import MambaEVTConfig
 from evtrack.nn.sttrack import STTrackConfig
-from evtrack.representations.frames import MultiScale
+from evtrack.representations.frames import Graded
 from evtrack.trackers.specs import Decoding, Libraries, MambaEVTSpec, Spec, STTrackSpec, TemplateUpdate
 from evtrack.training.clips import ClipStyle
 from evtrack.training.losses import tracking_loss
 from evtrack.training.optimising import Method, MuonMethod, Schedule
-from evtrack.training.samples import Sampler, TrackingSampler
+from evtrack.training.own_runs import OwnRunsSampler
+from evtrack.training.passes import Outputs
+from evtrack.training.samples import Batch, Sampler
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Recipe:
     schedule: Schedule
     clips: ClipStyle
     sampler: Sampler
-    loss: Callable[[Maps, Tensor, Tensor], Tensor] = tracking_loss
+    loss: Callable[[Outputs, Batch], Tensor] = tracking_loss
     method: Method = MuonMethod()  # noqa: RUF009  (frozen)
     borrows_from: str | None = None
     """A bundled model whose stem, matching, neck and head start this one."""
@@ -30,7 +31,7 @@ class Recipe:
     """Fits a network out for training, and returns what to call before each step with the share of steps done."""
 
 
-DECODING = Decoding(peak_radius_cells=1, size_inertia=0.7, momentum=0.45, smallest_side_px=3)
+DECODING = Decoding(peak_radius_cells=1, size_inertia=0.7, momentum=0.45, hold_below=0.15, smallest_side_px=3)
 
 RECIPES = {
     "mambaevt": Recipe(
@@ -45,15 +46,15 @@ RECIPES = {
                 head_widths=(16,),
                 detail_width=64,
             ),
-            representation=MultiScale((1, 2, 4)),
-            crop="area",
+            representation=Graded(),
+            crop="binned",
             memory=Libraries(short_term=3, long_term=3, interval=5),
             decoding=DECODING,
         ),
-        schedule=Schedule(steps=18_000, batch=12, rate=6e-3),
-        clips=ClipStyle(run_steps=6),
+        schedule=Schedule(steps=36_000, batch=16, rate=5e-3),
+        clips=ClipStyle(),
         # Libraries of several lengths, so that their capacity stays a setting.
-        sampler=TrackingSampler((0.35, 0.25, 0.3, 0.1), searches=2, ordered=False, stranger_share=0.25),
+        sampler=OwnRunsSampler((0.45, 0.15, 0.4)),
     ),
     "sttrack": Recipe(
         spec=STTrackSpec(
@@ -74,18 +75,17 @@ RECIPES = {
                 two_way_scan=True,
                 detail_width=64,
             ),
-            representation=MultiScale((1, 2, 4)),
+            representation=Graded(),
             camera="edges",
-            without_camera=MultiScale((3, 5, 8)),
-            crop="area",
+            without_camera=Graded((2, 4, 8), (0.35, 0.25, 0.18)),
+            crop="binned",
             half_turn=True,
             update=TemplateUpdate(interval=3, threshold=0.4),
             decoding=DECODING,
         ),
         schedule=Schedule(steps=7000, batch=6, rate=3e-3),
-        clips=ClipStyle(run_steps=8, camera_share=0.5, halt_share=0.25),
-        # The fifth search is the first to see a full queue.
-        sampler=TrackingSampler((1,), searches=5, ordered=True, stranger_share=0.3),
+        clips=ClipStyle(camera_share=0.3, halt_share=0.2),
+        sampler=OwnRunsSampler((1,)),
         borrows_from="mambaevt",
     ),
 }

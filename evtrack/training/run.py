@@ -1,18 +1,16 @@
 """One training run, from its starting weights to a weights file."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from tensorboardX import SummaryWriter
-from torch import Tensor
-from torch.utils.data import DataLoader
 
-from evtrack.errors import EvtrackError, SettingsError
+from evtrack.errors import SettingsError
 from evtrack.evaluation.following import follow, follower_of
 from evtrack.evaluation.metrics import mean_curves, sequence_curves
 from evtrack.evaluation.sequences import Sequence
@@ -21,7 +19,7 @@ from evtrack.nn.scan import usual_back_end
 from evtrack.trackers.models import prepare_model
 from evtrack.trackers.specs import TrainingRecord
 from evtrack.trackers.weights_files import Weights, write_weights
-from evtrack.training.batches import Batches
+from evtrack.training.batches import Batches, Feed
 from evtrack.training.footage import FEWEST_ROWS, FEWEST_VISIBLE_ROWS, is_learnable
 from evtrack.training.recipes import Recipe
 from evtrack.training.starting import starting_weights
@@ -75,9 +73,13 @@ def train(
     network = copy.deepcopy(start.network).to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     checkpoint = out.with_name(f"{out.name}.checkpoint")
     trainer = Trainer(network, recipe, team, plan.dtype, checkpoint, plan.command)
+    recipe = replace(recipe, spec=trainer.spec)
     # Fails now, not in a minute, if the folder cannot be written.
     trainer.save()
-    losses = trainer.run(_batches(replace(plan, recipe=recipe, sequences=learnable), team, trainer.step))
+    supply = recipe.spec, recipe.sampler, recipe.clips, learnable, plan.simulated_share
+    batches = Batches(*supply, schedule.batch // team.size, schedule.seed, team.rank)
+    feed = Feed(batches, range(trainer.step, schedule.steps), plan.workers, pin_memory=team.device.type == "cuda")
+    losses = trainer.run(feed, feed.hear)
     if not team.leads:
         for _ in losses:
             pass
@@ -107,24 +109,10 @@ def train(
     checkpoint.unlink()
     if not plan.kept_back or not earlier:
         return Outcome(record, None)
-    before, after = (_success_rate(w, plan.kept_back, team.device) for w in (start, start._replace(network=network)))
+    before, after = (
+        _success_rate(w, plan.kept_back, team.device) for w in (start, Weights(network, recipe.spec, record))
+    )
     return Outcome(record, (before, after))
-
-
-def _batches(plan: Plan, team: Team, first_step: int) -> Iterator[tuple[Tensor, ...]]:
-    recipe, schedule = plan.recipe, plan.recipe.schedule
-    supply = recipe.spec, recipe.sampler, recipe.clips, plan.sequences, plan.simulated_share
-    batches = Batches(*supply, schedule.batch // team.size, schedule.seed, team.rank, max(1, plan.workers))
-    options: dict[str, Any] = {"prefetch_factor": 8, "multiprocessing_context": "spawn"} if plan.workers else {}
-    steps, is_gpu = range(first_step, schedule.steps), team.device.type == "cuda"
-    loader = DataLoader(batches, None, sampler=steps, num_workers=plan.workers, pin_memory=is_gpu, **options)
-    try:
-        for batch in loader:
-            if isinstance(batch, EvtrackError):
-                raise batch
-            yield batch
-    finally:
-        batches.footage.close()
 
 
 def _modality(sequences: list[Sequence]) -> str:

@@ -1,22 +1,23 @@
 """Write simulated recordings with their true boxes, and training samples."""
 
-import io
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
 
-from evtrack.events import join_events, make_events
+from evtrack.boxes import Box
+from evtrack.events import make_events
 from evtrack.export.tables import TrackWriter
-from evtrack.files import replace_atomically
+from evtrack.files import partial_paths, replace_atomically
 from evtrack.ingest.aedat4.writer import Aedat4Writer
 from evtrack.results import Result, State
 from evtrack.training.simulator.camera import CameraTraits, photograph
 from evtrack.training.simulator.motion import log_uniform
-from evtrack.training.simulator.scene import Scene, random_scene
+from evtrack.training.simulator.random_scenes import random_scene
+from evtrack.training.simulator.scene import Scene
 from evtrack.training.simulator.scripts import demo_scene
 from evtrack.training.simulator.sensor import Sensor, SensorTraits
 from evtrack.training.simulator.truth import true_boxes
@@ -60,32 +61,38 @@ def write_simulation(
     first_step: int = 0,
 ) -> list[Result]:
     """Writes AEDAT4 to `out`, and beside it as CSV object 0's true track from `first_step` on, which is returned."""
+    with partial_paths(out, out.with_suffix(".csv")) as (recording_path, truth_path):
+        with (
+            recording_path.open("w+b") as file,
+            Aedat4Writer(file, setup.scene.width, setup.scene.height, CAMERA_NAME, bool(setup.camera)) as writer,
+        ):
+            truth = list(_record(rng, setup, writer, progress))[first_step:]
+        with truth_path.open("w", encoding="utf-8", newline="") as text:
+            rows = TrackWriter(text)
+            for row in truth:
+                rows.write(row)
+    return truth
+
+
+def _record(
+    rng: Generator, setup: Setup, writer: Aedat4Writer, progress: Callable[[float], object]
+) -> Iterator[Result]:
+    """Writes each step's events and frame, and yields object 0's true row."""
     scene, step_us, camera = setup.scene, setup.step_us, setup.camera
-    sensor, truth, frames_taken = Sensor(rng, scene, setup.sensor, step_us), [], 0
-    with (
-        replace_atomically(out) as file,
-        Aedat4Writer(file, scene.width, scene.height, CAMERA_NAME, bool(camera)) as writer,
-    ):
-        for step in range(scene.steps):
-            progress(step / scene.steps)
-            exposure = sensor.expose()
-            # One event at time zero makes `--start` count from the first step.
-            events = join_events([make_events([0], [0], [0], [True])[: step == 0], exposure.events])
-            writer.write_events(events[np.argsort(events["t_us"], kind="stable")])
-            if camera and (due := math.floor((step + 1) / camera.interval_steps) + 1) > frames_taken:
-                writer.write_frame(photograph(rng, scene, camera, (due - 1) * camera.interval_steps, step_us))
-                frames_taken = due
-            boxes, present, _ = true_boxes(scene, step, exposure, setup.sensor)
-            is_still = np.array_equal(*scene.poses[step : step + 2, scene.looks["object"] == 0])
-            state: State = "lost" if not present[0] else "resting" if is_still else "tracking"
-            truth.append(Result(step * step_us, (step + 1) * step_us, boxes[0] if present[0] else None, 1.0, state))
-    text = io.StringIO()
-    rows = TrackWriter(text)
-    for row in truth[first_step:]:
-        rows.write(row)
-    with replace_atomically(out.with_suffix(".csv")) as file:
-        file.write(text.getvalue().encode())
-    return truth[first_step:]
+    sensor, frames_taken = Sensor(rng, scene, setup.sensor, step_us), 0
+    # One event at time zero makes `--start` count from the first step.
+    writer.write_events(make_events([0], [0], [0], [True]))
+    for step in range(scene.steps):
+        progress(step / scene.steps)
+        exposure = sensor.expose()
+        writer.write_events(exposure.events)
+        if camera and (due := math.floor((step + 1) / camera.interval_steps) + 1) > frames_taken:
+            writer.write_frame(photograph(rng, scene, camera, (due - 1) * camera.interval_steps, step_us))
+            frames_taken = due
+        boxes, present = true_boxes(scene, scene.boxes(step, step + 1), exposure.object_px)
+        is_still = np.array_equal(*scene.poses[step : step + 2, scene.looks["object"] == 0])
+        state: State = "lost" if not present[0] else "resting" if is_still else "tracking"
+        yield Result(step * step_us, (step + 1) * step_us, Box(*boxes[0].tolist()) if present[0] else None, 1.0, state)
 
 
 def write_samples(model: str, count: int, seed: int, out: Path, progress: Callable[[float], object]) -> None:
@@ -103,4 +110,4 @@ def write_samples(model: str, count: int, seed: int, out: Path, progress: Callab
         )
     fields = dict(zip(Sample._fields, map(np.stack, zip(*samples, strict=True)), strict=True))
     with replace_atomically(out) as file:
-        np.savez_compressed(file, allow_pickle=False, format_version=np.array(1), **fields)
+        np.savez_compressed(file, allow_pickle=False, format_version=np.array(2), **fields)

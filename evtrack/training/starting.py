@@ -28,7 +28,7 @@ def starting_weights(recipe: Recipe, start: Path | None, modality: str = "events
     is_ostrack = "backbone.blocks.0.attn.qkv.weight" in tensors and not any(".BSI." in name for name in tensors)
     if start and (description or not (is_vim or is_ostrack)):
         weights = read_weights(ModelChoice(weights=str(start)), modality)
-        if (weights.spec.name, weights.spec.crop) != (spec.name, spec.crop):
+        if weights.spec.name != spec.name or bool(weights.spec.network.detail_width) != bool(spec.network.detail_width):
             size = "compact" if weights.spec.network.detail_width else "full-size"
             raise WeightsError(f"{start} holds a {size} {MODEL_TITLES[weights.spec.name]}; choose a --preset for that.")
         return weights._replace(network=weights.network.requires_grad_())

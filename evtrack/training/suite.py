@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -39,5 +40,11 @@ def write_suite(folder: Path, each: int, seed: int, progress: Callable[[float], 
 
 
 def _setup(rng: Generator, challenge: Challenge) -> Setup:
-    sensor = replace(SensorTraits.random(rng), threshold=rng.uniform(0.15, 0.4))
+    # Flicker and clumps are challenges of their own.
+    traits: dict[str, Any] = {
+        "threshold": rng.uniform(0.15, 0.4),
+        "flicker": 0,
+        "clumps_per_step": 0,
+    } | challenge.sensor
+    sensor = replace(SensorTraits.random(rng), **traits)
     return Setup(challenge_scene(rng, challenge), sensor, CameraTraits.random(rng), STEP_US)

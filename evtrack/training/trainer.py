@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from evtrack.errors import SettingsError
-from evtrack.files import replace_atomically
+from evtrack.nn.head import Maps
+from evtrack.trackers.decoding import find_peaks
+from evtrack.training.checkpoints import Checkpoint, read_checkpoint, write_checkpoint
 from evtrack.training.passes import TrainingPass
 from evtrack.training.recipes import Recipe
+from evtrack.training.samples import Answers, Batch
 from evtrack.training.team import Team
 
-FORMAT_VERSION = 1
 CHECKPOINT_EVERY_S = 60
 # A full-size checkpoint takes seconds to write.
 LARGEST_SAVING_SHARE = 0.02
@@ -26,16 +28,16 @@ class Trainer:
         self, network: nn.Module, recipe: Recipe, team: Team, dtype: torch.dtype, checkpoint: Path, command: str
     ) -> None:
         """Resumes from `checkpoint` if it exists, and was made by the same `command`."""
-        self.step = 0
+        self.step, self.spec = 0, recipe.spec
         self._network, self._recipe, self._team, self._dtype = network, recipe, team, dtype
         self._checkpoint, self._command = checkpoint, command
         self._before_step = recipe.prepare(network) if recipe.prepare else lambda share: None
         self._optimisers = recipe.method.optimisers(network)
         self._scaler = torch.amp.GradScaler(team.device.type, enabled=dtype == torch.float16)
-        if state := team.from_leader(self._read_checkpoint):
-            self.step = state["step"]
-            for part, saved in zip(self._parts, state["parts"], strict=True):
-                part.load_state_dict(saved)
+        if saved := team.from_leader(lambda: read_checkpoint(checkpoint, command, recipe.spec)):
+            self.step, self.spec = saved.step, saved.spec
+            for part, state in zip(self._parts, saved.parts, strict=True):
+                part.load_state_dict(state)
         self._pass = team.in_step(TrainingPass(network))
 
     @property
@@ -43,11 +45,12 @@ class Trainer:
         schedule = self._recipe.schedule
         return schedule.rate * self._recipe.method.rate_share(self.step, schedule.steps)
 
-    def run(self, batches: Iterable[Iterable[Tensor]]) -> Iterator[float]:
-        """Yields the loss after each step. `batches` runs from `self.step` on."""
+    def run(self, batches: Iterable[Batch], hear: Callable[[int, Answers], None]) -> Iterator[float]:
+        """Yields the loss after each step. `batches` runs from `self.step` on, and `hear` is told the answers."""
         due_s = time.monotonic() + CHECKPOINT_EVERY_S
         for batch in batches:
-            loss = self._learn(*(tensor.to(self._team.device, non_blocking=True) for tensor in batch))
+            loss, answers = self._learn(Batch(*(tensor.to(self._team.device, non_blocking=True) for tensor in batch)))
+            hear(self.step, answers)
             self.step += 1
             if (began_s := time.monotonic()) > due_s or self.step == self._recipe.schedule.steps:
                 self.save()
@@ -56,19 +59,18 @@ class Trainer:
 
     def save(self) -> None:
         if self._team.leads:
-            state = {"format_version": FORMAT_VERSION, "command": self._command, "step": self.step}
-            with replace_atomically(self._checkpoint) as file:
-                torch.save(state | {"parts": [part.state_dict() for part in self._parts]}, file)
+            parts = [part.state_dict() for part in self._parts]
+            write_checkpoint(self._checkpoint, Checkpoint(self._command, self.spec, self.step, parts))
 
-    def _learn(self, templates: Tensor, searches: Tensor, boxes: Tensor, present: Tensor) -> Tensor:
+    def _learn(self, batch: Batch) -> tuple[Tensor, Answers]:
         recipe, network, scaler = self._recipe, self._network, self._scaler
-        # For stochastic depth, so that a resumed run is the same run.
+        # For stochastic depth, so that it goes on alike after a resume.
         torch.manual_seed(hash((recipe.schedule.seed, self._team.rank, self.step)) % 2**63)
         network.train().zero_grad()
         self._before_step(self.step / recipe.schedule.steps)
         with torch.autocast(self._team.device.type, self._dtype, enabled=self._dtype != torch.float32):
-            maps = self._pass(templates, searches)
-        loss = recipe.loss(maps, boxes.flatten(0, 1), present.flatten())
+            outputs = self._pass(batch.templates, batch.searches, batch.queue)
+        loss = recipe.loss(outputs, batch)
         scaler.scale(loss).backward()
         for optimiser in self._optimisers:
             scaler.unscale_(optimiser)
@@ -81,24 +83,11 @@ class Trainer:
                 group["lr"] = self.rate * group.get("share", 1)
             scaler.step(optimiser)
         scaler.update()
-        return loss
+        firsts = Maps(*(part.detach()[:: batch.searches.shape[1]] for part in outputs.maps))
+        parts = find_peaks(firsts, self.spec.decoding.peak_radius_cells), outputs.queues.detach().float()
+        # An overflow in half precision must not end a run with a box that is not a number.
+        return loss, Answers(*(part.nan_to_num(0, 0, 0).cpu().numpy() for part in parts))
 
     @property
     def _parts(self) -> list[Any]:
         return [self._network, *self._optimisers, self._scaler]
-
-    def _read_checkpoint(self) -> dict[str, Any] | None:
-        if not self._checkpoint.exists():
-            return None
-        try:
-            state = torch.load(self._checkpoint, map_location="cpu", weights_only=True)
-            version, command = state["format_version"], state["command"]
-        except Exception as error:  # Torch's reader fails in as many ways as a file can be wrong.
-            raise SettingsError(
-                f"{self._checkpoint} is not a checkpoint; delete it, or choose another --out."
-            ) from error
-        if version > FORMAT_VERSION:
-            raise SettingsError(f"{self._checkpoint} was saved by a newer evtrack; upgrade evtrack.")
-        if command != self._command:
-            raise SettingsError(f"{self._checkpoint} belongs to `{command}`; repeat those options, or delete it.")
-        return state

@@ -10,7 +10,7 @@ from evtrack.events import CameraFrame, join_events, make_events, to_rgb8
 from evtrack.representations.activity import Motion
 from evtrack.representations.composing import compose
 from evtrack.representations.edges import edge_frame
-from evtrack.representations.frames import MultiScale, Picture, TimeSurface
+from evtrack.representations.frames import Graded, MultiScale, Picture, TimeSurface
 from evtrack.representations.kernels import count_events
 from evtrack.representations.observation import Observation
 from evtrack.representations.shrinking import shrink_keeping_edges, shrink_keeping_edges_reference
@@ -41,6 +41,18 @@ def test_multi_scale():
     for channel, since_us in enumerate((7500, 4000, 2000)):
         wanted[..., channel][where(EVENTS["t_us"] >= since_us)] = 255
     assert_array_equal(draw(MultiScale((0.5, 4, 6))), wanted)
+
+
+@pytest.mark.parametrize("bin_px", [1, 2, 5])
+def test_graded_levels_follow_the_counts_in_each_bin(bin_px):
+    look, wanted = Graded((0.5, 1, 4), (0.6, 0.4, 0.2)), np.zeros((30 // bin_px, 40 // bin_px, 3))
+    for channel, (since_us, gain) in enumerate(zip((7500, 7000, 4000), look.gains, strict=True)):
+        counts = np.histogram2d(*where(EVENTS["t_us"] >= since_us), wanted.shape[:2], [(0, 30), (0, 40)])[0]
+        wanted[..., channel] = 255 * (1 - (1 - gain / bin_px**1.25) ** counts)
+    drawn = look.render(single_window(np.array_split(EVENTS, 7), 7000, 8000, look.reach), 40, 30, 0, 0, bin_px)
+    assert len(np.unique(drawn)) > 8
+    # Each event's rise is rounded to a whole level.
+    assert np.abs(drawn - wanted).max() <= 1 + bin_px / 2
 
 
 def test_time_surface():
@@ -81,7 +93,7 @@ def test_motion_equals_a_box_filter(box):
     assert_array_equal(motion.within(box), np.nonzero(wanted & inside))
 
 
-@pytest.mark.parametrize("look", [MultiScale(), TimeSurface(), Picture()])
+@pytest.mark.parametrize("look", [MultiScale(), TimeSurface(), Picture(), Graded()])
 @pytest.mark.parametrize("part", [(5, 3, 10, 12), (-7, -9, 60, 60), (35, 25, 9, 9), (90, 0, 4, 4)])
 def test_a_region_drawn_alone_equals_that_part_of_the_whole(look, part):
     observation = Observation(single_window([EVENTS], 7000, 8000, look.reach), 40, 30)
@@ -100,9 +112,9 @@ def test_shrinking_equals_its_twin(side, size):
 def test_frames_of_any_depth_and_colour_look_alike(bits):
     grey = np.kron(np.array([[40, 200], [220, 60]]), np.ones((10, 10), int))
     stored = (grey << bits - 8).astype(np.uint8 if bits == 8 else np.uint16)
-    assert_array_equal(to_rgb8(stored), np.dstack([grey] * 3))
+    assert_array_equal(to_rgb8(stored, bits), np.dstack([grey] * 3))
     assert_array_equal(
-        edge_frame(CameraFrame(0, np.dstack([stored] * 3))), edge_frame(CameraFrame(0, grey.astype(np.uint8)))
+        edge_frame(CameraFrame(0, np.dstack([stored] * 3), bits)), edge_frame(CameraFrame(0, grey.astype(np.uint8)))
     )
 
 

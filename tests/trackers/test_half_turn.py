@@ -6,7 +6,7 @@ from evtrack.boxes import Box
 from evtrack.nn.head import Maps
 from evtrack.representations.streams import Frame
 from evtrack.settings import ModelChoice
-from evtrack.trackers.decoding import find_peak, merge_half_turn
+from evtrack.trackers.decoding import find_peaks, merge_half_turn
 from evtrack.trackers.models import load_model
 
 
@@ -15,8 +15,8 @@ def test_the_two_views_vote_on_one_box_by_their_scores():
     # Upright the centre is (5.2, 9.1). Turned it is (10.6, 7.3), which is (5.4, 8.7) upright.
     score[0, 9, 5], size[0, :, 9, 5], offset[0, :, 9, 5] = 0.6, 0.2, torch.tensor([0.2, 0.1])
     score[1, 7, 11], size[1, :, 7, 11], offset[1, :, 7, 11] = 0.2, 0.4, torch.tensor([-0.4, 0.3])
-    x, y, w, h, _, peak = find_peak(merge_half_turn(Maps(score, size, offset)), 0).tolist()
-    assert (x, y, w, h, peak) == pytest.approx((5.25, 9.0, 0.25, 0.25, 0.4))
+    x, y, w, h, _, peak = find_peaks(merge_half_turn(Maps(score, size, offset)), 0)[0].tolist()
+    assert (x, y, w, h, peak) == pytest.approx((5.25 / 16, 9 / 16, 0.25, 0.25, 0.4))
 
 
 def test_the_bundled_sttrack_tracks_alike_with_the_camera_upside_down():

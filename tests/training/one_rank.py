@@ -12,12 +12,12 @@ trainer.CHECKPOINT_EVERY_S, trainer.LARGEST_SAVING_SHARE, run.VALIDATION_SAMPLES
 learn = trainer.Trainer._learn
 
 
-def watched(self, templates, *batch):
+def watched(self, batch):
     if self._team.leads and os.environ.get("KILL_AT_STEP") == str(self.step):
         os.kill(os.getpid(), signal.SIGKILL)
-    loss = learn(self, templates, *batch)
-    torch.save((dict(self._network.named_parameters()), templates[:, 0]), f"rank-{self._team.rank}.pt")
-    return loss
+    outcome = learn(self, batch)
+    torch.save((dict(self._network.named_parameters()), batch.templates[:, 0]), f"rank-{self._team.rank}.pt")
+    return outcome
 
 
 trainer.Trainer._learn = watched

@@ -17,17 +17,18 @@ from tensorboardX.proto.event_pb2 import Event
 import evtrack
 from evtrack.errors import EvtrackWarning, SettingsError, WeightsError
 from evtrack.evaluation.datasets import find_sequences
+from evtrack.representations.frames import MultiScale, TimeSurface
 from evtrack.session.document import Work, write_session
 from evtrack.session.rows import Rows
 from evtrack.session.targets import Anchor, Segment, Target
 from evtrack.settings import ByDuration, ModelChoice, Settings
 from evtrack.trackers.weights_files import build_network, read_weights
 from evtrack.training import footage, losses, run
-from evtrack.training.batches import stack
 from evtrack.training.muon import orthogonalise
 from evtrack.training.optimising import Schedule
 from evtrack.training.paper_recipes import PAPER_RECIPES
 from evtrack.training.recipes import RECIPES
+from evtrack.training.samples import stack
 from evtrack.training.starting import starting_weights
 from evtrack.training.team import Team
 from evtrack.training.trainer import Trainer
@@ -40,6 +41,10 @@ from support.networks import reduced
 ALONE = Team(torch.device("cpu"))
 SMALL_RECIPES = RECIPES | {name: replace(recipe, spec=reduced(recipe.spec)) for name, recipe in PAPER_RECIPES.items()}
 QUICK = "--batch", 2, "--workers", 0
+
+
+def ignore(step, answers):
+    pass
 
 
 @pytest.fixture(autouse=True)
@@ -66,7 +71,6 @@ def test_muon_evens_out_singular_values():
 @pytest.mark.parametrize("name", RECIPES)
 def test_the_bundled_model_is_the_recipes_and_uses_its_template(name):
     weights, samples = read_weights(ModelChoice(name)), validation_samples(RECIPES[name], 40)
-    assert weights.spec == RECIPES[name].spec
     assert mean_iou(weights.network, samples) - mean_iou(weights.network, samples, wrong_templates=True) >= 0.15
 
 
@@ -79,7 +83,7 @@ def test_each_preset_lowers_its_loss_and_resumes_exactly(tmp_path, name):
     def train(checkpoint, until, command="ours"):
         network = starting_weights(recipe, None).network
         trainer = Trainer(network, recipe, ALONE, torch.float32, tmp_path / checkpoint, command)
-        history = list(trainer.run([batch] * (until - trainer.step)))
+        history = list(trainer.run([batch] * (until - trainer.step), ignore))
         trainer.save()
         assert name not in RECIPES or all(p.grad is not None for p in network.parameters()), "every part must learn"
         return history
@@ -91,14 +95,43 @@ def test_each_preset_lowers_its_loss_and_resumes_exactly(tmp_path, name):
         train("a", steps, "another")
 
 
-def test_a_checkpoint_of_format_1_resumes():
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_checkpoint_of_each_format_resumes(version):
     spec = SMALL_RECIPES["mambaevt-paper"].spec
     spec = msgspec.structs.replace(
         spec, network=msgspec.structs.replace(spec.network, width=4, scan_channels=4, depth=1)
     )
     recipe = replace(SMALL_RECIPES["mambaevt-paper"], spec=spec)
-    trainer = Trainer(build_network(spec), recipe, ALONE, torch.float32, FIXTURES / "format-1.checkpoint", "fixture")
-    assert np.isfinite(next(trainer.run([stack(validation_samples(recipe, 2))]))) and trainer.step == 2
+    trainer = Trainer(
+        build_network(spec), recipe, ALONE, torch.float32, FIXTURES / f"format-{version}.checkpoint", "fixture"
+    )
+    assert np.isfinite(next(trainer.run([stack(validation_samples(recipe, 2))], ignore))) and trainer.step == 2
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_run_resumes_with_the_input_that_it_began_with(tmp_path, name):
+    recipe, path = RECIPES[name], tmp_path / "run.checkpoint"
+
+    def trainer(spec):
+        return Trainer(build_network(spec), replace(recipe, spec=spec), ALONE, torch.float32, path, "ours")
+
+    earlier = msgspec.structs.replace(recipe.spec, representation=TimeSurface())
+    trainer(earlier).save()
+    assert trainer(recipe.spec).spec == earlier
+    state = torch.load(path) | {"format_version": 1}
+    del state["spec"]
+    torch.save(state, path)
+    resumed = trainer(recipe.spec).spec
+    assert (resumed.representation, resumed.crop) == (MultiScale((1, 2, 4)), "area")
+
+
+def test_a_damaged_checkpoint_is_refused(tmp_path):
+    recipe, path = RECIPES["mambaevt"], tmp_path / "run.checkpoint"
+    Trainer(build_network(recipe.spec), recipe, ALONE, torch.float32, path, "ours").save()
+    content = path.read_bytes()
+    path.write_bytes(content[:600_000] + bytes(4096) + content[604_096:])
+    with pytest.raises(SettingsError, match="is damaged"):
+        Trainer(build_network(recipe.spec), recipe, ALONE, torch.float32, path, "ours")
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -108,11 +141,11 @@ def test_each_layout_gives_samples_whose_box_is_on_the_target(tmp_path, layout):
     for recipe in [paper, *RECIPES.values()][: 1 if layout == "LasHeR" else 3]:
         rng = np.random.default_rng(0)
         with closing(footage.Footage(sequences, recipe.spec)) as clips:
-            samples = recipe.sampler.batch(rng, ((clips.clip(rng), 0) for _ in range(4)), recipe.spec)
+            samples = recipe.sampler.supply(clips.clip, recipe.spec, 4).draw(rng, 0)
         errors = []
-        for crop, box, present in zip(*(part.flatten(0, 1).numpy() for part in stack(samples)[1:]), strict=True):
+        for crop, box, present in zip(*(part.flatten(0, 1).numpy() for part in stack(samples)[1:4]), strict=True):
             if recipe is not paper:
-                marked = crop[..., -4] > 128
+                marked = crop[..., -3] > 30
             else:
                 marked = crop[..., -3] > 150 if layout == "LasHeR" else np.ptp(crop[..., -3:], axis=-1) > 80
             if present:

@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from evtrack.events import CameraFrame
 from evtrack.training.simulator.motion import log_uniform
-from evtrack.training.simulator.render import render
+from evtrack.training.simulator.render import Renderer
 from evtrack.training.simulator.scene import Scene
 
 BLUR_INSTANTS = 3
@@ -40,8 +40,9 @@ class CameraTraits:
 
 def photograph(rng: Generator, scene: Scene, traits: CameraTraits, time_steps: float, step_us: int) -> CameraFrame:
     """The frame whose exposure ends at `time_steps`."""
+    render = Renderer(scene)
     instants = time_steps - traits.exposure_steps * (np.arange(BLUR_INSTANTS) + 0.5) / BLUR_INSTANTS
-    light = np.mean([np.exp(render(scene, max(0, instant))[0]) for instant in instants], axis=0)
+    light = np.mean([np.exp(render(max(0, instant))[0]) for instant in instants], axis=0)
     if traits.tint:
         light = light[..., None] ** (1 + np.array(traits.tint, np.float32))
     levels = 255 * (traits.gain * light) ** traits.gamma + traits.noise_levels * rng.standard_normal(light.shape, "f4")

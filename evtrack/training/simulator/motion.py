@@ -47,3 +47,18 @@ def bounce(path: Series, width: float, height: float, margin_px: float) -> Serie
         return margin + room - np.abs((values - margin) % (2 * room) - room)
 
     return fold(path.real, width) + 1j * fold(path.imag, height)
+
+
+def sway(path: Series, width: float, height: float, margin_px: float) -> Series:
+    """The path folded like `bounce`, but it slows down and turns round smoothly at the walls."""
+
+    def fold(values: Series, length: float) -> Series:
+        room = max(length / 2 - margin_px, 0.1 * length)
+        return length / 2 + room * np.sin((values - length / 2) / room)
+
+    return fold(path.real, width) + 1j * fold(path.imag, height)
+
+
+def bursts(rng: Generator, keyframes: int) -> Series:
+    """Between 0 and 1: exactly zero for a third to a half of the time, in stretches of several steps."""
+    return np.clip(rng.uniform(0, 0.6) + 1.3 * wander(rng, keyframes, log_uniform(rng, 1.5, 6)), 0, 1)

@@ -9,19 +9,12 @@ from numpy.random import Generator
 from evtrack.training.simulator.bodies import Part, Surface, random_body, random_surface
 from evtrack.training.simulator.materials import ELLIPSE, ROUNDED
 from evtrack.training.simulator.motion import Series, bounce, log_uniform, travel, wander
-from evtrack.training.simulator.scene import Course, Scene, SceneBuilder
-
-
-def plain_course(
-    centre: Series, size_px: float | Series, angle: float | Series = 0, gait: float | Series = 0
-) -> Course:
-    zero = np.zeros(len(centre))
-    return Course(centre, zero + size_px, zero + 1, zero + angle, zero + gait, zero.astype(complex), zero)
+from evtrack.training.simulator.scene import Course, Scene, SceneBuilder, plain_course
 
 
 def _still_stage(width: int, height: int, steps: int, surface: Surface) -> SceneBuilder:
     builder, zero = SceneBuilder(width, height, blur_px=1.2), np.zeros(steps + 1)
-    builder.add_background(surface, zero.astype(complex), zero, zero + 1, zero)
+    builder.add_background(surface, zero.astype(complex), zero, zero + 1)
     return builder
 
 

@@ -1,26 +1,30 @@
-"""Where each object truly is."""
-
-from collections.abc import Iterable
+"""Where each object truly is, and how well it shows."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from evtrack.boxes import Box
+from evtrack.training.simulator.materials import Floats
 from evtrack.training.simulator.scene import Scene
-from evtrack.training.simulator.sensor import Exposure, SensorTraits
+from evtrack.training.simulator.sensor import SensorTraits
 
 
-def true_boxes(
-    scene: Scene, step: int, exposure: Exposure, traits: SensorTraits
-) -> tuple[list[Box], NDArray[np.bool_], NDArray[np.bool_]]:
-    """Per object: its box cut to the sensor, whether enough of it shows, and whether it also fired enough events."""
-    whole = [Box(*box) for box in scene.boxes(step).tolist()]
-    boxes = [box.intersection(Box(0, 0, scene.width, scene.height)) for box in whole]
-    area_px, whole_px = _areas_px(boxes), _areas_px(whole)
-    present = (area_px > 0.3 * whole_px) & (exposure.object_px > 0.12 * area_px) & (area_px > 9)
-    enough_events = 0.7 * np.sqrt(area_px) + 0.7 * traits.noise_per_px_step * area_px
-    return boxes, present, present & (exposure.object_events > enough_events)
+def true_boxes(scene: Scene, whole: Floats, object_px: NDArray[np.int64]) -> tuple[Floats, NDArray[np.bool_]]:
+    """The boxes cut to the sensor, and whether enough of each object is on the sensor and unhidden.
+
+    whole: (..., objects, 4), from `Scene.boxes`. object_px: (..., objects), from an `Exposure`.
+    """
+    size = np.array([scene.width, scene.height], np.float32)
+    low, high = whole[..., :2].clip(0, size), (whole[..., :2] + whole[..., 2:]).clip(0, size)
+    area_px = (high - low).prod(-1)
+    present = (area_px > 0.3 * whole[..., 2:].prod(-1)) & (object_px > 0.05 * area_px) & (area_px > 9)
+    return np.concatenate([low, high - low], axis=-1), present
 
 
-def _areas_px(boxes: Iterable[Box]) -> NDArray[np.float64]:
-    return np.array([box.w * box.h for box in boxes])
+def visibility(boxes: Floats, object_events: NDArray[np.float64], traits: SensorTraits, steps: float) -> Floats:
+    """From 0, if an object's events in a time of `steps` would pass for noise, to 1, if they outline it.
+
+    boxes: (..., 4). object_events: (...).
+    """
+    area_px = boxes[..., 2:].prod(-1)
+    enough_events = 3 + 0.35 * np.sqrt(area_px) + 4 * np.sqrt(traits.noise_per_px_step * steps * area_px)
+    return (1.5 * object_events / enough_events - 0.5).clip(0, 1).astype(np.float32)

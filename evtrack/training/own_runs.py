@@ -1,0 +1,187 @@
+"""Samples from the tracker's own runs, so that it learns to recover from a drifted box or a polluted memory.
+
+Many runs are under way at once. A batch takes the next window of some of them, and the network's answers move those
+on, so the runs cost no pass of their own.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from evtrack.boxes import Box
+from evtrack.events import Image
+from evtrack.trackers.contract import Course
+from evtrack.trackers.crops import SEARCH_FACTOR, Crop, cut
+from evtrack.trackers.decoding import peak_box
+from evtrack.trackers.specs import Spec, STTrackSpec
+from evtrack.training.augmenting import View
+from evtrack.training.clips import Clip
+from evtrack.training.samples import (
+    NO_QUEUE,
+    Answers,
+    ClipSource,
+    Floats,
+    Sample,
+    cut_template,
+    jitter,
+    labelled,
+    scatter,
+)
+
+RUNS_PER_SAMPLE = 12
+MAX_RUN_ROWS = 30
+# A run that has been off its target for so many windows is put back on it, with its memory as it is.
+MAX_MISSES = 3
+MISS_IOU = 0.1
+MAX_UNSEEN_ROWS = 5
+REMEMBERED_SCORE = 0.2
+# How often the box is knocked off its course, beyond the errors that the network makes by itself.
+KNOCK_SHARE = 0.03
+# Of the second searches: those placed as the papers do, where the template is the only clue, and those far off.
+SCATTERED_SHARE, ELSEWHERE_SHARE = 0.5, 0.07
+NEGATIVE_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class OwnRunsSampler:
+    """The sampler for the bundled models.
+
+    A sample has two searches, which share its templates: the run's next window, and one whose box is placed at random.
+    """
+
+    dynamic_template_odds: tuple[float, ...]
+    """For one, two, three ... templates besides the first."""
+
+    def supply(self, clips: ClipSource, spec: Spec, batch: int) -> "OwnRuns":
+        return OwnRuns(clips, spec, batch, self.dynamic_template_odds)
+
+    def plain(self, rng: Generator, clip: Clip, spec: Spec) -> Sample:
+        visible = clip.visible_rows
+        row = rng.choice(visible[:-1])
+        rows = [row, visible[visible > row][0]]
+        # A template cut from the very window that is searched could be matched by its noise.
+        sources = rng.choice(np.setdiff1d(visible, rows), 1 + len(self.dynamic_template_odds))
+        templates = [cut_template(clip, row, jitter(rng, clip.box(row), 0.03, 0.04), spec) for row in sources]
+        return labelled(clip, templates, rows, [_search(clip, row, scatter(rng, clip.box(row)), spec) for row in rows])
+
+
+class Run:
+    """The tracker's state part of the way through a clip."""
+
+    def __init__(self, rng: Generator, clip: Clip, spec: Spec) -> None:
+        self.clip, self._spec, self._view = clip, spec, View.random(rng)
+        starts = clip.visible_rows[:-1]
+        self._row = int(rng.choice(starts[starts <= max(starts[0], starts[-1] - MAX_RUN_ROWS)]))
+        self._last_row = min(self._row + MAX_RUN_ROWS, len(clip.boxes) - 1)
+        # Late in a long track, the first template shows the target in another pose.
+        first_row = self._row if rng.random() < 0.4 else int(rng.choice(starts))
+        self._templates = [cut_template(clip, first_row, jitter(rng, clip.box(first_row), 0.03, 0.04), spec)]
+        self._course = Course(jitter(rng, clip.box(self._row), 0.03, 0.04), spec.decoding.momentum)
+        self._remember_every, self._misses, self._unseen_rows = int(rng.integers(1, 6)), 0, 0
+        self._queue = np.zeros(spec.network.queue_shape, np.float32) if isinstance(spec, STTrackSpec) else NO_QUEUE
+
+    @property
+    def is_over(self) -> bool:
+        return self._row >= self._last_row
+
+    def sample(self, rng: Generator, dynamic_templates: int) -> Sample:
+        """The next window. Call `follow` with the answer before asking for another."""
+        clip, spec = self.clip, self._spec
+        self._row += 1
+        if rng.random() < KNOCK_SHARE:
+            self._course = self._course._replace(box=_knocked(rng, self._course.box))
+        self._search = _search(clip, self._row, self._course.expected, spec)
+        # STTrack's searches are in time order, so that the second reads what the first put into the queue.
+        row = min(self._row + 1, len(clip.boxes) - 1) if len(self._queue) else int(rng.choice(clip.visible_rows))
+        crops = self._search, _search(clip, row, _random_prior(rng, clip, row), spec)
+        sample = labelled(clip, self._library(rng, dynamic_templates), [self._row, row], crops)
+        return self._view.of(sample._replace(queue=self._queue))
+
+    def follow(self, peak: Floats, queue: Floats) -> None:
+        """Believes the network's answer, as the tracker would."""
+        clip, row, spec = self.clip, self._row, self._spec
+        found = [*self._view.undo(peak[:4]).tolist(), *peak[4:].tolist()]
+        box = peak_box(found, self._search, self._course.expected, spec.decoding, clip.frame(row))
+        self._course, self._queue = self._course.moved_to(box), queue
+        if row % self._remember_every == 0 and peak[4] >= REMEMBERED_SCORE:
+            self._templates.append(cut_template(clip, row, box, spec))
+        self._unseen_rows = 0 if clip.visibility[row] else self._unseen_rows + 1
+        if self._unseen_rows >= MAX_UNSEEN_ROWS:
+            # Little is learnt from a long rest or absence, so the run goes on where the target shows again.
+            later = clip.visible_rows[clip.visible_rows > row]
+            self._row, self._unseen_rows = int(later[0]) - 1 if len(later) else self._last_row, 0
+        elif clip.visibility[row]:
+            self._misses = self._misses + 1 if box.iou(clip.box(row)) < MISS_IOU else 0
+        if self._misses >= MAX_MISSES:
+            self._course, self._misses = Course(clip.box(row), spec.decoding.momentum), 0
+
+    def _library(self, rng: Generator, count: int) -> list[Image]:
+        """The first template, then `count` others: the latest, as in a short-term library, or any."""
+        held = len(self._templates)
+        is_short_term = rng.random() < (0.9 if len(self._queue) else 0.7)
+        picks = np.arange(held - count, held).clip(0) if is_short_term else np.sort(rng.integers(held, size=count))
+        return [self._templates[index] for index in (0, *picks)]
+
+
+class OwnRuns:
+    def __init__(self, clips: ClipSource, spec: Spec, batch: int, dynamic_template_odds: tuple[float, ...]) -> None:
+        self._clips, self._spec, self._batch, self._odds = clips, spec, batch, dynamic_template_odds
+        self._ready: list[Run] = []
+        self._waiting: dict[int, list[Run]] = {}
+
+    def draw(self, rng: Generator, step: int) -> list[Sample]:
+        runs = self._waiting[step] = [self._take_run(rng) for _ in range(self._batch)]
+        dynamic_templates = 1 + int(rng.choice(len(self._odds), p=self._odds))
+        samples = [run.sample(rng, dynamic_templates) for run in runs]
+        for index, run in enumerate(runs):
+            if rng.random() < NEGATIVE_SHARE and _are_unrelated(run.clip, runs[index - 1].clip):
+                samples[index] = _with_negative(samples[index], samples[index - 1])
+        return samples
+
+    def hear(self, step: int, answers: Answers) -> None:
+        for run, peak, queue in zip(self._waiting.pop(step), *answers, strict=True):
+            run.follow(peak, queue)
+            if not run.is_over:
+                self._ready.append(run)
+
+    def _take_run(self, rng: Generator) -> Run:
+        """A random one of many, so that successive batches have little in common."""
+        index = int(rng.integers(RUNS_PER_SAMPLE * self._batch))
+        return self._ready.pop(index) if index < len(self._ready) else Run(rng, self._clips(rng), self._spec)
+
+
+def _search(clip: Clip, row: int, prior: Box, spec: Spec) -> Crop:
+    return cut(clip.frame(row), prior, SEARCH_FACTOR, spec.network.search_px, spec.crop)
+
+
+def _random_prior(rng: Generator, clip: Clip, row: int) -> Box:
+    chance, before = rng.random(), clip.box(max(0, row - 1))
+    if chance < SCATTERED_SHARE:
+        return scatter(rng, clip.box(row))
+    if chance < SCATTERED_SHARE + ELSEWHERE_SHARE:
+        return jitter(rng, before, 2, 0.2)
+    return _knocked(rng, before) if rng.random() < 0.25 else jitter(rng, before, 0.12, 0.1)
+
+
+def _knocked(rng: Generator, box: Box) -> Box:
+    """The box shrunk onto a part of itself, or grown over a neighbour."""
+    w, h = np.array([box.w, box.h]) * np.exp(rng.uniform(0, 0.8, 2) * (-1 if rng.random() < 0.65 else 0.7))
+    return Box(box.x + rng.random() * (box.w - w), box.y + rng.random() * (box.h - h), w, h)
+
+
+def _are_unrelated(clip: Clip, other: Clip) -> bool:
+    """Whether `other` surely lacks the target of `clip`, and the presence of camera frames does not give that away."""
+    return (
+        None not in (clip.scene, other.scene) and clip.scene is not other.scene and clip.has_camera == other.has_camera
+    )
+
+
+def _with_negative(sample: Sample, other: Sample) -> Sample:
+    """The sample with its last search region taken from another scene, where its target is not to be found.
+
+    Without these, a high score would mean that something is there, not that the target is.
+    """
+    searches, visibility, others = sample.searches.copy(), sample.visibility.copy(), sample.others.copy()
+    searches[-1], visibility[-1], others[-1] = other.searches[-1], 0, other.others[-1]
+    return sample._replace(searches=searches, visibility=visibility, others=others)
