@@ -1,5 +1,6 @@
 """The file that lets an interrupted training run resume."""
 
+import io
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import torch
 from msgspec.structs import replace
 
 from evtrack.errors import SettingsError
-from evtrack.files import replace_atomically
+from evtrack.files import write_file
 from evtrack.nn.checkpoints import verify_torch_archive
 from evtrack.representations.frames import MultiScale
 from evtrack.trackers.specs import Decoding, Spec, STTrackSpec
@@ -30,8 +31,9 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "format_version": FORMAT_VERSION,
         "spec": msgspec.json.encode(checkpoint.spec).decode(),
     }
-    with replace_atomically(path) as file:
-        torch.save(state, file)
+    # Through memory, because a signal that arrives while torch writes to a file can abort the process.
+    torch.save(state, content := io.BytesIO())
+    write_file(path, content.getvalue())
 
 
 def read_checkpoint(path: Path, command: str, preset: Spec) -> Checkpoint | None:
