@@ -44,7 +44,7 @@ def replace_atomically(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is whole and on the disk.
 
     A failed write raises OutputError, and a signal what its handler raised, whatever a library in the block makes of
-    them. Never give the file to h5py; use `evtrack.ingest.hdf5_writer`.
+    them. Never give the file to h5py (see `hdf5_writer`) or `torch.save`, which can crash on either.
     """
     with partial_path(path) as partial:
         raw = _CheckedFile(partial, "w+")

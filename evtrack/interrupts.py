@@ -8,6 +8,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from functools import partial
 from types import FrameType
 
@@ -35,15 +36,18 @@ def never_lost() -> Iterator[None]:
         try:
             handle()
         except BaseException as error:
-            raised.append(error)
+            # A copy has no traceback, which would keep alive the context managers that the signal has cut off.
+            raised.append(copy(error))
             raise
 
     try:
         with _intercepted(note):
             yield
-    finally:
-        if raised:
-            raise raised.pop()
+    except Exception:
+        if not raised:
+            raise
+    if raised:
+        raise raised.pop()
 
 
 @contextmanager

@@ -27,7 +27,11 @@ def write_hdf5(path: Path) -> Iterator["Hdf5Writer"]:
             writer.open()
             yield writer
         finally:
-            writer.close()
+            try:
+                writer.close()
+            finally:
+                # In case a signal came before the first call could defer it.
+                writer.close()
 
 
 class Hdf5Writer:
@@ -140,3 +144,5 @@ class _UnfailingFile(io.RawIOBase):
         except OSError as error:
             # Without its traceback, which would keep a view of the library's buffer alive.
             self.error = self.error or OSError(error.errno, error.strerror)
+        except ValueError:
+            self.error = self.error or OSError("it was closed too early")

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` answers at once."""
 
+import gc
 import os
 import sys
 from contextlib import nullcontext
@@ -81,6 +82,9 @@ def main(arguments: list[str] | None = None) -> None:
         stopping.ignore_stop_signals()
     except KeyboardInterrupt:
         stopping.ignore_stop_signals()
+    if stopping.was_interrupted():
+        # A signal can cut off a `with` as it ends. Its context manager then cleans up when it is collected.
+        gc.collect()
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()

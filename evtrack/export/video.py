@@ -1,6 +1,7 @@
 """A track drawn over its events, as MP4 or GIF."""
 
 import math
+import struct
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -29,6 +30,8 @@ SMALLEST_WIDTH_PX = 640
 MOST_PIXELS = {".mp4": 2**40, ".gif": 2**29}
 TRAIL_ROWS = 30
 CAMERA_OPACITY = 0.5
+# The size, the kind, and the real size if the first is 1.
+MP4_BOX_HEADER = struct.Struct(">I4sQ")
 FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
@@ -83,7 +86,7 @@ def render_video(film: Film, out: Path, progress: Progress = lambda share: None)
             yield np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2BGR), np.uint8)
 
     with partial_path(out) as partial:
-        (_write_gif if suffix == ".gif" else _write_mp4)(partial, frames(), (size[0], size[1]), count)
+        (_write_gif if suffix == ".gif" else _write_mp4)(partial, frames(), (size[0], size[1]))
     return count
 
 
@@ -108,24 +111,33 @@ def _annotate(image: Image, film: Film, t_us: int, stride_us: int, zoom: int) ->
     cv2.putText(image, caption, (6, height + 6), FONT, 0.55, (0, 0, 0), 1, cv2.LINE_AA)
 
 
-def _write_mp4(path: Path, frames: Iterator[Image], size: tuple[int, int], count: int) -> None:
+def _write_mp4(path: Path, frames: Iterator[Image], size: tuple[int, int]) -> None:
+    # OpenCV raises nothing on a full disk. It logs a line for each frame, and only version 5 returns False.
+    log_level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     writer = cv2.VideoWriter(str(path.absolute()), cv2.VideoWriter.fourcc(*"mp4v"), FRAMES_PER_S[".mp4"], size)
     try:
-        if not writer.isOpened():
-            raise OSError("the video encoder cannot open it")
-        for frame in frames:
-            writer.write(frame)
+        is_written = writer.isOpened() and all(writer.write(frame) is not False for frame in frames)
     finally:
         writer.release()
-    # OpenCV keeps quiet about a full disk.
-    check = cv2.VideoCapture(str(path.absolute()))
-    written = check.get(cv2.CAP_PROP_FRAME_COUNT)
-    check.release()
-    if written != count:
-        raise OSError("the video came out incomplete; is the disk full?")
+        cv2.utils.logging.setLogLevel(log_level)
+    if not (is_written and _is_whole_mp4(path)):
+        raise OSError("the video encoder failed, most likely because the disk is full")
 
 
-def _write_gif(path: Path, frames: Iterator[Image], size: tuple[int, int], count: int) -> None:
+def _is_whole_mp4(path: Path) -> bool:
+    """Whether its boxes fill the file exactly and end with the index, which the encoder writes last."""
+    start, kind = 0, b""
+    with path.open("rb") as file:
+        while len(header := file.read(MP4_BOX_HEADER.size)) == MP4_BOX_HEADER.size:
+            size, kind, large_size = MP4_BOX_HEADER.unpack(header)
+            size = large_size if size == 1 else size
+            if not 8 <= size <= path.stat().st_size - start:
+                return False
+            start = file.seek(start + size)
+    return kind == b"moov" and start == path.stat().st_size
+
+
+def _write_gif(path: Path, frames: Iterator[Image], size: tuple[int, int]) -> None:
     pictures = (
         PIL.Image.fromarray(frame[..., ::-1]).quantize(64, PIL.Image.Quantize.FASTOCTREE, dither=PIL.Image.Dither.NONE)
         for frame in frames
