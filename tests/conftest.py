@@ -8,6 +8,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
+# Before torch loads, and for child processes too. On a busy machine OpenMP's threads spin while they wait for one
+# another, and a test of seconds takes minutes.
+os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
@@ -34,7 +37,7 @@ def nothing_leaks():
 
     before = running()
     yield
-    deadline = time.monotonic() + 5
+    deadline = time.monotonic() + 30
     while (leaked := running() - before) and time.monotonic() < deadline:
         gc.collect()
         time.sleep(0.05)

@@ -124,7 +124,7 @@ if __name__ == "__main__":
     wanted = [track(path, box, options) for options in requests]
     for method in {"fork", "spawn"} & set(multiprocessing.get_all_start_methods()):
         with multiprocessing.get_context(method).Pool(1) as pool:
-            found = pool.map_async(partial(track, path, box), requests).get(200)
+            found = pool.map_async(partial(track, path, box), requests).get(300)
             assert found[:2] == wanted[:2], method
             assert found[2][-1].box.iou(wanted[2][-1].box) > 0.999, method
             try:

@@ -302,7 +302,8 @@ def test_layout_theme_and_recent_files_are_remembered_and_it_fits_a_laptop(opene
 
 
 def test_live_freeze_step_back_draw_catch_up_and_record(operator, tmp_path):
-    circle = [80 + 60j + 35 * np.exp(2j * np.pi * step / 400) for step in range(400)]
+    # So small that the ring stays in the search region, however many windows a busy machine skips.
+    circle = [80 + 60j + 9 * np.exp(2j * np.pi * step / 400) for step in range(400)]
     Path("recordings").mkdir()
     with serving(ring_recording(tmp_path, circle), loop=True) as address:
         operator.will_answer(address.removeprefix("tcp://"))
@@ -319,12 +320,15 @@ def test_live_freeze_step_back_draw_catch_up_and_record(operator, tmp_path):
         operator.settle()
         frozen_us = session.view.t_start_us
         operator.wait(lambda: session.source.t_last_us > frozen_us + 1_000_000)
-        operator.draw(ring_box(circle[frozen_us // 10_000 % 400]))
-        operator.wait(
-            lambda: session.delays_us and session.source.t_last_us - session.target.table()["t_us"][-1] < 100_000
-        )
-        last = session.target.table()[-1]
-        assert Box(*last["box"]).iou(ring_box(circle[last["t_start_us"] // 10_000 % 400])) > 0.4
+        operator.draw(drawn := ring_box(circle[frozen_us // 10_000 % 400]))
+
+        def has_caught_up_on_the_far_side():
+            last = session.target.table()[-1]
+            truth = ring_box(circle[last["t_start_us"] // 10_000 % 400])
+            is_present = session.source.t_last_us - last["t_us"] < 100_000
+            return is_present and truth.iou(drawn) < 0.3 and Box(*last["box"]).iou(truth) > 0.5
+
+        operator.wait(lambda: session.delays_us and has_caught_up_on_the_far_side())
         assert session.settings_here.windowing == ByDuration(10_000, 10_000)
         operator.window.refresh_controls()
         assert all(

@@ -141,7 +141,7 @@ import time, pathlib, evtrack
 from evtrack.session.replaying import ReplaySession
 session = ReplaySession(pathlib.Path({str(ring_recording(tmp_path))!r}))
 session.place_box(evtrack.Box(18, 28, 24, 24))
-time.sleep(99)
+time.sleep(999)
 """
     with subprocess.Popen([sys.executable, "-P", "-c", script]) as killed:
         try:

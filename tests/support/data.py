@@ -16,13 +16,14 @@ from evtrack.ingest.aedat4.writer import Aedat4Writer
 REPOSITORY = Path(__file__).parents[2]
 FIXTURES = REPOSITORY / "tests" / "fixtures"
 SHARED = REPOSITORY / (os.environ.get("EVTRACK_TEST_DATA") or "../shared")
-NO_DATA = f"there is no test data in {SHARED}"
+# Generous, because no test is one of speed, and the machine may be busy.
+PATIENCE_S = 300
 
 
 def shared(name):
     """The path of some test data. Without the data folder the test is skipped; a file missing from it is a failure."""
     if not SHARED.is_dir():
-        pytest.skip(NO_DATA)
+        pytest.skip(f"needs {name} of the test data; see docs/development.md")
     if not (SHARED / name).exists():
         pytest.fail(f"{SHARED / name} is missing from the test data")
     return SHARED / name
@@ -108,8 +109,7 @@ def row_box(row):
     return Box(*(float(row[name]) for name in "xywh"))
 
 
-def wait_for(condition, seconds=60):
-    """Generous, because nothing here is a test of speed."""
+def wait_for(condition, seconds=PATIENCE_S):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"

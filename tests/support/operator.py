@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QLineEdit
 
 from evtrack.gui.main_window import MainWindow
 from evtrack.gui.tasks import Task
+from support.data import PATIENCE_S
 
 LEFT = Qt.MouseButton.LeftButton
 
@@ -39,7 +40,7 @@ class Operator:
         assert not self._answers, "a dialog was expected, but never came"
 
     def wait(self, condition):
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + PATIENCE_S
         while not condition():
             assert time.monotonic() < deadline, f"it never happened; errors: {self.errors()}"
             QApplication.processEvents()

@@ -3,7 +3,7 @@
 import threading
 
 from evtrack.settings import ByDuration
-from support.data import RING_PATH, ring_box, wait_for
+from support.data import PATIENCE_S, RING_PATH, ring_box, wait_for
 
 WINDOW = ByDuration(10_000, 10_000)
 
@@ -17,7 +17,7 @@ class StepGate:
     def pass_through(self):
         with self._changed:
             self._waiting += 1
-            self._changed.wait_for(lambda: self._allowed != 0, timeout=60)
+            self._changed.wait_for(lambda: self._allowed != 0, timeout=PATIENCE_S)
             self._waiting -= 1
             self._allowed = self._allowed and self._allowed - 1
 
