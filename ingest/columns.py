@@ -1,14 +1,15 @@
 """Which column of a table is which. Where two readings are plausible, this asks."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError, SettingsError
-from evtrack.ingest.checks import LARGEST_SENSOR_SIDE_PX
+from evtrack.ingest.sensors import known_sensor
 
 UNIT_WORDS = {"s": "s|secs?|seconds?", "ms": "ms|milliseconds?", "us": "[uµμ]s|microseconds?", "ns": "ns|nanoseconds?"}
 US_PER_UNIT = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
@@ -18,6 +19,10 @@ COLUMN_NAMES = (
     r"(ys?|y (pos|coord|addr)\w*)( (px|pixels?))?",
     r"ps?|pols?|polarity|polarities|on",
 )
+# The order of unnamed columns is judged on pieces from all over the table: its start may be one instant.
+SAMPLE_PIECES, PIECE_ROWS = 16, 256
+# Event sensors end well below this, so a column that goes further is no coordinate.
+MAX_USUAL_COORDINATE = 2048
 
 
 def _words(name: str) -> str:
@@ -74,6 +79,15 @@ def is_polarity(values: NDArray[Any]) -> bool:
     return bool(((values == 0) | (values == 1)).all() or (abs(values.astype(np.float64)) == 1).all())
 
 
+def sample_rows(rows: int, read: Callable[[slice], NDArray[Any]]) -> NDArray[Any]:
+    """Pieces of a (rows, columns) table for `infer_order`, without the damaged ones."""
+    pieces = [read(slice(0, 0))]
+    for first in range(0, rows, max(PIECE_ROWS, rows // SAMPLE_PIECES)):
+        with suppress(OSError):
+            pieces.append(read(slice(first, min(rows, first + PIECE_ROWS))))
+    return np.concatenate(pieces)
+
+
 def infer_order(sample: NDArray[Any], subject: str, numbers: Sequence[int] | None = None) -> tuple[list[int], str]:
     """From (rows, columns) values: the places of t, x, y and polarity, and the assumption to report.
 
@@ -105,22 +119,34 @@ def infer_order(sample: NDArray[Any], subject: str, numbers: Sequence[int] | Non
 
 def _time_columns(columns: dict[int, NDArray[np.float64]]) -> list[int]:
     """The places that may hold the time. In a table that is sorted by pixel, it is a coordinate that rises."""
-    large = [place for place, values in columns.items() if values.max() > LARGEST_SENSOR_SIDE_PX]
+    large = [place for place, values in columns.items() if values.max() > MAX_USUAL_COORDINATE]
     fractional = [place for place, values in columns.items() if (values % 1).any()]
     rising = [place for place, values in columns.items() if _rises(values)]
     likely = [place for place in rising if place in large + fractional]
+    if len(rising) > 1:
+        # Simulators order each instant's events by pixel, so a coordinate mostly rises too.
+        rising = [place for place in rising if _leaves_a_sensor(columns, place)] or rising
     return likely or large or (fractional if len(fractional) == 1 else rising)
+
+
+def _leaves_a_sensor(columns: dict[int, NDArray[np.float64]], time: int) -> bool:
+    """Whether this column never falls, while the other two nearly fill a common sensor."""
+    others = [values.max() for place, values in columns.items() if place != time]
+    return len(others) == 2 and bool(known_sensor(*others)) and not (np.diff(columns[time]) < 0).any()
 
 
 def _is_regular(values: NDArray[np.float64]) -> bool:
     """Whether the column is a constant or a row number."""
     steps = np.diff(values)
-    return bool((steps == 0).all() or (steps == 1).all())
+    return bool((steps == 0).all() or np.count_nonzero(steps == 1) > 0.99 * len(steps))
 
 
 def _likely_order(columns: dict[int, NDArray[np.float64]], polarities: list[int]) -> list[int]:
     """The best guess at the places of t, x, y and polarity, for a message."""
-    times = sorted(_time_columns(columns), key=lambda place: _is_regular(columns[place]))
+    times = sorted(
+        _time_columns(columns),
+        key=lambda place: (_is_regular(columns[place]), np.count_nonzero(np.diff(columns[place]) < 0)),
+    )
     rest = [place for place in range(len(columns) + len(polarities)) if place != polarities[-1]]
     time = times[0] if times else rest[0]
     rest.remove(time)

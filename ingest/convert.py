@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from evtrack.ingest.aedat4.writer import Aedat4Writer
 from evtrack.ingest.recording import Progress, Recording, no_progress
 
 # Gzip, which every HDF5 reader has, MATLAB's included.
-HDF5_STORAGE = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
+HDF5_STORAGE: dict[str, Any] = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
 MAX_NAMED_PARTS = 40
 HDF5_CHUNK_ROWS = 2**16
 
@@ -102,12 +103,12 @@ def _write_aedat4(out: Path, span: Span) -> None:
         writer = Aedat4Writer(file, *size, camera, *has_streams, nodes, span.assumptions())
         writer.write_triggers(span.triggers)
         # The streams are interleaved by time, as a camera would send them.
-        for _, write in heapq.merge(
+        streams: list[Iterator[tuple[int, Callable[[], None]]]] = [
             ((int(chunk["t_us"][0]), partial(writer.write_events, chunk)) for chunk in span.events()),
             ((frame.t_us, partial(writer.write_frame, frame)) for frame in span.frames()),
             *(copies(number, stream) for number, stream in enumerate(copied)),
-            key=itemgetter(0),
-        ):
+        ]
+        for _, write in heapq.merge(*streams, key=itemgetter(0)):
             write()
         writer.assumptions = span.assumptions()
         writer.finish()
@@ -120,7 +121,7 @@ def _write_hdf5(out: Path, span: Span) -> None:
     from evtrack.ingest.hdf5_writer import write_hdf5
 
     with write_hdf5(out) as output:
-        append = partial(output.append, **HDF5_STORAGE)
+        append: Callable[..., None] = partial(output.append, **HDF5_STORAGE)
         output.set_attribute("/", FORMAT_ATTRIBUTE, FORMAT_VERSION)
         output.write("events/width", span.recording.width)
         output.write("events/height", span.recording.height)

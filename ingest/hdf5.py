@@ -43,7 +43,7 @@ class Hdf5Recording(TabularRecording):
             tables = {dataset.name for dataset, _ in self._table.columns}
             for dataset, part in self._table.columns:
                 read.add(dataset.name.lstrip("/") + ("" if part is None else f"/{part}"))
-            names = []
+            names: list[str] = []
             for dataset in hdf5_layouts.all_datasets(self._file):
                 names += hdf5_layouts.column_paths(dataset) if dataset.name in tables else [dataset.name.lstrip("/")]
         return [f"the dataset {name}" for name in names if name not in read and not METADATA.fullmatch(name)]
@@ -173,6 +173,7 @@ class Hdf5Recording(TabularRecording):
         try:
             return self._table.read(rows, count)
         except OSError:
+            self._stored.check_whole()
             step = min((dataset.chunks or (BLOCK_ROWS,))[0] for dataset, _ in self._table.columns)
             middle = max(rows.start // step + 1, (rows.start + rows.stop) // 2 // step) * step
             if middle >= rows.stop:

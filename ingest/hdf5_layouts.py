@@ -12,7 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError, SettingsError
-from evtrack.ingest.columns import infer_order, is_polarity, match_names, parse_order, unit_in
+from evtrack.ingest.columns import (
+    MAX_USUAL_COORDINATE,
+    infer_order,
+    is_polarity,
+    match_names,
+    parse_order,
+    sample_rows,
+    unit_in,
+)
 from evtrack.ingest.tabular import Columns
 
 SAMPLE_ROWS = 4096
@@ -78,7 +86,9 @@ def table_of(node: h5py.Group | h5py.Dataset, order: str | None) -> EventTable:
     ):
         places, assumption = [0, 1, 2, 3], f"The columns of {node.name} are t,x,y,p, as v2e writes them."
     else:
-        places, assumption = infer_order(node[:SAMPLE_ROWS], f"{node.name} in {node.file.filename}")
+        places, assumption = infer_order(
+            sample_rows(len(node), node.__getitem__), f"{node.name} in {node.file.filename}"
+        )
     return EventTable(node.name, [(node, place) for place in places], assumption, _stated_unit(node, ""), order=places)
 
 
@@ -131,7 +141,8 @@ def has_four_columns(file: h5py.File) -> bool:
 
 def list_datasets(file: h5py.File) -> str:
     """Every dataset that has columns, and the first few of the rest."""
-    tables, others = [], []
+    tables: list[str] = []
+    others: list[str] = []
     for dataset in all_datasets(file):
         fields = f" with fields {'/'.join(dataset.dtype.names)}" if dataset.dtype.names else ""
         (tables if column_paths(dataset) else others).append(f"{dataset.name.lstrip('/')} {dataset.shape}{fields}")
@@ -187,8 +198,11 @@ def _numbers(file: h5py.File, name: str, count: int) -> list[int]:
 
 
 def _starts_with_time(matrix: h5py.Dataset) -> bool:
-    steps = np.diff(matrix[:SAMPLE_ROWS, 0].astype(np.int64))
-    return bool(np.count_nonzero(steps < 0) <= 0.1 * len(steps))
+    """Whether the first column rises, and no other one does so better or reaches further than a coordinate."""
+    sample = sample_rows(len(matrix), matrix.__getitem__)[:, :3].astype(np.int64)
+    falls = np.count_nonzero(np.diff(sample, axis=0) < 0, axis=0)
+    are_coordinates = sample[:, 1:].max(initial=0) <= MAX_USUAL_COORDINATE
+    return bool(falls[0] <= min(0.1 * len(sample), *falls[1:]) and are_coordinates)
 
 
 def _is_matrix(node: h5py.Dataset) -> bool:

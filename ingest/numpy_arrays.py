@@ -16,12 +16,11 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError, SettingsError
-from evtrack.ingest.columns import infer_order, match_names, parse_order, unit_in
+from evtrack.ingest.columns import infer_order, match_names, parse_order, sample_rows, unit_in
 from evtrack.ingest.shared_file import SharedFile
 from evtrack.ingest.tabular import BLOCK_ROWS, Columns, TabularRecording, block_edge_rows
 
 EVIMO_FILES = {name: f"dataset_events_{name}.npy" for name in ("t", "xy", "p")}
-SAMPLE_ROWS = 4096
 WIDEST_ROW_BYTES = 1024
 # Events shrink tenfold at most. Past this, unpacking would only fill the disk.
 LARGEST_UNPACKED_RATIO = 200
@@ -177,7 +176,7 @@ class NumpyRecording(TabularRecording):
         if options.columns or not arrays[name].stored_rows:
             places = parse_order(options.columns or "txyp", arrays[name].width)
         else:
-            places, assumption = infer_order(arrays[name].read(slice(0, SAMPLE_ROWS)), str(self.path))
+            places, assumption = infer_order(sample_rows(arrays[name].stored_rows, arrays[name].read), str(self.path))
             self._note(assumption)
         self._order = places
         return [(arrays[name], place) for place in places], None

@@ -24,8 +24,8 @@ class SharedFile:
     def tell(self) -> int:
         return self._position
 
-    def read(self, size: int) -> bytes:
-        return self.read_at(self._position, size)
+    def read(self, size: int = -1, /) -> bytes:
+        return self.read_at(self._position, self.size if size < 0 else size)
 
     def read_at(self, offset: int, size: int) -> bytes:
         """Up to `size` bytes. Raises OSError if the file has been cut since it was opened."""

@@ -15,8 +15,9 @@ from evtrack.ingest.columns import US_PER_UNIT, format_order, signed_polarity
 from evtrack.ingest.index_cache import Index
 from evtrack.ingest.options import NeedsOption
 from evtrack.ingest.recording import LARGEST_TIME_US, Recording
+from evtrack.ingest.repairs import MOST_JUMPS_BACK
 from evtrack.ingest.sensors import infer_sensor, known_sensor
-from evtrack.ingest.table_order import are_clock_jumps
+from evtrack.ingest.table_order import JumpCause, explain_jumps
 from evtrack.ingest.time_units import infer_unit, usual_unit
 
 Columns: TypeAlias = list[NDArray[Any]]
@@ -54,14 +55,22 @@ class TabularRecording(Recording):
             edges = self._sort()
         self._unit = self.options.time_unit or unit or self._infer_unit(edges, layout_unit)
         self._set_blocks(self._to_microseconds(edges))
-        read_block = lru_cache(maxsize=3)(self._read_block)
-        if not self.options.time_jumps and not are_clock_jumps(self._timeline.jumps, len(edges), read_block):
-            remedy = "if its rows are parts of one recording, " + self._sorting_advice()
-            raise NeedsOption.usually(
-                f"Time jumps back in {self.path}, and its events do not show why: {remedy}; if the clock was reset, "
-                "or separate runs follow one another, use --read time-jumps=reset.",
-                time_jumps="reset",
+        if not self.options.time_jumps:
+            self._check_jumps()
+
+    def _check_jumps(self) -> None:
+        cause = explain_jumps(self._timeline.jumps, self._block_count, lru_cache(maxsize=3)(self._read_block))
+        if cause is JumpCause.GROUPED_ROWS:
+            message = f"The rows of {self.path} are grouped by polarity or by place; {self._sorting_advice()}."
+        elif cause is JumpCause.UNKNOWN:
+            message = (
+                f"Time jumps back in {self.path}, and its events do not show why. If its rows are parts of one "
+                f"recording, {self._sorting_advice()}; if the clock was reset, or separate runs follow one another, "
+                "use --read time-jumps=reset."
             )
+        else:
+            return
+        raise NeedsOption.usually(message, time_jumps="reset")
 
     def _infer_unit(self, edges: NDArray[Any], layout_unit: str | None) -> str:
         if not self._rows:
@@ -69,6 +78,10 @@ class TabularRecording(Recording):
         blocks = (self._finite_columns(block) for block in range(self._block_count))
         if (columns := next((columns for columns in blocks if len(columns[0])), None)) is None:
             raise self._fault("has no row of finite numbers")
+        # Rows in another order say little of the unit, so the order is settled first.
+        times = columns[0].astype(np.float64)
+        if np.count_nonzero(np.diff(times) < -0.1 * np.ptp(times)) > MOST_JUMPS_BACK:
+            raise self._disorder_error()
         unit = infer_unit(columns[:3], edges, self._rows, layout_unit, str(self.path))
         if unit != (usual := usual_unit(columns[0])):
             self.overruled_unit = usual

@@ -6,12 +6,14 @@ from functools import lru_cache
 import numpy as np
 
 from evtrack.errors import RecordingError
+from evtrack.ingest.columns import SAMPLE_PIECES
 from evtrack.ingest.index_cache import Index
 from evtrack.ingest.tabular import Columns, TabularRecording, largest_coordinates
 from evtrack.ingest.text_layout import find_layout, parse_rows
 
 BLOCK_BYTES = 2**20
 SAMPLE_BYTES = 2**17
+PIECE_BYTES = 2**11
 LONGEST_LINE_BYTES = 2**16
 # More unreadable lines than this are not damage, but a layout that was misread.
 LARGEST_UNREADABLE_SHARE = 0.002
@@ -28,7 +30,7 @@ class TextRecording(TabularRecording):
     def _open(self) -> None:
         self._file = self._open_file()
         _, head = next(self._blocks(0, SAMPLE_BYTES))
-        self._layout = layout = find_layout(_lines(head), self.options.columns, str(self.path))
+        self._layout = layout = find_layout(_lines(head), self._later_lines(), self.options.columns, str(self.path))
         if layout.may_be_grouped and not self.options.time_unit:
             raise RecordingError(
                 f"The times of {self.path} look like 12.345, where the mark may be decimal or for thousands; save them "
@@ -48,6 +50,12 @@ class TextRecording(TabularRecording):
             self._set_sensor(*layout.sensor)
         else:
             self._infer_sensor(largest=tuple(index["largest"].tolist()))
+
+    def _later_lines(self) -> list[str]:
+        """Some whole lines from all over the file, after its head."""
+        starts = range(SAMPLE_BYTES, self._file.size, max(PIECE_BYTES, self._file.size // SAMPLE_PIECES))
+        pieces = (self._file.read_at(start, PIECE_BYTES).replace(b"\0", b"?") for start in starts)
+        return [line for piece in pieces for line in _lines(piece)[1:-1]]
 
     def _blocks(self, start: int, size: int) -> Iterator[tuple[int, bytes]]:
         """Offsets and whole lines."""

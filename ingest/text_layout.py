@@ -51,12 +51,12 @@ def split_cells(line: str, separator: str | None) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def find_layout(lines: list[str], order: str | None, subject: str) -> TextLayout:
-    """`order` is the `columns` option."""
+def find_layout(lines: list[str], later_lines: list[str], order: str | None, subject: str) -> TextLayout:
+    """`lines` open the file, `later_lines` come from all over the rest, and `order` is the `columns` option."""
     for first_line, line in enumerate(islice(lines, MOST_LINES_ABOVE)):
         for separator in SEPARATORS:
             if sum(bool(NUMBER.fullmatch(cell)) for cell in split_cells(line, separator)) >= 4 and line[:1] not in "#%":
-                return _layout_from(lines, first_line, separator, order, subject)
+                return _layout_from(lines, later_lines, first_line, separator, order, subject)
     for separator in SEPARATORS:
         if lines and (places := match_names(split_cells(lines[-1].lstrip("#% "), separator))):
             return TextLayout(separator, len(lines), places)
@@ -66,7 +66,7 @@ def find_layout(lines: list[str], order: str | None, subject: str) -> TextLayout
 
 
 def _layout_from(
-    lines: list[str], first_line: int, separator: str | None, order: str | None, subject: str
+    lines: list[str], later_lines: list[str], first_line: int, separator: str | None, order: str | None, subject: str
 ) -> TextLayout:
     cells, above = split_cells(lines[first_line], separator), lines[:first_line]
     sizes = [(int(size[1]), int(size[2])) for line in above if (size := SIZE_LINE.fullmatch(line))]
@@ -82,11 +82,11 @@ def _layout_from(
         places = match_names(names) or []
     else:
         numeric = [place for place, cell in enumerate(cells) if NUMBER.fullmatch(cell)]
-        sample, unreadable = parse_rows(lines[first_line:], separator, numeric)
+        sample, unreadable = parse_rows(lines[first_line:] + later_lines, separator, numeric)
         if len(unreadable) > len(sample):
             # A further column that only some rows have.
             numeric = numeric[:4]
-            sample, _ = parse_rows(lines[first_line:], separator, numeric)
+            sample, _ = parse_rows(lines[first_line:] + later_lines, separator, numeric)
         places, assumption = infer_order(sample, subject, numeric)
     if places[0] < len(cells) and ROUNDED_TIME.fullmatch(cells[places[0]]):
         raise RecordingError(

@@ -73,7 +73,8 @@ class TimeSample(NamedTuple):
 
     def is_too_brief(self, unit: str) -> bool:
         """Only where events share their stamps: a counter that numbers the rows is as brief, and means no unit."""
-        return self.length_us(unit) < MIN_LENGTH_US and np.count_nonzero(np.diff(self.times)) < 0.9 * len(self.times)
+        share_stamps = int(np.count_nonzero(np.diff(self.times))) < 0.9 * len(self.times)
+        return share_stamps and self.length_us(unit) < MIN_LENGTH_US
 
     def is_too_fast(self, unit: str) -> bool:
         return self.exceeds_bandwidth(unit) or self.breaks_refractory_time(unit) or self.is_too_brief(unit)

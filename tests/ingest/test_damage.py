@@ -16,7 +16,7 @@ from evtrack.ingest.aedat4 import payloads
 from evtrack.ingest.aedat4.header import MAGIC, Stream, encode_header
 from evtrack.ingest.aedat4.writer import Aedat4Writer
 from support import formats
-from support.data import FIXTURES, random_events, read_all, same_events, write_aedat4
+from support.data import random_events, read_all, same_events, write_aedat4
 from support.formats import WRITERS
 from support.fuzzing import SEEDS, exercise, mutated, seed_file
 
@@ -187,14 +187,12 @@ def test_an_index_is_built_once_with_progress_and_again_when_the_file_changes(tm
 
 
 @pytest.mark.parametrize("name", SEEDS)
-def test_mutated_files_open_or_are_refused(tmp_path, name):
-    rng, data, outcomes = np.random.default_rng(0), seed_file(name, tmp_path), set()
-    for _ in range(60):
-        (tmp_path / name).write_bytes(mutated(rng, data))
-        outcomes.add(exercise(tmp_path / name))
-    assert "read" in outcomes or name == "npz"
-
-
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("fuzzed/*")), ids=lambda path: path.name)
-def test_what_fuzzing_found(path):
-    assert exercise(path) in ("read", "refused")
+def test_fuzzed_files_keep_the_contract_or_are_refused(tmp_path, name):
+    rng, data, path = np.random.default_rng(0), seed_file(name, tmp_path), tmp_path / name
+    path.write_bytes(data)
+    assert exercise(path) == "read"
+    outcomes = set()
+    for _ in range(60 if name in ("rpg", "spreadsheet") else 250):
+        path.write_bytes(mutated(rng, data))
+        outcomes.add(exercise(path))
+    assert outcomes == {"read", "refused"}

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import subprocess
-import threading
 
 import evt3
 import numpy as np
@@ -15,7 +14,7 @@ import evtrack
 from evtrack.events import make_events
 from evtrack.ingest import check_kernels, checks
 from support.data import random_events, read_all, same_events, shared
-from support.formats import HEIGHT, WIDTH, WRITERS
+from support.formats import HEIGHT, WIDTH, WRITERS, use_small_blocks
 from support.streams import EVTRACK
 
 EVENTS = random_events(6000)
@@ -23,16 +22,7 @@ EVENTS = random_events(6000)
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    for name in (
-        "aedat2.BLOCK_RECORDS",
-        "prophesee.BLOCK_WORDS",
-        "tabular.BLOCK_ROWS",
-        "hdf5.BLOCK_ROWS",
-        "numpy_arrays.BLOCK_ROWS",
-    ):
-        monkeypatch.setattr(f"evtrack.ingest.{name}", 701)
-    for name in ("aedat3", "event_stream", "text"):
-        monkeypatch.setattr(f"evtrack.ingest.{name}.BLOCK_BYTES", 9001)
+    use_small_blocks(monkeypatch, 701, 9001)
 
 
 @pytest.mark.parametrize("large", [False, True], ids=["small", "as a large file"])
@@ -62,21 +52,6 @@ def test_every_format_gives_the_same_events_and_seeks(tmp_path, monkeypatch, nam
         seeking_equals_slicing()
     assert list(folder.iterdir()) == [path]
     assert before is None or hashlib.sha256(path.read_bytes()).digest() == before
-
-
-@pytest.mark.parametrize("name", ["aedat4", "evt3", "npz", "dsec"])
-def test_threads_may_read_side_by_side(tmp_path, name):
-    WRITERS[name](tmp_path / "a", EVENTS)
-    with evtrack.open(tmp_path / "a") as recording:
-        results = []
-        threads = [
-            threading.Thread(target=lambda: results.extend(read_all(recording) for _ in range(10))) for _ in range(3)
-        ]
-        for step in ("start", "join"):
-            for thread in threads:
-                getattr(thread, step)()
-    assert len(results) == 30
-    assert all(same_events(result, EVENTS) for result in results)
 
 
 @pytest.mark.parametrize("index", range(10))

@@ -8,10 +8,10 @@ import pytest
 
 import evtrack
 from evtrack.errors import EvtrackError, EvtrackWarning, RecordingError
-from evtrack.events import FALLING_EDGE, RISING_EDGE, make_events
+from evtrack.events import FALLING_EDGE, RISING_EDGE, CameraFrame, make_events
 from support import formats
 from support.checkpoints import save_pictures
-from support.data import random_events, read_all, same_events
+from support.data import random_events, read_all, same_events, write_aedat4
 from support.formats import HEIGHT, WIDTH, WRITERS, hdf5, npy, text
 
 EVENTS = random_events(3000)
@@ -237,3 +237,19 @@ def test_depth_is_coloured_as_the_authors_do(tmp_path):
     with evtrack.open(tmp_path) as folder:
         assert (folder.modality, folder.has_events) == ("depth", False)
         assert folder.picture(0)[0, [0, 3]].tolist() == [[128, 0, 0], [0, 0, 128]]
+
+
+@pytest.mark.parametrize("kind", ["aedat4", "images"])
+def test_a_source_has_one_bit_depth(tmp_path, kind):
+    pictures = [np.array([[1000, brightest]], np.uint16) for brightest in (1000, 4000, 16_000, 1023)]
+    if kind == "aedat4":
+        frames = [CameraFrame(t_us, pixels) for t_us, pixels in enumerate(pictures)]
+        path = write_aedat4(tmp_path / "a", EVENTS[:0], 2, 1, frames)
+    else:
+        for name in ("infrared", "visible"):
+            save_pictures((path := tmp_path) / name, pictures)
+    with evtrack.open(path) as recording:
+        shown = [frame.rgb8() for frame in recording.frames()]
+        shown += [recording.picture(index) for index in range(4)] if kind == "images" else []
+        assert {picture[0, 0, 0] for picture in shown} == {1000 >> 6}
+        assert np.array_equal(recording.frame(1).pixels, pictures[1])

@@ -8,7 +8,7 @@ from evtrack.errors import RecordingError
 from evtrack.events import RISING_EDGE, CameraFrame, make_triggers
 from evtrack.ingest.aedat4.writer import Aedat4Writer
 from support.data import random_events, read_all, same_events
-from support.formats import WRITERS
+from support.formats import WRITERS, use_small_blocks
 
 BLOCK = 1000
 KINDS = ["aedat4", "tum-vie", "npz", "eventvot", "aedat2"]
@@ -17,15 +17,7 @@ PLACES = [1500, 3 * BLOCK - 1, 3 * BLOCK, 3 * BLOCK + 1, 5990]
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    for name in (
-        "aedat2.BLOCK_RECORDS",
-        "prophesee.BLOCK_WORDS",
-        "tabular.BLOCK_ROWS",
-        "hdf5.BLOCK_ROWS",
-        "numpy_arrays.BLOCK_ROWS",
-    ):
-        monkeypatch.setattr(f"evtrack.ingest.{name}", BLOCK)
-    monkeypatch.setattr("evtrack.ingest.text.BLOCK_BYTES", 20_000)
+    use_small_blocks(monkeypatch, BLOCK, 20_000)
 
 
 def with_times(events, t_us):

@@ -4,7 +4,7 @@ import pytest
 from evtrack.boxes import Box
 from evtrack.events import join_events, make_events
 from evtrack.ingest.opening import open_recording
-from evtrack.representations.filters import FilteredEvents
+from evtrack.representations.filters import FilteredEvents, add_counts, find_hot_pixels
 from evtrack.settings import Filters
 from support.data import RING_PATH, random_events, read_all, ring_events, same_events, write_aedat4
 
@@ -43,3 +43,16 @@ def test_hot_pixels_go_and_the_object_stays(tmp_path):
         write_aedat4(tmp_path / "a.aedat4", events[np.argsort(events["t_us"], kind="stable")], 160, 120)
     ) as recording:
         assert same_events(read_all(FilteredEvents(recording, Filters(hot_pixels=True)), 0), scene)
+
+
+@pytest.mark.parametrize("count", [2_500_000, 4_900_000])
+def test_hot_pixels_are_found_in_a_busy_scene(count):
+    hot = [make_events(np.zeros(3000), x, y, True) for x, y in ((20, 3), (21, 3), (200, 100))]
+    found = find_hot_pixels([random_events(count), *hot], 346, 260)
+    assert np.argwhere(found).tolist() == [[3, 20], [3, 21], [100, 200]]
+
+
+def test_counting_equals_its_twin():
+    events, counts = random_events(9000, 4, 3), np.zeros((3, 4), np.float32)
+    add_counts(counts, events)
+    assert np.array_equal(counts.ravel(), np.bincount(events["y"] * 4 + events["x"]))

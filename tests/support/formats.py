@@ -8,9 +8,21 @@ import h5py
 import hdf5plugin
 import numpy as np
 
+from evtrack.ingest import hdf5 as hdf5_reader
+from evtrack.ingest import numpy_arrays, tabular
 from support.data import write_aedat4
 
 WIDTH, HEIGHT = 346, 260
+
+
+def use_small_blocks(monkeypatch, rows, text_bytes):
+    """Makes a few thousand events span several blocks in every format."""
+    for module in (tabular, hdf5_reader, numpy_arrays):
+        monkeypatch.setattr(module, "BLOCK_ROWS", rows)
+    monkeypatch.setattr("evtrack.ingest.aedat2.BLOCK_RECORDS", rows)
+    monkeypatch.setattr("evtrack.ingest.prophesee.BLOCK_WORDS", rows)
+    for name in ("aedat3", "event_stream", "text"):
+        monkeypatch.setattr(f"evtrack.ingest.{name}.BLOCK_BYTES", text_bytes)
 
 
 def columns(events):
@@ -190,6 +202,25 @@ def text(header, row):
     return write
 
 
+def table(kind, path, t, x, y, p):
+    """Four columns with no unit, as `text` (without names), `npy`, `npz` or `hdf5`."""
+    if kind == "text":
+        path.write_text(
+            "".join(
+                f"{row[0]!r} {row[1]} {row[2]} {row[3]}\n"
+                for row in zip(*(c.tolist() for c in (t, x, y, p)), strict=True)
+            )
+        )
+    elif kind == "hdf5":
+        with h5py.File(path, "w") as file:
+            file.update({"events/t": t, "events/x": x, "events/y": y, "events/p": p})
+    else:
+        with path.open("wb") as file:
+            np.savez(file, t=t, x=x, y=y, p=p) if kind == "npz" else np.save(file, np.stack([x, y, t, p], axis=1))
+    return path
+
+
+TABLE_KINDS = ["text", "npy", "npz", "hdf5"]
 WRITERS = {
     "aedat2": aedat2,
     "aedat3": aedat3,

@@ -14,13 +14,14 @@ import numpy as np
 import evtrack
 from evtrack.events import RISING_EDGE, CameraFrame, make_triggers
 from evtrack.ingest.ecf import decode_chunk
-from support.data import random_events, write_aedat4
+from support.data import FIXTURES, random_events, write_aedat4
 from support.formats import WRITERS, columns, ecf_chunk
 
 SEEDS = [
     "aedat2",
     "aedat3",
     "aedat4",
+    "aedat4 converted",
     "evt2",
     "evt3",
     "dat",
@@ -50,6 +51,8 @@ def seed_file(name, folder):
     if name == "aedat4":
         frames = [CameraFrame(5000, np.zeros((260, 346), np.uint8))]
         write_aedat4(path, events, frames=frames, triggers=make_triggers([7000], RISING_EDGE), packet_events=300)
+    elif name == "aedat4 converted":
+        return (FIXTURES / "converted.aedat4").read_bytes()
     elif name == "ecf":
         return ecf_chunk(*columns(events[:600]), mode=0)
     else:
@@ -93,6 +96,7 @@ def exercise(path):
             assert latest_us is None or latest_us <= recording.t_last_us
             assert all(frame.pixels.shape[:2] == (recording.height, recording.width) for frame in recording.frames())
             recording.triggers()
+            recording.unread_parts()
     except evtrack.EvtrackError:
         return "refused"
     return "read"
