@@ -12,12 +12,12 @@ from PySide6.QtWidgets import QWidget
 from evtrack.gui.painting import state_colour, to_qimage
 from evtrack.results import STATE_COLOURS
 from evtrack.session.base import Session
-from evtrack.session.rows import STATES, Table
+from evtrack.session.rows import NO_ROWS, STATES
 from evtrack.session.targets import Target
 
 MARGIN_PX, MARKS_PX, CURVES_PX, STATES_PX, AXIS_PX = 10, 10, 38, 9, 18
 REFRESH_S = 0.2
-VEIL_ALPHA = 160
+EARLIER_ROWS_ALPHA = 95
 SHORTEST_SPAN_US = 1000
 HELP = (
     "Grey: event rate. Line: score. Band: state, pale until tracked anew. Triangles: your boxes. Ticks: triggers.\n"
@@ -113,8 +113,7 @@ class Timeline(QWidget):
         edges_us = start_us + (np.arange(columns + 1) * ((end_us - start_us) / columns)).astype(np.int64)
         with QPainter(self._backdrop) as painter:
             self._draw_rate(painter, session.rates_per_s(edges_us[:-1]))
-            self._draw_track(painter, session.target.table(), edges_us, ink)
-            self._fade_earlier_rows(painter, session.target)
+            self._draw_track(painter, session.target, edges_us, ink)
             painter.setPen(state_colour("resting").darker(130))
             trigger_px = np.unique(self.x_of(session.trigger_times_us).clip(-1, self.width()).astype(int))
             painter.drawLines([QLineF(x, MARKS_PX, x, MARKS_PX + 6) for x in trigger_px.tolist()])
@@ -131,9 +130,11 @@ class Timeline(QWidget):
         shade[..., 3] = 90 * (np.arange(CURVES_PX, 0, -1)[:, None] <= heights)
         painter.drawImage(MARGIN_PX, MARKS_PX, to_qimage(shade))
 
-    def _draw_track(self, painter: QPainter, table: Table, edges_us: NDArray[np.int64], ink: QColor) -> None:
-        if not len(table):
+    def _draw_track(self, painter: QPainter, target: Target, edges_us: NDArray[np.int64], ink: QColor) -> None:
+        parts = [part for segment, later in target.spans() for part in segment.parts(later)]
+        if not len(table := np.concatenate([NO_ROWS, *parts])):
             return
+        alphas = np.resize(np.array([255, EARLIER_ROWS_ALPHA], np.uint8), len(parts)).repeat(list(map(len, parts)))
         # Each column shows its worst row, so that one lost window in an hour is still seen.
         firsts = (np.searchsorted(table["t_start_us"], edges_us, "right") - 1).clip(0)
         states, scores = (
@@ -145,7 +146,7 @@ class Timeline(QWidget):
             (edges_us[:-1] < table["t_us"][firsts[:-1]] + row_us) | (np.diff(firsts) > 0)
         )
         colours = np.array([STATE_COLOURS[state] for state in STATES], np.uint8)[states]
-        band = np.column_stack([colours, (255 * covered).astype(np.uint8)])[None]
+        band = np.column_stack([colours, alphas[firsts[:-1]] * covered])[None]
         painter.drawImage(QRectF(MARGIN_PX, MARKS_PX + CURVES_PX + 1, len(states), STATES_PX), to_qimage(band))
         levels = (CURVES_PX - 1) * (1 - scores.clip(0, 1))
         before, heights = np.append(levels[0], levels[:-1]), np.arange(CURVES_PX)[:, None]
@@ -157,14 +158,6 @@ class Timeline(QWidget):
             scored & (heights >= np.minimum(before, levels) - 0.5) & (heights <= np.maximum(before, levels) + 0.5)
         )
         painter.drawImage(MARGIN_PX, MARKS_PX, to_qimage(line))
-
-    def _fade_earlier_rows(self, painter: QPainter, target: Target) -> None:
-        veil = self.palette().base().color()
-        veil.setAlpha(VEIL_ALPHA)
-        for segment, later in target.spans():
-            if len(earlier := segment.parts(later)[1]):
-                left, right = self.x_of(int(earlier["t_start_us"][0])), self.x_of(int(earlier["t_us"][-1]))
-                painter.fillRect(QRectF(left, MARKS_PX + CURVES_PX + 1, right - left, STATES_PX), veil)
 
     def _draw_axis(self, painter: QPainter, start_us: int, end_us: int, origin_us: int) -> None:
         least_us = 90 * (end_us - start_us) / self.width()

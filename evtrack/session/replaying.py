@@ -134,7 +134,7 @@ class ReplaySession(Session[Recording]):
         notices, file = self._autosave.notices, self._file
         if file and file.was_replaced and file is not self._file_warned_of:
             self._file_warned_of = file
-            notices.append(f"{file.path} was changed or removed by another program, so your work here is not saved.")
+            notices.append(f"{file.path} was changed or removed by another program; save again to keep your work.")
         return [notices.popleft() for _ in range(len(notices))]
 
     def preload_model(self) -> None:
