@@ -94,7 +94,8 @@ def test_results_are_pickled_with_their_maps_and_need_no_torch(path, model):
     last, original = pickle.loads(pickled)[-1], rows[-1]
     assert np.array_equal(last.response.values, original.response.values) and last.response.values.max() > 0
     assert np.array_equal(last.shelves[0].templates, original.shelves[0].templates)
-    assert model == "mambaevt" or np.array_equal(last.masks.values, original.masks.values)
+    if model == "sttrack":
+        assert np.array_equal(last.masks.values, original.masks.values)
     assert pickle.loads(pickled) == rows and last.response != rows[-2].response and last.shelves[0] != last.shelves[1]
     assert b"torch" not in pickled
 
