@@ -3,6 +3,7 @@
 import os
 import re
 import zipfile
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -47,6 +48,13 @@ def check_distinct(*paths: Path) -> None:
         seen[key] = path
 
 
+def is_track(path: Path) -> bool:
+    """Whether the file has the header of a track CSV."""
+    from evtrack.export.tables import COLUMNS
+
+    return any(set(COLUMNS[:5]) <= set(cells) for cells in _splittings(_first_lines(path)))
+
+
 def _protected_kind(path: Path) -> str | None:
     from evtrack.session.document import is_session
 
@@ -59,14 +67,12 @@ def _is_recording(path: Path) -> bool:
     """Goes by content, and counts recordings that are damaged or need reading options."""
     from evtrack.ingest.opening import recognise
 
-    with path.open("rb") as file:
-        head = file.read(HEAD_BYTES)
     try:
         reader = recognise(path).partition(".")[0]
     except RecordingError:
-        return head.startswith(b"#!AER-DAT") or _is_numbered_image(path)
+        return "".join(_first_lines(path)).startswith("#!AER-DAT") or _is_numbered_image(path)
     if reader == "text":
-        return _is_event_table(head.decode("utf-8-sig", "replace").splitlines())
+        return _is_event_table(path)
     if reader == "hdf5":
         from evtrack.export.maps import is_maps_file
 
@@ -78,19 +84,25 @@ def _is_recording(path: Path) -> bool:
     return True
 
 
-def _is_event_table(lines: list[str]) -> bool:
+def _is_event_table(path: Path) -> bool:
     """Any text with rows of four numbers, unless it is a track or a benchmark result."""
-    from evtrack.export.tables import COLUMNS
-    from evtrack.ingest.text_layout import NUMBER, SEPARATORS, split_cells
+    from evtrack.ingest.text_layout import NUMBER
 
-    for line in lines:
-        for separator in SEPARATORS:
-            cells = [cell.lower() for cell in split_cells(line, separator)]
-            if set(COLUMNS[:5]) <= set(cells):
-                return False
-            if sum(bool(NUMBER.fullmatch(cell)) for cell in cells) >= 4:
-                return not _is_benchmark_result(lines)
-    return False
+    lines = _first_lines(path)
+    has_numbers = any(sum(bool(NUMBER.fullmatch(cell)) for cell in cells) >= 4 for cells in _splittings(lines))
+    return has_numbers and not is_track(path) and not _is_benchmark_result(lines)
+
+
+def _first_lines(path: Path) -> list[str]:
+    with path.open("rb") as file:
+        return file.read(HEAD_BYTES).decode("utf-8-sig", "replace").splitlines()
+
+
+def _splittings(lines: list[str]) -> Iterator[list[str]]:
+    """Each line's cells, by each separator in turn."""
+    from evtrack.ingest.text_layout import SEPARATORS, split_cells
+
+    return (split_cells(line.lower(), separator) for line in lines for separator in SEPARATORS)
 
 
 def _is_benchmark_result(lines: list[str]) -> bool:

@@ -1,6 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` answers at once."""
 
 import gc
+import io
 import os
 import sys
 from contextlib import nullcontext
@@ -76,6 +77,9 @@ def run(arguments: list[str]) -> int:
 
 def main(arguments: list[str] | None = None) -> None:
     status = stopping.INTERRUPTED
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Names may have letters that the console's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         stopping.handle_stop_signals()
         status = run(sys.argv[1:] if arguments is None else arguments)

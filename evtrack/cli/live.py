@@ -90,3 +90,5 @@ def serve(
         say(f"Serving {source} at tcp://{host}:{server.server_address[1]}; Ctrl-C stops.")
         with suppress(KeyboardInterrupt):
             server.serve_forever(0.1)
+        if server.error:
+            raise server.error

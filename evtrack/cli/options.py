@@ -1,12 +1,13 @@
 """Options that several commands share."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Context, Option
 
 from evtrack.cli.console import progress_bar
-from evtrack.errors import SettingsError
+from evtrack.errors import RecordingError, SettingsError
 
 if TYPE_CHECKING:
     from evtrack.ingest.recording import Recording
@@ -17,7 +18,7 @@ Read = Annotated[
     Option(
         metavar="KEY=VALUE",
         help="Overrule an assumption about the file; may be repeated. Keys: sensor, time-unit, time-offset-us, "
-        "columns, datasets, camera, chip, flip-x, flip-y, invert-polarity.",
+        "time-jumps, columns, datasets, camera, chip, flip-x, flip-y, invert-polarity.",
     ),
 ]
 Start = Annotated[str, Option(metavar="TIME", help="Where to begin, counted from the first event, such as 1.4s.")]
@@ -61,5 +62,24 @@ def open_file(path: Path, read: list[str] | None) -> "Recording":
     from evtrack.ingest.opening import open_recording
     from evtrack.ingest.options import parse_options
 
-    with progress_bar(f"Indexing {path.name}") as progress:
-        return open_recording(path, parse_options(read or ()), progress)
+    try:
+        with progress_bar(f"Indexing {path.name}") as progress:
+            return open_recording(path, parse_options(read or ()), progress)
+    except RecordingError as error:
+        if kind := _result_kind(path):
+            raise RecordingError(
+                f"{path} is {kind}, not a recording; give the recording that it belongs to."
+            ) from error
+        raise
+
+
+def _result_kind(path: Path) -> str | None:
+    from evtrack.outputs import is_track
+    from evtrack.session.document import is_session
+
+    with suppress(OSError):
+        if is_session(path):
+            return "a session"
+        if path.is_file() and is_track(path):
+            return "a track"
+    return None

@@ -69,6 +69,9 @@ class RowFile:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
+        # A reader of --jsonl that leaves, as `head` does, stops the run as Ctrl-C would.
+        if kind is BrokenPipeError and not self._is_stream:
+            kind, error = KeyboardInterrupt, KeyboardInterrupt()
         with interrupts.deferred():
             self._files.__exit__(kind, error, trace)
             if not self.count or kind not in (None, KeyboardInterrupt):

@@ -20,9 +20,14 @@ from evtrack.processes import start_worker
 from evtrack.session.document import read_session
 
 
-def track_sessions(paths: list[Path], out: Path | None, device: str, overwrite: bool, jobs: int | None) -> int:
-    """Returns the exit status. Each session's CSV goes beside it, or into the folder `out`."""
-    if len(paths) == 1 and not (out and out.is_dir()):
+def track_sessions(
+    paths: list[Path], out: Path | None, is_folder: bool, device: str, overwrite: bool, jobs: int | None
+) -> int:
+    """Returns the exit status. Each session's CSV goes beside it, or into the folder `out`.
+
+    For one session, `out` is the CSV itself, unless it is a folder or `is_folder` asks for one.
+    """
+    if len(paths) == 1 and not (is_folder or (out and out.is_dir())):
         _track_session(paths[0], out or paths[0].with_suffix(".csv"), device, overwrite)
         return 0
     if out and not out.is_dir() and (out == STANDARD_OUTPUT or out.suffix.lower() == ".csv"):

@@ -1,5 +1,6 @@
 """The track command."""
 
+import os
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -65,7 +66,7 @@ def track(
     precision: Precision = "auto",
     raw: Raw = False,
     out: Annotated[
-        Path | None,
+        str | None,
         Option(metavar="FILE", help="Default: track.csv; - is standard output. For several sessions, a folder."),
     ] = None,
     overwrite: Overwrite = False,
@@ -97,6 +98,8 @@ def track(
     from evtrack.ingest.live.recorder import check_recording_path
     from evtrack.session.document import is_session
 
+    # A Path would drop the slash.
+    is_folder, csv = bool(out and out.endswith(("/", os.sep))), None if out is None else Path(out)
     if len(sources) > 1 or is_session(Path(sources[0])):
         from evtrack.cli.sessions import track_sessions
 
@@ -107,13 +110,15 @@ def track(
                 f"track takes one recording at a time, and got {len(sources)} sources; run it once for each."
             )
         refuse_others(context, SESSION_OPTIONS, "A session brings its own boxes and settings")
-        return track_sessions([Path(source) for source in sources], out, device, overwrite, jobs)
-    out, live = out or DEFAULT_OUT, is_live(sources[0])
+        return track_sessions([Path(source) for source in sources], csv, is_folder, device, overwrite, jobs)
+    if is_folder:
+        raise SettingsError(f"{out} names a folder; give --out a file, such as {out}{DEFAULT_OUT}.")
+    csv, live = csv or DEFAULT_OUT, is_live(sources[0])
     if record and live:
-        check_distinct(out, record)
+        check_distinct(csv, record)
         check_recording_path(record)
-    check_track_output(out, overwrite, Path(sources[0]), *filter(None, [weights]))
-    if jsonl and out == STANDARD_OUTPUT:
+    check_track_output(csv, overwrite, Path(sources[0]), *filter(None, [weights]))
+    if jsonl and csv == STANDARD_OUTPUT:
         raise SettingsError("--jsonl and --out - would share standard output; write the CSV to a file.")
     consumers: list[Consumer] = [*([JsonLines(sys.stdout)] if jsonl else []), *([Osc(osc)] if osc else [])]
     with ExitStack() as resources:
@@ -156,7 +161,7 @@ def track(
                 f"Window: {format_windowing(running.settings.windowing)}, chosen from the source; --window sets "
                 "another."
             )
-        return write_track(resources.enter_context(running), out, overwrite)
+        return write_track(resources.enter_context(running), csv, overwrite)
 
 
 def write_track(running: "Track", out: Path, overwrite: bool) -> int:

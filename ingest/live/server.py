@@ -38,6 +38,8 @@ class StreamServer(socketserver.ThreadingTCPServer):
         self._first_us, self._period_us = recording.t_first_us, recording.t_last_us - recording.t_first_us + 1
         self._clients: set[socket.socket] = set()
         self._stopping = threading.Event()
+        self.error: RecordingError | None = None
+        """Why the recording could not be played to its end."""
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             super().__init__((host, port), socketserver.BaseRequestHandler)
@@ -55,6 +57,8 @@ class StreamServer(socketserver.ThreadingTCPServer):
             self._play(request)
         except OSError:  # The client left.
             return
+        except RecordingError as error:
+            self.error = error
         finally:
             self._clients.discard(request)
         if not self._clients and not self._stopping.is_set():

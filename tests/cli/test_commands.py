@@ -12,8 +12,19 @@ import numpy as np
 import pytest
 
 from evtrack.cli import COMMAND_NAMES, display
+from evtrack.ingest.options import ReadOptions
 from evtrack.recordings import DEMO, DEMO_TRUTH
-from support.data import RING_PATH, csv_rows, random_events, ring_recording, row_box, shared, wait_for, write_aedat4
+from support.data import (
+    FIXTURES,
+    RING_PATH,
+    csv_rows,
+    random_events,
+    ring_recording,
+    row_box,
+    shared,
+    wait_for,
+    write_aedat4,
+)
 from support.streams import EVTRACK
 
 BOX = "--box", "18,28,24,24"
@@ -183,6 +194,9 @@ def test_bench_times_each_stage_beside_a_peer(cli):
         (["track", "my", "flies.aedat4", *BOX], "my does not exist"),
         (["track", DEMO, *BOX, "--out", "x.xlsx"], "use --out x.csv"),
         (["demo", "--out", "x.JSON"], "use --out x.csv"),
+        (["track", DEMO, *BOX, "--out", "new/"], "such as new/track.csv"),
+        (["info", DEMO_TRUTH], "is a track, not a recording"),
+        (["info", FIXTURES / "session-format-1.evtrack"], "is a session, not a recording"),
         (["convert", DEMO, "a.h5", "--out", "b.h5"], "two output files"),
     ],
 )
@@ -199,3 +213,8 @@ def test_help_names_no_python_type(cli, command):
     status, page, _ = cli(command, "--help")
     assert status == 0 and page.startswith(f"Usage: evtrack {command} [OPTIONS]")
     assert not re.search(r"<[a-zA-Z]|\[\[|\{|\.\.\.\]", page)
+
+
+def test_help_lists_every_reading_option(cli):
+    page = "".join(cli("info", "--help")[1].split())
+    assert [key for key in ReadOptions.__struct_fields__ if key.replace("_", "-") not in page] == []

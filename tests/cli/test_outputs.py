@@ -1,11 +1,15 @@
 """No command destroys data, and each fails in one line when it cannot write."""
 
 import os
+import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -38,6 +42,11 @@ RECORDINGS = {
     "CSV": lambda path: np.savetxt(path, TABLE, "%d", ";", header="My flies\nt_us;x;y;p", comments=""),
     "session": lambda path: shutil.copy(FIXTURES / "session-format-1.evtrack", path),
 }
+# The command takes long to come to this point.
+FEED = (
+    "from evtrack.training.batches import Batches, Feed; from evtrack.training.recipes import RECIPES; "
+    "r = RECIPES['mambaevt']; list(Feed(Batches(r.spec, r.sampler, r.clips, [], 1, 1, 0, 0), range(10**6), 1, False))"
+)
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="it needs POSIX signals or links")
 
 
@@ -72,6 +81,20 @@ def test_links_and_other_spellings_lead_to_the_same_refusal(tmp_path, refusal):
         assert "Two outputs" in refusal("track", "camera", *BOX, "--record", "a.aedat4", "--out", out)
 
 
+@pytest.mark.parametrize("export", ["csv", "benchmark", "maps", "video", "snapshot"])
+def test_no_export_of_the_window_replaces_a_recording(tmp_path, qapp, monkeypatch, export):
+    from PySide6.QtWidgets import QWidget
+
+    from evtrack.gui import exports
+    from evtrack.session.replaying import ReplaySession
+
+    other = ring_recording(tmp_path)
+    session = Mock(ReplaySession, path=None, source=Mock(path=DEMO))
+    monkeypatch.setattr(exports, "dialogs", Mock(reporting=nullcontext, choose_path=lambda *_, **__: other))
+    with pytest.raises(OutputError, match="is a recording"):
+        getattr(exports.Exports(QWidget(), Mock(session=session), print), export)()
+
+
 def test_an_image_folder_is_neither_changed_nor_added_to(tmp_path):
     folder = write_sequence("EventVOT", tmp_path) / "ring"
     with pytest.raises(OutputError, match="is a recording"):
@@ -94,10 +117,25 @@ def test_earlier_results_of_every_kind_can_be_replaced(tmp_path):
             check_output(path, False)
 
 
-def test_a_run_that_fails_midway_keeps_the_earlier_track(tmp_path, cli):
+def recording_with_a_bad_end(folder):
     events = random_events(40_000, 160, 120)
     events["x"][-1000:] = 5000
-    source = write_aedat4(tmp_path / "a.aedat4", events, 160, 120)
+    return write_aedat4(folder / "a.aedat4", events, 160, 120)
+
+
+def test_serve_fails_in_one_line_where_its_recording_does(tmp_path):
+    command = [*EVTRACK, "serve", recording_with_a_bad_end(tmp_path), "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
+        port = int(re.search(r":(\d+);", run.stderr.readline())[1])
+        with socket.create_connection(("127.0.0.1", port)) as client:
+            while client.recv(2**16):
+                pass
+        (line,) = run.stderr.readlines()
+    assert run.returncode == 1 and "x=5000" in line
+
+
+def test_a_run_that_fails_midway_keeps_the_earlier_track(tmp_path, cli):
+    source = recording_with_a_bad_end(tmp_path)
     Path("track.csv").write_text("earlier")
     status, printed, _ = cli("track", source, *BOX, "--out", "-")
     assert status == 1 and len(printed.splitlines()) > 5
@@ -192,9 +230,9 @@ def test_workers_end_when_their_parent_is_killed(tmp_path, command):
         shutil.copy(FIXTURES / "session-format-2.evtrack", f"{name}.evtrack")
     shutil.copy(FIXTURES / "session-format-2.aedat4", ".")
     arguments = {
-        "track": ["a.evtrack", "b.evtrack", "--jobs", "2"],
-        "eval": [tmp_path, "--jobs", "2"],
-        "train": ["--out", "a.safetensors", "--workers", "1"],
+        "track": [*EVTRACK, "track", "a.evtrack", "b.evtrack", "--jobs", "2"],
+        "eval": [*EVTRACK, "eval", tmp_path, "--jobs", "2"],
+        "train": [sys.executable, "-P", "-c", FEED],
     }[command]
 
     def workers():
@@ -206,7 +244,7 @@ def test_workers_end_when_their_parent_is_killed(tmp_path, command):
         except psutil.NoSuchProcess:
             return True
 
-    with psutil.Popen([*EVTRACK, command, *arguments], stderr=subprocess.DEVNULL) as parent:
+    with psutil.Popen(arguments, stderr=subprocess.DEVNULL) as parent:
         # A second thread shows that the worker has been given its task.
         wait_for(lambda: any(child.num_threads() > 1 for child in workers()), 200)
         children = parent.children()
@@ -218,3 +256,12 @@ def test_workers_end_when_their_parent_is_killed(tmp_path, command):
             if not has_ended(child):
                 child.kill()
     assert not [*Path().glob("*.csv"), *Path().glob("results/*/*.txt")]
+
+
+def test_a_reader_that_leaves_stops_the_run_and_the_rows_stay(tmp_path, cli, monkeypatch):
+    def leave(self, result):
+        raise BrokenPipeError
+
+    monkeypatch.setattr("evtrack.export.relay.JsonLines.__call__", leave)
+    status, _, said = cli("track", ring_recording(tmp_path), *BOX, "--jsonl")
+    assert status == 1 and f"kept {len(csv_rows('track.csv'))} rows" in said

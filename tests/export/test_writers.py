@@ -13,7 +13,7 @@ from evtrack.errors import OutputError
 from evtrack.files import open_text_output, partial_path, replace_atomically, write_file
 from support import writers
 
-MOMENTS = int(os.environ.get("EVTRACK_SIGNAL_MOMENTS", "24"))
+MOMENTS = 24
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="it needs POSIX limits, links or permissions")
 
 

@@ -143,14 +143,11 @@ def weights(inputs):
 def checkpoint(inputs):
     import torch
 
-    from evtrack.training.trainer import Trainer
+    from evtrack.training.checkpoints import Checkpoint, write_checkpoint
+    from evtrack.training.recipes import RECIPES
 
-    def write(folder):
-        trainer = mock.Mock(step=1, _command="", _checkpoint=folder / "a.checkpoint", _parts=[network])
-        Trainer.save(trainer)
-
-    network = torch.nn.Linear(100, 100)
-    return ["a.checkpoint"], write
+    state = Checkpoint("", RECIPES["mambaevt"].spec, 1, [torch.nn.Linear(100, 100).state_dict()])
+    return ["a.checkpoint"], lambda folder: write_checkpoint(folder / "a.checkpoint", state)
 
 
 def simulation(inputs):
