@@ -17,7 +17,11 @@ from evtrack.ingest.options import NeedsOption
 MIN_UNIX_S, MAX_UNIX_S = 1e9, 4e9
 # A table below either count was typed or scripted rather than recorded, and its statistics say nothing.
 MIN_EVENTS, MIN_ACTIVE_PIXELS = 200, 32
-MIN_EVENTS_TO_OVERRULE = 2000
+# It is doubted only if it would last this long.
+MAX_TYPED_LENGTH_US = 120_000_000
+# Scripts also crowd a few hundred events into a millisecond, or many into a few pixels.
+MIN_FAST_EVENTS = 1001
+MIN_OVERRULED_EVENTS, MIN_OVERRULED_RATE_HZ = 2000, 1e7
 MAX_SAMPLE_EVENTS = 2**16
 # A cut-out of a scene is busier, pixel for pixel, than the sensor that it came from.
 MIN_SENSOR_PIXELS = 128 * 128
@@ -30,6 +34,8 @@ MAX_REPEAT_SHARE = 0.05
 # Older sensors report some events twice over. More repeats pass as that, up to a rate of one event to a microsecond.
 MAX_CHATTER_SHARE, MAX_CHATTER_RATE_HZ = 0.3, 1e6
 MIN_LENGTH_US = 5000
+# Below this length, pixels that fire again within a few hundred ticks would do so as readily in milliseconds.
+MIN_BUSY_LENGTH_US, BUSY_REPEAT_US, MIN_BUSY_SHARE = 30_000, 300, 0.01
 
 # A sensor's background noise alone is of this order.
 NOISE_PIXEL_RATE_HZ = 0.1
@@ -71,10 +77,10 @@ class TimeSample(NamedTuple):
     def exceeds_bandwidth(self, unit: str) -> bool:
         return self.rate_hz(unit) > MAX_PIXEL_RATE_HZ * self.sensor_pixels
 
-    def is_too_brief(self, unit: str) -> bool:
+    def is_too_brief(self, unit: str, min_length_us: int = MIN_LENGTH_US) -> bool:
         """Only where events share their stamps: a counter that numbers the rows is as brief, and means no unit."""
         share_stamps = int(np.count_nonzero(np.diff(self.times))) < 0.9 * len(self.times)
-        return share_stamps and self.length_us(unit) < MIN_LENGTH_US
+        return share_stamps and self.length_us(unit) < min_length_us
 
     def is_too_fast(self, unit: str) -> bool:
         return self.exceeds_bandwidth(unit) or self.breaks_refractory_time(unit) or self.is_too_brief(unit)
@@ -100,9 +106,9 @@ class TimeSample(NamedTuple):
 
     def is_impossible(self, unit: str) -> bool:
         """Whether two independent signs speak against the unit."""
-        if self.rows < MIN_EVENTS_TO_OVERRULE:
+        if self.rows < MIN_OVERRULED_EVENTS:
             return False
-        if self.exceeds_bandwidth(unit):
+        if self.exceeds_bandwidth(unit) and self.rate_hz(unit) > MIN_OVERRULED_RATE_HZ:
             return self.repeat_share(REFRACTORY_US / 3, unit) > MAX_REPEAT_SHARE
         is_endless = self.length_us(unit) > MIN_OVERRULED_LENGTH_US
         return is_endless and self.is_below_noise(unit) and self.ticks_in_milliseconds(unit)
@@ -133,18 +139,20 @@ def infer_unit(columns: list[NDArray[Any]], edges: NDArray[Any], rows: int, layo
         if fitting == ["ms"] and not sample.is_ordinary(usual):
             return "ms"
     elif not is_recorded:
-        return usual
+        is_endless = sample.length_us(usual) > MAX_TYPED_LENGTH_US and sample.rate_hz(usual) < MIN_RATE_HZ
+        if layout or _is_unix_time(times, usual) or not is_endless:
+            return usual
     elif layout or _is_unix_time(times, usual):
         # Fractional microseconds reach the size of Unix seconds in a quarter of an hour.
         may_be_uptime = usual == "s" and "us" in fitting and not sample.is_ordinary(usual)
         if not sample.is_impossible(usual) and not may_be_uptime:
             return usual
-    elif sample.is_ordinary(usual) and not _may_be_finer(sample, usual):
+    elif not _may_be_coarser(sample, usual) and not _may_be_finer(sample, usual):
         return usual
     elif sample.is_impossible(usual) and len(fitting) == 1:
         return fitting[0]
-    is_slow = is_recorded and usual == "us" and not sample.is_too_fast(usual)
-    likely = fitting[0] if fitting else "ns" if is_slow else others[0]
+    is_slow = usual == "us" and sample.length > 0 and not _may_be_coarser(sample, usual)
+    likely = "ns" if is_slow and not _is_unix_time(times, "ms") else (fitting or others)[0]
     choices = "|".join(dict.fromkeys([likely, usual, *US_PER_UNIT]))
     raise NeedsOption.usually(
         f"The time unit of {subject} is unclear: its {rows:,} events would last "
@@ -154,12 +162,19 @@ def infer_unit(columns: list[NDArray[Any]], edges: NDArray[Any], rows: int, layo
     )
 
 
+def _may_be_coarser(sample: TimeSample, usual: str) -> bool:
+    """Whether times in whole numbers may be milliseconds. Nothing is coarser than seconds."""
+    if usual != "us" or sample.rows < MIN_FAST_EVENTS:
+        return False
+    is_busy = sample.repeat_share(BUSY_REPEAT_US, usual) > MIN_BUSY_SHARE
+    return sample.is_too_fast(usual) or (is_busy and sample.is_too_brief(usual, MIN_BUSY_LENGTH_US))
+
+
 def _may_be_finer(sample: TimeSample, usual: str) -> bool:
-    """Whether times that were rounded to milliseconds may as well be microseconds in the next smaller unit."""
+    """Whether the times may be in the next smaller unit: they are too slow, or look like a microsecond clock in it."""
     finer = {"s": "ms", "us": "ns"}[usual]
-    return (
-        sample.ticks_in_milliseconds(usual) and not sample.exceeds_bandwidth(finer) and not sample.is_too_brief(finer)
-    )
+    is_possible = not sample.exceeds_bandwidth(finer) and not sample.is_too_brief(finer)
+    return sample.is_too_slow(usual) or (is_possible and sample.ticks_in_milliseconds(usual))
 
 
 def _has_fractions(times: NDArray[Any]) -> bool:

@@ -24,7 +24,18 @@ IN_UNIT = {
     "us": lambda t: t,
     "ns": lambda t: t * 1000,
 }
-CLIPS = "car.aedat4 drone.h5 fe_star_1.h5 football.aedat4 person_a.h5 phone.aedat4 pupil.h5 road.aedat4 spinner.raw walker.aedat"
+CLIPS = [
+    "car.aedat4",
+    "drone.h5",
+    "fe_dove_1.h5",
+    "football.aedat4",
+    "person_a.h5",
+    "phone.aedat4",
+    "pupil.h5",
+    "road.aedat4",
+    "spinner.raw",
+    "walker.aedat",
+]
 
 
 def read_as_advised(path, **options):
@@ -63,10 +74,10 @@ def test_a_table_in_any_unit_is_read_right_or_asked_about(tmp_path, kind, unit, 
     check_unit(tmp_path / "a", kind, events, unit)
 
 
-@pytest.mark.parametrize("name", CLIPS.split())
+@pytest.mark.parametrize("name", CLIPS)
 def test_real_recordings_in_any_unit(tmp_path, name):
     with evtrack.open(shared(f"clips/{name}")) as recording:
-        events = read_all(recording, None, recording.t_first_us + 2_000_000)[:300_000]
+        events = read_all(recording)[:550_000]
     for unit in IN_UNIT:
         check_unit(tmp_path / "a", "npz", events, unit)
 
@@ -81,6 +92,16 @@ def test_unusual_files_give_their_known_figures(name):
     assert [len(events), *events["t_us"][[0, -1]], *(events[field].sum() for field in ("x", "y", "on"))] == [
         expected[key] for key in ("events", "t_first_us", "t_last_us", "sum_x", "sum_y", "on_events")
     ]
+
+
+@pytest.mark.parametrize("unit", IN_UNIT)
+def test_a_sparse_recording_of_some_seconds(tmp_path, unit):
+    check_unit(tmp_path / "a", "npz", random_events(60_000, length_us=10_000_000), unit)
+
+
+def test_a_small_table_that_would_last_minutes_is_asked_about(tmp_path):
+    for unit in ("fractional ms", "ns"):
+        check_unit(tmp_path / "a", "npz", random_events(100, length_us=500_000), unit)
 
 
 def test_the_only_possible_unit_is_taken_and_listed(tmp_path):
