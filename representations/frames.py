@@ -76,12 +76,12 @@ class TimeSurface(Struct, frozen=True, tag="time-surface", tag_field="kind", for
 class Graded(Struct, frozen=True, tag="graded", tag_field="kind", forbid_unknown_fields=True):
     """Channel c grows with the number of events in the last spans[c] window lengths, and never quite saturates.
 
-    Each event closes the share gains[c] of the gap to white. The short span stays sharp where a whole window of
-    clutter is smeared, and the long one shows a slow target's shape.
+    Each event closes the share gains[c] of the gap to white. The longer spans show a slow target's shape, and a fast
+    one's direction.
     """
 
-    spans: tuple[WindowLengths, WindowLengths, WindowLengths] = (0.3, 1, 4)
-    gains: tuple[Gain, Gain, Gain] = (0.6, 0.45, 0.22)
+    spans: tuple[WindowLengths, WindowLengths, WindowLengths] = (1, 2, 4)
+    gains: tuple[Gain, Gain, Gain] = (0.85, 0.75, 0.6)
 
     @property
     def reach(self) -> float:

@@ -17,11 +17,14 @@ TEMPLATE_FACTOR = 2
 SEARCH_FACTOR = 4
 # Smaller targets are not magnified further: their events would turn into blurred tiles.
 SMALLEST_EXTENT_PX = 10
+# In box sides: how far from its centre the blurred mark has fallen to 1/e.
+GLOW_RADIUS = 0.69
 
 CropRule: TypeAlias = Literal["released", "area", "binned"]
 """`released` is the papers' code, quirks included. The others follow each stream's three channels with a fourth that
-marks the box. `area` draws every pixel and shrinks the picture; `binned` draws at about the crop's own resolution,
-so that a large box costs no more than a small one."""
+marks the box. `area` draws every pixel and shrinks the picture. `binned` draws at about the crop's own resolution,
+so that a large box costs no more than a small one, and blurs the mark in search regions: shown the sharp edges of
+its previous box, a network repeats them instead of looking."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,8 @@ def cut(frame: Frame, box: Box, factor: int, size_px: int, rule: CropRule) -> Cr
         planes, region = [_resize(square, size_px) for square in squares], Box.around(*box.centre, side, side)
     else:
         scale = size_px / side
-        mask = _box_mask(scale * (box.x - left), scale * (box.y - top), scale * box.w, scale * box.h, size_px)
+        mark = _box_glow if rule == "binned" and factor == SEARCH_FACTOR else _box_mask
+        mask = mark(scale * (box.x - left), scale * (box.y - top), scale * box.w, scale * box.h, size_px)
         resize = _resize_keeping_edges if rule == "area" else _resize
         planes = [plane for square in squares for plane in (resize(square, size_px), mask)]
         region = Box(left, top, side, side)
@@ -80,3 +84,17 @@ def _box_mask(left: float, top: float, w: float, h: float, size_px: int) -> Imag
         for column in range(max(0, int(left)), min(size_px, int(left + w) + 1)):
             mask[row, column] = 255 * down * (min(column + 1, left + w) - max(column, left))
     return mask
+
+
+@cached_njit(nogil=True)
+def _box_glow(left: float, top: float, w: float, h: float, size_px: int) -> Image:
+    """(size, size): a Gaussian with the box's centre and proportions."""
+    places = np.arange(size_px) + 0.5
+    across = np.exp(-(((places - left - w / 2) / (GLOW_RADIUS * w)) ** 2)).astype(np.float32)
+    down = 255 * np.exp(-(((places - top - h / 2) / (GLOW_RADIUS * h)) ** 2))
+    glow = np.empty((size_px, size_px), np.uint8)
+    for row in range(size_px):
+        level = np.float32(down[row])
+        for column in range(size_px):
+            glow[row, column] = np.int32(level * across[column])
+    return glow

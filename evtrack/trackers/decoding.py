@@ -52,7 +52,9 @@ def find_peaks(maps: Maps, radius_cells: int) -> Tensor:
     response, cells = maps.score.flatten(1), maps.score.shape[-1]
     prior, places = _cell_tables(cells, response.device)
     score, peak = (response * prior).max(1, keepdim=True)
-    votes = response.square() * ((places[:, None] - places[:, peak]).abs().amax(0) <= radius_cells)
+    votes = response.square() * (
+        (places[:, None] - places.index_select(1, peak[:, 0])[..., None]).abs().amax(0) <= radius_cells
+    )
     boxes = torch.cat([(places + maps.offset.flatten(2)) / cells, maps.size.flatten(2)], dim=1)
     mean = (boxes * votes[:, None]).sum(2) / votes.sum(1, keepdim=True)
     return torch.cat([mean, score, response.gather(1, peak)], dim=1)

@@ -44,4 +44,5 @@ class View(NamedTuple):
         turned = (pixels.swapaxes(1, 2) if self.transposes else pixels).copy().view(np.uint8)
         # Every fourth channel is the box's mask.
         levels = np.rint(np.arange(256)[:, None, None] * [self.gain, self.gain, self.gain, 1]).clip(0, 255)
-        return np.asarray(cv2.LUT(turned.reshape(len(turned), -1, 4), levels.astype(np.uint8))).reshape(turned.shape)
+        brightened = cv2.LUT(turned.reshape(len(turned), -1, 4), levels.astype(np.uint8))
+        return np.asarray(brightened, np.uint8).reshape(turned.shape)

@@ -70,7 +70,7 @@ class SimulatedRecording:
         size_px = log_uniform(rng, 6, 20) if rng.random() < 0.15 else log_uniform(rng, 20, 80)
         width, height = (int(np.clip(size_px * rng.uniform(3.2, 6), 80, 240)) for _ in "wh")
         room = min(int(width * height / size_px**2 / 5), 4)
-        distractors = max(style.min_distractors, int(rng.integers(0, room + 1)))
+        distractors = max(style.min_distractors, int(rng.integers(0, room + 1)) * (rng.random() < 0.8))
         self._scene = random_scene(rng, width, height, size_px, SCENE_STEPS, distractors, style.halt_share)
         self._traits = SensorTraits.random(rng)
         sensor = Sensor(rng, self._scene, self._traits, STEP_US)
@@ -144,6 +144,6 @@ def simulated_clips(rng: Generator, spec: Spec, style: ClipStyle, count: int) ->
 
 def _loosened(rng: Generator, boxes: Floats) -> Floats:
     """The boxes as one operator would draw them: a little loosely, and by the same share throughout."""
-    looseness = rng.uniform(0.1, 0.35) if rng.random() < 0.12 else rng.normal(0.04, 0.05)
-    sizes = boxes[:, 2:] * np.exp(looseness + rng.normal(0, 0.04, 2))
+    looseness = rng.uniform(0.1, 0.35) if rng.random() < 0.08 else rng.normal(0.03, 0.04)
+    sizes = boxes[:, 2:] * np.exp(looseness + rng.normal(0, 0.03, 2))
     return np.hstack([boxes[:, :2] + (boxes[:, 2:] - sizes) / 2, sizes]).astype(np.float32)

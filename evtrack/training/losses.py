@@ -19,7 +19,7 @@ PEAK_RADIUS_CELLS = 1.2
 # In log attention: how far the target's cells should stand above empty ones, and those above other objects'.
 IMPORTANCE_GAP = 2
 # The mean level, above the noise, from which a cell counts as full of events.
-BUSY_CELL_LEVEL = 6
+BUSY_CELL_LEVEL = 10
 
 
 def heat_map(boxes: Tensor, cells: int) -> Tensor:
@@ -95,8 +95,8 @@ def tracking_loss(outputs: Outputs, batch: Batch) -> Tensor:
 def mask_loss(importance: Tensor, batch: Batch) -> Tensor:
     """Teaches BSI to rank the target's cells first, empty ones next, and cells with anything else in them last."""
     searches, boxes, visibility = batch.searches.flatten(0, 1), batch.boxes.flatten(0, 1), batch.visibility.flatten()
-    # The middle one of each stream's three channels, which for events spans the window.
-    levels = F.avg_pool2d(searches[..., 1::4].permute(0, 3, 1, 2).float(), PATCH_PX).flatten(2)
+    # The first of each stream's three channels, which for events spans the window.
+    levels = F.avg_pool2d(searches[..., ::4].permute(0, 3, 1, 2).float(), PATCH_PX).flatten(2)
     noise = levels.quantile(0.25, dim=2, keepdim=True)
     busy = ((levels - noise) / (BUSY_CELL_LEVEL + noise)).clamp(0, 1).sqrt()
     cells = searches.shape[1] // PATCH_PX

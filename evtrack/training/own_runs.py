@@ -39,7 +39,7 @@ REMEMBERED_SCORE = 0.2
 # How often the box is knocked off its course, beyond the errors that the network makes by itself.
 KNOCK_SHARE = 0.03
 # Of the second searches: those placed as the papers do, where the template is the only clue, and those far off.
-SCATTERED_SHARE, ELSEWHERE_SHARE = 0.5, 0.07
+SCATTERED_SHARE, ELSEWHERE_SHARE = 0.4, 0.06
 NEGATIVE_SHARE = 0.1
 
 
@@ -161,7 +161,7 @@ def _random_prior(rng: Generator, clip: Clip, row: int) -> Box:
         return scatter(rng, clip.box(row))
     if chance < SCATTERED_SHARE + ELSEWHERE_SHARE:
         return jitter(rng, before, 2, 0.2)
-    return _knocked(rng, before) if rng.random() < 0.25 else jitter(rng, before, 0.12, 0.1)
+    return _knocked(rng, before) if rng.random() < 0.25 else jitter(rng, before, 0.14, 0.14)
 
 
 def _knocked(rng: Generator, box: Box) -> Box:

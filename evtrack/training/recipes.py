@@ -77,7 +77,7 @@ RECIPES = {
             ),
             representation=Graded(),
             camera="edges",
-            without_camera=Graded((2, 4, 8), (0.35, 0.25, 0.18)),
+            without_camera=Graded((3, 5, 8), (0.6, 0.5, 0.4)),
             crop="binned",
             half_turn=True,
             update=TemplateUpdate(interval=3, threshold=0.4),

@@ -68,7 +68,7 @@ def train(
             f"No sequence has {FEWEST_ROWS} rows to learn from, {FEWEST_VISIBLE_ROWS} of them with a moving target; "
             "add longer ones."
         )
-    start = starting_weights(plan.recipe, plan.start, _modality(learnable))
+    start = starting_weights(plan.recipe, plan.start, _modality(learnable), keeps_spec=bool(learnable))
     recipe = replace(plan.recipe, spec=start.spec)
     network = copy.deepcopy(start.network).to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     checkpoint = out.with_name(f"{out.name}.checkpoint")

@@ -20,8 +20,11 @@ VIM_PARTS = tuple(
 OSTRACK_PARTS = ("backbone.patch_embed.", "backbone.blocks.", "backbone.norm.", "backbone.pos_embed_", "box_head.")
 
 
-def starting_weights(recipe: Recipe, start: Path | None, modality: str = "events") -> Weights:
-    """From nothing, from Vim-S or OSTrack, or from a trained tracker, which then brings its own spec."""
+def starting_weights(recipe: Recipe, start: Path | None, modality: str = "events", keeps_spec: bool = True) -> Weights:
+    """From nothing, from Vim-S or OSTrack, or from a trained tracker.
+
+    A tracker brings its own spec. Without `keeps_spec`, one that has the recipe's network takes the recipe's input.
+    """
     spec = recipe.spec
     tensors, description = read_checkpoint(start) if start else ({}, None)
     is_vim = "layers.0.mixer.A_log" in tensors
@@ -31,7 +34,8 @@ def starting_weights(recipe: Recipe, start: Path | None, modality: str = "events
         if weights.spec.name != spec.name or bool(weights.spec.network.detail_width) != bool(spec.network.detail_width):
             size = "compact" if weights.spec.network.detail_width else "full-size"
             raise WeightsError(f"{start} holds a {size} {MODEL_TITLES[weights.spec.name]}; choose a --preset for that.")
-        return weights._replace(network=weights.network.requires_grad_())
+        spec = weights.spec if keeps_spec or weights.spec.network != spec.network else spec
+        return weights._replace(network=weights.network.requires_grad_(), spec=spec)
     if isinstance(spec, STTrackSpec) and modality != "events":
         spec = replace(spec, update=STTrackSpec.released(modality).update)
     torch.manual_seed(recipe.schedule.seed)

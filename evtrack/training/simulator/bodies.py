@@ -56,7 +56,7 @@ class Part:
 def random_surface(rng: Generator, size_px: float) -> Surface:
     is_plain = rng.random() < 0.35
     return Surface(
-        level=rng.choice([-1, 1]) * (rng.uniform(1.4, 3) if rng.random() < 0.08 else rng.uniform(0.15, 1.4)),
+        level=rng.choice([-1, 1]) * (rng.uniform(1.4, 3) if rng.random() < 0.08 else rng.uniform(0.3, 1.5)),
         texture=int(rng.integers(TEXTURE_COUNT)),
         contrast=log_uniform(rng, 0.02, 0.25) if is_plain else rng.uniform(0.2, 0.9),
         texels_per_unit=size_px * log_uniform(rng, 0.4, 1.8),
@@ -80,7 +80,7 @@ def is_solid(body: list[Part]) -> bool:
 def with_carrier(rng: Generator, body: list[Part], size_px: float) -> list[Part]:
     """The body, held by a limb or a rod, or set on something larger; none of them belongs in its box."""
     surface = random_surface(rng, size_px)
-    if rng.random() < 0.25:
+    if rng.random() < 0.18:
         half_size, offset = complex(*rng.uniform(0.6, 1.8, 2)), complex(*rng.uniform(-0.9, 0.9, 2))
         return [Part(_any_outline(rng), surface, half_size, offset, in_box=False, joint_z=-0.2 * is_solid(body)), *body]
     heading = rng.uniform(0, 2 * np.pi)

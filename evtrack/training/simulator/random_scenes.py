@@ -17,7 +17,7 @@ from evtrack.training.simulator.bodies import (
 from evtrack.training.simulator.motion import Series, bursts, log_uniform, stop_and_go, sway, travel, wander
 from evtrack.training.simulator.scene import NO_OBJECT, Course, Scene, SceneBuilder, plain_course
 
-KIND_ODDS = {"still camera": 0.45, "animals": 0.12, "moving camera": 0.26, "dense clutter": 0.17}
+KIND_ODDS = {"still camera": 0.5, "animals": 0.1, "moving camera": 0.26, "dense clutter": 0.14}
 # Larger bodies do not move faster in pixels; they would only cost more instants to render.
 MAX_SPEED_SIZE_PX = 55
 
@@ -127,7 +127,7 @@ def tumbling(rng: Generator, course: Course, turn_rate: float) -> Course:
 def _objects(
     rng: Generator, room: complex, size_px: float, count: int, camera: CameraPath, is_still_life: bool
 ) -> list[Layer]:
-    crowding_px, meeting_point = rng.uniform(0.15, 0.9) * min(room.real, room.imag), _anywhere(rng, room)
+    crowding_px, meeting_point = rng.uniform(0.25, 1) * min(room.real, room.imag), _anywhere(rng, room)
     are_alike, is_traffic = rng.random(2) < [0.2, 0.15]
     first_body, layers = random_body(rng, size_px), list[Layer]()
     for index in range(count):
@@ -144,7 +144,7 @@ def _objects(
         else:
             start = meeting_point + crowding_px * complex(*rng.normal(0, 1, 2))
             course = _free_course(rng, room, start, own_px, camera, is_solid(body))
-        if rng.random() < 0.3:
+        if rng.random() < 0.25:
             body = with_carrier(rng, body, own_px)
         blur_px = own_px * rng.uniform(0, 0.15) if rng.random() < 0.12 else 0
         layers.append(Layer(rng.random(), body, course, index, blur_px))
@@ -154,7 +154,7 @@ def _objects(
 def _giants(rng: Generator, room: complex, size_px: float, camera: CameraPath) -> list[Layer]:
     """Much larger things, mostly behind the objects, which would otherwise seldom be seen."""
     layers = []
-    for _ in range(rng.choice([0, 0, 0, 0, 1, 1, 2])):
+    for _ in range(rng.choice(3, p=[0.7, 0.24, 0.06])):
         own_px = size_px * rng.uniform(1.6, 4)
         body = random_body(rng, own_px)
         course = _free_course(rng, room, _anywhere(rng, room), own_px, camera, is_solid(body), margin_px=-own_px / 4)
@@ -214,7 +214,7 @@ def _fixed_course(rng: Generator, path: Series, size_px: float, camera: CameraPa
 def _pursuit(rng: Generator, leader: Series, pace: Series, size_px: float, speed_px: float) -> Series:
     """The path of an animal that circles `leader`, from touching it to a few sizes away, at up to `speed_px`."""
     keyframes = len(leader)
-    distance_px = size_px * (rng.uniform(0.8, 1.5) + 0.5 * wander(rng, keyframes, 8)).clip(0.5, 3)
+    distance_px = size_px * (rng.uniform(1, 1.7) + 0.5 * wander(rng, keyframes, 8)).clip(0.65, 3)
     goal = leader + distance_px * np.exp(1j * (rng.uniform(0, 7) + wander(rng, keyframes, 14)))
     path = np.full(keyframes, goal[0])
     for step in range(1, keyframes):

@@ -26,5 +26,5 @@ def visibility(boxes: Floats, object_events: NDArray[np.float64], traits: Sensor
     boxes: (..., 4). object_events: (...).
     """
     area_px = boxes[..., 2:].prod(-1)
-    enough_events = 3 + 0.35 * np.sqrt(area_px) + 4 * np.sqrt(traits.noise_per_px_step * steps * area_px)
+    enough_events = 3 + 0.8 * np.sqrt(area_px) + 4 * np.sqrt(traits.noise_per_px_step * steps * area_px)
     return (1.5 * object_events / enough_events - 0.5).clip(0, 1).astype(np.float32)
