@@ -15,15 +15,15 @@ import numpy as np
 import evtrack
 from evtrack.ingest.recording import Recording
 from evtrack.results import Result
-from evtrack.session.document import Work, write_session
+from evtrack.session.document import SessionState, write_session
 from evtrack.session.rows import Rows
-from evtrack.session.targets import Anchor, Segment, Target
+from evtrack.session.targets import Keyframe, Segment, Target
 from evtrack.settings import ByDuration, Settings
+from evtrack.simulator.bodies import Surface, insect_body
+from evtrack.simulator.random_scenes import animals
+from evtrack.simulator.scene import SceneBuilder
+from evtrack.simulator.sensor import SensorTraits
 from evtrack.training.simulate import Setup, write_simulation
-from evtrack.training.simulator.bodies import Surface, insect_body
-from evtrack.training.simulator.random_scenes import animals
-from evtrack.training.simulator.scene import SceneBuilder
-from evtrack.training.simulator.sensor import SensorTraits
 
 WIDTH, HEIGHT, STEPS, STEP_US, FIRST_STEP = 346, 260, 200, 10_000, 4
 ANIMAL_PX = 70
@@ -50,10 +50,12 @@ def save_corrected_session(path: Path, truth: list[Result]) -> None:
     for row in truth:
         rows.append(row)
     assert truth[0].box is not None
-    anchor = Anchor(truth[0].t_start_us, truth[0].box, Settings(ByDuration(STEP_US, STEP_US)), "")
+    keyframe = Keyframe(truth[0].t_start_us, truth[0].box, Settings(ByDuration(STEP_US, STEP_US)), "")
     with evtrack.open(path) as recording:
         assert isinstance(recording, Recording)
-        write_session(path.with_suffix(".evtrack"), recording, Work((Target("tip", (Segment(anchor, rows, True),)),)))
+        write_session(
+            path.with_suffix(".evtrack"), recording, SessionState((Target("tip", (Segment(keyframe, rows, True),)),))
+        )
 
 
 def success_rate(tests: dict[Path, list[Result]], model: str, weights: Path | None) -> float:

@@ -14,15 +14,17 @@ from common import LAP_US, first_ring_box, one_lap
 
 from evtrack.evaluation.speed import hardware, threads
 from evtrack.events import CameraFrame
+from evtrack.models.loading import Model, prepare_model
+from evtrack.models.mambaevt.spec import MambaEVTSpec
+from evtrack.models.specs import Spec
+from evtrack.models.sttrack.spec import STTrackSpec
+from evtrack.models.weights_files import Weights, build_network, read_weights
 from evtrack.nn.devices import choose_device, half_dtype, has_fast_bfloat16
 from evtrack.nn.runner import Runner
 from evtrack.nn.scan import usual_back_end
 from evtrack.representations.observation import Observation
 from evtrack.representations.windows import windows_by_duration
 from evtrack.settings import ModelChoice
-from evtrack.trackers.models import Model, prepare_model
-from evtrack.trackers.specs import MambaEVTSpec, Spec, STTrackSpec
-from evtrack.trackers.weights_files import Weights, build_network, read_weights
 
 WIDTH, HEIGHT, WINDOW_US = 346, 260, 10_000
 
@@ -30,7 +32,9 @@ WIDTH, HEIGHT, WINDOW_US = 346, 260, 10_000
 def step_seconds(model: Model) -> Iterator[float]:
     """Each search is centred on the same box, because random weights would wander off."""
     camera, box = CameraFrame(0, np.zeros((HEIGHT, WIDTH), np.uint8)), first_ring_box(WIDTH, HEIGHT)
-    windows = windows_by_duration([one_lap(WIDTH, HEIGHT, 250_000)], 0, WINDOW_US, reach=model.spec.reach)
+    windows = windows_by_duration(
+        [one_lap(WIDTH, HEIGHT, 250_000)], 0, WINDOW_US, lookback_windows=model.spec.lookback_windows
+    )
     frames = [model.spec.draw(Observation(window, WIDTH, HEIGHT, camera)).drawn() for window in windows]
     tracker = model.tracker()
     tracker.start(frames[0], box)

@@ -24,7 +24,7 @@ PROBE = """
 import json, sys, time
 import numpy as np
 import evtrack
-from evtrack.pipeline.observer import Observer
+from evtrack.representations.window_reader import Observer
 from evtrack.representations.frames import Picture
 from evtrack.settings import Filters
 recording = evtrack.open(sys.argv[1])

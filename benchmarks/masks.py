@@ -38,7 +38,7 @@ def count_clip(recording: Recording, truth: np.ndarray, window_us: int, weights:
         if row.masks:
             target = Box(*(np.interp(row.t_us, truth[:, 0], column) for column in truth.T[1:]))
             events = recording.events(row.t_start_us, row.t_us)
-            counts += count_cells(row.masks, Motion(events, row.t_start_us, recording.width, recording.height), target)
+            counts += count_cells(row.masks, Motion(events, recording.width, recording.height), target)
     return counts
 
 

@@ -8,19 +8,19 @@ from pathlib import Path
 import numpy as np
 
 from evtrack.ingest.opening import open_recording
+from evtrack.models.loading import Model, load_model
 from evtrack.pipeline.replay import replay
 from evtrack.results import Result
 from evtrack.settings import ByDuration, ModelChoice, Settings
-from evtrack.trackers.models import Model, load_model
+from evtrack.simulator.motion import log_uniform
+from evtrack.simulator.scripts import Episode, rest_and_return
+from evtrack.simulator.sensor import SensorTraits
 from evtrack.training.simulate import Setup, write_simulation
-from evtrack.training.simulator.motion import log_uniform
-from evtrack.training.simulator.scripts import Episode, rest_and_return
-from evtrack.training.simulator.sensor import SensorTraits
 
 STEP_US = 20_000
 FIRST_STEP = 4
 FOUND_WITHIN_STEPS = 10
-LEAST_IOU = 0.3
+MIN_IOU = 0.3
 
 
 def simulate(seed: int, rest_steps: int, passers_by: int, path: Path) -> tuple[Episode, list[Result]]:
@@ -48,7 +48,7 @@ def judge(episode: Episode, truth: list[Result], rows: dict[int, Result]) -> dic
     def is_right(step: int, state: str) -> bool:
         box, true_box = rows[step].box, truth[step].box
         return rows[step].state == state and (
-            state == "lost" or bool(box and true_box and box.iou(true_box) >= LEAST_IOU)
+            state == "lost" or bool(box and true_box and box.iou(true_box) >= MIN_IOU)
         )
 
     gone = [step for step in range(episode.leaves_from, len(truth)) if truth[step].box is None]

@@ -7,19 +7,19 @@ from functools import partial
 from common import LAP_US, best_seconds, first_ring_box, one_lap
 
 from evtrack.events import Events
+from evtrack.models.loading import Model, load_model
 from evtrack.pipeline.follower import Follower
 from evtrack.recordings import DEMO
 from evtrack.representations.observation import Observation
 from evtrack.representations.windows import windows_by_duration
 from evtrack.settings import ModelChoice
-from evtrack.trackers.models import Model, load_model
 
 WINDOW_US = 10_000
 
 
 def one_pass(model: Model, events: Events, width: int, height: int) -> None:
     follower = Follower(model, raw=False)
-    windows = windows_by_duration([events], 0, WINDOW_US, reach=follower.reach)
+    windows = windows_by_duration([events], 0, WINDOW_US, lookback_windows=follower.lookback_windows)
     observations = (Observation(window, width, height) for window in windows)
     follower.start(next(observations), first_ring_box(width, height))
     if {follower.step(observation).state for observation in observations} != {"tracking"}:

@@ -11,15 +11,15 @@ import torch
 
 from evtrack.boxes import Box
 from evtrack.evaluation.datasets import find_sequences
-from evtrack.evaluation.following import Following, follow
 from evtrack.evaluation.metrics import sequence_curves
-from evtrack.evaluation.peers import Peer, opencv_trackers
+from evtrack.evaluation.sequence_results import Following, follow
+from evtrack.models.loading import Model, load_model
+from evtrack.models.opencv import Peer, opencv_trackers
 from evtrack.pipeline.follower import Follower
 from evtrack.representations.frames import MultiScale, Picture
 from evtrack.representations.observation import Observation
 from evtrack.results import Result
 from evtrack.settings import ModelChoice
-from evtrack.trackers.models import Model, load_model
 
 NEVER = 10**9
 

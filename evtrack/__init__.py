@@ -8,9 +8,17 @@ if TYPE_CHECKING:
     from evtrack.boxes import Box
     from evtrack.errors import EvtrackError, EvtrackWarning
     from evtrack.results import Result
+    from evtrack.tracking.protocol import Candidate, Tracker
 
-__all__ = ["Box", "EvtrackError", "EvtrackWarning", "Result", "Track", "open", "track"]
-_HOMES = {"Box": "boxes", "EvtrackError": "errors", "EvtrackWarning": "errors", "Result": "results"}
+__all__ = ["Box", "Candidate", "EvtrackError", "EvtrackWarning", "Result", "Track", "Tracker", "open", "track"]
+_HOMES = {
+    "Box": "boxes",
+    "Candidate": "tracking.protocol",
+    "Tracker": "tracking.protocol",
+    "EvtrackError": "errors",
+    "EvtrackWarning": "errors",
+    "Result": "results",
+}
 
 
 def __getattr__(name: str) -> Any:

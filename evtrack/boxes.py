@@ -21,6 +21,11 @@ class Box(NamedTuple):
         return self.x + self.w / 2, self.y + self.h / 2
 
     @property
+    def position(self) -> complex:
+        """The centre as x + iy, for arithmetic."""
+        return complex(self.x + self.w / 2, self.y + self.h / 2)
+
+    @property
     def extent_px(self) -> float:
         """Side of the square with the same area."""
         return math.sqrt(self.w * self.h)
@@ -28,6 +33,25 @@ class Box(NamedTuple):
     def scaled(self, factor: float) -> "Box":
         """About its centre."""
         return Box.around(*self.centre, factor * self.w, factor * self.h)
+
+    def resized(self, w: float, h: float) -> "Box":
+        """About its centre."""
+        return Box.around(*self.centre, w, h)
+
+    def shifted(self, shift_px: complex) -> "Box":
+        return Box(self.x + shift_px.real, self.y + shift_px.imag, self.w, self.h)
+
+    def fitted_to(self, other: "Box") -> "Box":
+        """Shifted as little as makes it lie within `other`; along an axis where that is the smaller, cover it."""
+        x, y = (
+            min(max(start, min(theirs, theirs + room)), max(theirs, theirs + room))
+            for start, theirs, room in ((self.x, other.x, other.w - self.w), (self.y, other.y, other.h - self.h))
+        )
+        return Box(x, y, self.w, self.h)
+
+    def towards(self, other: "Box", share: float) -> "Box":
+        """The box that lies this share of the way to `other`."""
+        return Box(*(own + share * (theirs - own) for own, theirs in zip(self, other, strict=True)))
 
     def pixels(self) -> tuple[slice, slice]:
         """The rows and columns that it touches, as an index into an image."""
@@ -45,6 +69,11 @@ class Box(NamedTuple):
 
     def touches(self, other: "Box") -> bool:
         return min(self.intersection(other)[2:]) > 0
+
+    def overlap(self, other: "Box") -> float:
+        """The share of the smaller box that lies in the other."""
+        shared = self.intersection(other)
+        return shared.w * shared.h / min(self.w * self.h, other.w * other.h)
 
     def iou(self, other: "Box") -> float:
         shared = self.intersection(other)

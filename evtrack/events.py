@@ -1,7 +1,7 @@
 """What a sensor delivers, in the one form that everything after ingest relies on."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
@@ -46,6 +46,11 @@ class Source(Protocol):
 
     width: int
     height: int
+    is_live: bool
+    frame_times_us: Sequence[int]
+    image_period_us: int | None
+    modality: str
+    has_events: bool
 
     @property
     def t_first_us(self) -> int | None:
@@ -54,11 +59,45 @@ class Source(Protocol):
     @property
     def t_last_us(self) -> int | None: ...
 
+    @property
+    def t_origin_us(self) -> int | None:
+        """Of the very first event, from which `--start` and `--end` count."""
+
+    def reaches(self, t_us: int) -> bool:
+        """Whether it goes on until this time, as far as that can be known now."""
+
+    def is_in_gap(self, start_us: int, end_us: int) -> bool: ...
+
     def events(self, start_us: int = ..., end_us: int = ...) -> Iterator[Events]:
         """The events of [start_us, end_us), in chunks that are never empty."""
 
     def latest_frame(self, t_us: int) -> CameraFrame | None:
         """The last camera frame taken at or before `t_us`."""
+
+    def picture_at(self, t_us: int) -> Image | None: ...
+
+
+class Capabilities:
+    """What a source is and can do. The defaults are those of a recording of events."""
+
+    is_live = False
+    """Its events come in real time, so nothing may wait for later ones."""
+    frame_times_us: Sequence[int] = ()
+    """Of its camera frames, if they are known in advance."""
+    image_period_us: int | None = None
+    """Set if it is a series of pictures, each of which is one window of this length."""
+    modality = "events"
+    """What those pictures show: `events`, `thermal` or `depth`."""
+    has_events = True
+    """False for photographs, thermal images and depth maps."""
+
+    def is_in_gap(self, start_us: int, end_us: int) -> bool:
+        """Whether this whole window fell into a stretch without a connection."""
+        return False
+
+    def picture_at(self, t_us: int) -> Image | None:
+        """The stored picture of the window that begins at `t_us`, as (height, width, 3) RGB."""
+        return None
 
 
 def make_events(t_us: ArrayLike, x: ArrayLike, y: ArrayLike, on: ArrayLike) -> Events:

@@ -2,15 +2,16 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from datetime import timedelta
+from typing import Any
 
 from evtrack.boxes import Box
 from evtrack.errors import SettingsError
 from evtrack.settings import (
-    LONGEST_WINDOW_US,
-    MOST_WINDOW_EVENTS,
-    SHORTEST_WINDOW_US,
+    MAX_WINDOW_EVENTS,
+    MAX_WINDOW_US,
+    MIN_WINDOW_US,
     ByCount,
     ByDuration,
     ByFrame,
@@ -19,6 +20,8 @@ from evtrack.settings import (
 
 UNITS_US = {"s": 1_000_000, "ms": 1000, "us": 1}
 DURATION = re.compile(r"(\d{1,15}(?:\.\d*)?(?:e[+-]?\d)?|\.\d+)\s*(us|[µμ]s|ms|s)")
+NUMBER = re.compile(r"\s*[-+.\deE]+\s*")
+MAX_TARGETS = 256
 
 
 def parse_duration_us(duration: str | timedelta) -> int:
@@ -70,6 +73,23 @@ def parse_box(box: str | Sequence[float]) -> Box:
     return parsed
 
 
+def parse_boxes(boxes: str | Sequence[Any] | Mapping[str, Any]) -> dict[str, Box]:
+    """One box, a list of them, or a dictionary, by target name.
+
+    >>> list(parse_boxes((1, 2, 3, 4))), list(parse_boxes(["1,2,3,4", (5, 6, 7, 8)]))
+    (['target 1'], ['target 1', 'target 2'])
+    """
+    if not isinstance(boxes, Mapping):
+        parts = list(boxes) if isinstance(boxes, Iterable) and not isinstance(boxes, str) else []
+        is_list = any(
+            not NUMBER.fullmatch(part) if isinstance(part, str) else isinstance(part, Sized) for part in parts
+        )
+        boxes = {f"target {number}": box for number, box in enumerate(parts if is_list else [parts or boxes], 1)}
+    if not 1 <= len(boxes) <= MAX_TARGETS:
+        raise SettingsError(f"There are {len(boxes):,} boxes; give from 1 to {MAX_TARGETS}.")
+    return {str(name): parse_box(box) for name, box in boxes.items()}
+
+
 def parse_windowing(
     window: str | timedelta | None, stride: str | timedelta | None = None, scale: float = 1
 ) -> Windowing | None:
@@ -79,17 +99,17 @@ def parse_windowing(
     if count or text in ("auto", "frame", "frames"):
         if stride is not None or scale != 1:
             raise SettingsError("--stride and --window-scale need a window length; add one, such as --window 20ms.")
-        if count and not 1 <= int(count[1]) <= MOST_WINDOW_EVENTS:
-            raise SettingsError(f"A window holds from 1 to {MOST_WINDOW_EVENTS:,} events; choose another count.")
+        if count and not 1 <= int(count[1]) <= MAX_WINDOW_EVENTS:
+            raise SettingsError(f"A window holds from 1 to {MAX_WINDOW_EVENTS:,} events; choose another count.")
         return ByCount(int(count[1])) if count else None if text == "auto" else ByFrame()
     assert window is not None
     base_us = parse_duration_us(window)
     length_us, stride_us = base_us * scale, base_us if stride is None else parse_duration_us(stride)
-    for name, value_us, shortest_us in (("window", length_us, SHORTEST_WINDOW_US), ("stride", stride_us, 1)):
-        if not shortest_us <= value_us <= LONGEST_WINDOW_US:
+    for name, value_us, shortest_us in (("window", length_us, MIN_WINDOW_US), ("stride", stride_us, 1)):
+        if not shortest_us <= value_us <= MAX_WINDOW_US:
             raise SettingsError(
                 f"A {name} of {format_duration(value_us)} is out of range; choose from "
-                f"{format_duration(shortest_us)} to {format_duration(LONGEST_WINDOW_US)}."
+                f"{format_duration(shortest_us)} to {format_duration(MAX_WINDOW_US)}."
             )
     return ByDuration(round(length_us), stride_us)
 

@@ -1,7 +1,7 @@
 """One row of a track, and the maps behind it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Literal, TypeAlias
 
@@ -96,9 +96,20 @@ class Result:
     shelves: tuple[Shelf, ...] = field(default=(), repr=False)
     timing: Timing | None = None
     """Live sources only."""
+    target: str = ""
+    """The target's name."""
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.state in ("uncertain", "lost")
+
+    def as_uncertain(self) -> "Result":
+        return replace(self, state="uncertain")
 
     def without_maps(self) -> "Result":
-        return Result(self.t_start_us, self.t_us, self.box, self.score, self.state, timing=self.timing)
+        return Result(
+            self.t_start_us, self.t_us, self.box, self.score, self.state, timing=self.timing, target=self.target
+        )
 
 
 # Okabe and Ito's colours, which colour-blind eyes tell apart, and which stand out from red and blue events.

@@ -11,8 +11,8 @@ from evtrack.errors import SettingsError
 from evtrack.weights import bundled_weights
 
 MODEL_TITLES = {"mambaevt": "MambaEVT", "sttrack": "STTrack"}
-SHORTEST_WINDOW_US, LONGEST_WINDOW_US = 100, 60_000_000
-MOST_WINDOW_EVENTS = 50_000_000
+MIN_WINDOW_US, MAX_WINDOW_US = 100, 60_000_000
+MAX_WINDOW_EVENTS = 50_000_000
 OPTION_NAMES = {"name": "model", "noise_us": "noise-filter", "refractory_us": "refractory"}
 
 Checked = TypeVar("Checked")
@@ -20,7 +20,7 @@ ScanBackEnd: TypeAlias = Literal["numba", "triton", "mamba-ssm", "reference"]
 Capacity: TypeAlias = Annotated[int, Meta(ge=1, le=64)]
 Interval: TypeAlias = Annotated[int, Meta(ge=1)]
 Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
-Span: TypeAlias = Annotated[int, Meta(ge=1, le=LONGEST_WINDOW_US)]
+Span: TypeAlias = Annotated[int, Meta(ge=1, le=MAX_WINDOW_US)]
 
 
 class ByDuration(Struct, frozen=True, tag="duration", tag_field="kind", forbid_unknown_fields=True):
@@ -29,7 +29,7 @@ class ByDuration(Struct, frozen=True, tag="duration", tag_field="kind", forbid_u
 
 
 class ByCount(Struct, frozen=True, tag="count", tag_field="kind", forbid_unknown_fields=True):
-    events: Annotated[int, Meta(ge=1, le=MOST_WINDOW_EVENTS)]
+    events: Annotated[int, Meta(ge=1, le=MAX_WINDOW_EVENTS)]
 
 
 class ByFrame(Struct, frozen=True, tag="frame", tag_field="kind", forbid_unknown_fields=True):

@@ -13,7 +13,7 @@ from evtrack.gui.main_window import MainWindow
 from evtrack.gui.themes import apply_theme, saved_theme
 from evtrack.ingest.options import ReadOptions
 from evtrack.quantities import parse_windowing
-from evtrack.session.replaying import ReplaySession
+from evtrack.session.replay_session import ReplaySession
 
 INTERRUPTED = 130
 

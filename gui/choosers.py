@@ -9,10 +9,9 @@ from PySide6.QtWidgets import QComboBox
 
 from evtrack.gui.dialogs import choose_path, reporting
 from evtrack.gui.tasks import Task
-from evtrack.ingest.image_folder import ImageFolder
 from evtrack.quantities import format_windowing, parse_windowing
 from evtrack.session.base import Session
-from evtrack.session.replaying import SPEEDS, ReplaySession
+from evtrack.session.replay_session import SPEEDS, ReplaySession
 from evtrack.settings import MODEL_TITLES, ModelChoice
 
 WINDOWS = ("auto", "100us", "500us", "1ms", "2ms", "5ms", "10ms", "20ms", "40ms", "100ms", "500ms", "5000ev", "frames")
@@ -108,7 +107,7 @@ class WindowChooser(Chooser):
         editor.returnPressed.connect(self._apply)
 
     def _applies(self, session: Session[Any]) -> bool:
-        return not isinstance(session.source, ImageFolder)
+        return not session.source.image_period_us
 
     def _state(self, session: Session[Any]) -> str:
         text = format_windowing(session.settings_here.windowing)

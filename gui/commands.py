@@ -17,8 +17,8 @@ from evtrack.gui.themes import THEMES, apply_theme, saved_theme, themed_icon
 from evtrack.ingest.live.process import find_cameras
 from evtrack.recordings import DEMO
 from evtrack.session.base import Session
-from evtrack.session.replaying import ReplaySession
-from evtrack.session.watching import LiveSession
+from evtrack.session.live_session import LiveSession
+from evtrack.session.replay_session import ReplaySession
 
 if TYPE_CHECKING:
     from evtrack.gui.main_window import MainWindow
@@ -43,11 +43,15 @@ def is_replay(session: Session[Any] | None) -> bool:
 
 
 def has_box(session: Session[Any] | None) -> bool:
-    return session is not None and session.target.span_at(session.position_us) is not None
+    return session is not None and session.target.keyframe_at(session.position_us) is not None
 
 
 def has_track(session: Session[Any] | None) -> bool:
     return isinstance(session, ReplaySession) and any(target.segments for target in session.work.targets)
+
+
+def _toggle_backwards(session: ReplaySession) -> None:
+    session.tracks_backwards = not session.tracks_backwards
 
 
 class Commands:
@@ -76,6 +80,7 @@ class Commands:
         for chooser in self._choosers:
             chooser.show_session(session)
         self.actions["Record"].setChecked(isinstance(session, LiveSession) and session.is_recording)
+        self.actions["Track backwards too"].setChecked(isinstance(session, ReplaySession) and session.tracks_backwards)
         if (playing := bool(session and session.playing)) != self._shown_playing:
             self._shown_playing = playing
             shapes = (
@@ -147,6 +152,7 @@ class Commands:
         menu.addSeparator()
         self._add(menu, "Remove this &box", "Del Backspace", lambda s: s.remove_box(), has_box)
         self._add(menu, "Track &again", "R", ReplaySession.track_again, lambda s: is_replay(s) and has_box(s))
+        self._add(menu, "Track back&wards too", "", _toggle_backwards, is_replay).setCheckable(True)
         self._add(menu, "&Cancel", "Esc", lambda s: view.cancel() or (is_replay(s) and s.cancel_tracking()), is_open)
         menu.addSeparator()
         self._add(menu, "&New target", "T", ReplaySession.add_target, is_replay)

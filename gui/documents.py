@@ -20,10 +20,10 @@ from evtrack.outputs import check_output
 from evtrack.session import autosave
 from evtrack.session.base import Session
 from evtrack.session.document import SUFFIX, is_session, read_document
-from evtrack.session.replaying import ReplaySession
-from evtrack.session.watching import LiveSession
+from evtrack.session.live_session import LiveSession
+from evtrack.session.replay_session import ReplaySession
 
-MOST_RECENT = 10
+MAX_RECENT = 10
 
 
 def recent_sources() -> list[str]:
@@ -33,7 +33,7 @@ def recent_sources() -> list[str]:
 
 def _remember(source: str) -> None:
     dialogs.preferences().setValue(
-        "recent", [source, *(other for other in recent_sources() if other != source)][:MOST_RECENT]
+        "recent", [source, *(other for other in recent_sources() if other != source)][:MAX_RECENT]
     )
 
 

@@ -22,8 +22,8 @@ TOOL_HINTS: dict[Tool, str] = {
     "exclude": "Drag over the region to ignore; Esc cancels",
     "scale": "Drag along something of known length; Esc cancels",
 }
-HANDLE_PX, REACH_PX, SHORTEST_DRAG_PX = 6, 7, 4
-LARGEST_ZOOM = 64
+HANDLE_PX, REACH_PX, MIN_DRAG_PX = 6, 7, 4
+MAX_ZOOM = 64
 DRAFT_COLOUR = QColor(213, 94, 0)
 CURSORS = {
     (0, 0): Qt.CursorShape.SizeAllCursor,
@@ -83,7 +83,7 @@ class EventView(QWidget):
     def zoom_by(self, factor: float, about: QPointF | None = None) -> None:
         about = QRectF(self.rect()).center() if about is None else about
         before = self.to_sensor(about)
-        self._zoom = min(max(self._zoom * factor, 1), LARGEST_ZOOM)
+        self._zoom = min(max(self._zoom * factor, 1), MAX_ZOOM)
         self._pan_by(about - self.to_screen(before))
 
     def to_screen(self, point: Point) -> QPointF:
@@ -141,7 +141,7 @@ class EventView(QWidget):
         drag.end = self.to_sensor(event.position())
         length_px = math.dist(drag.start, drag.end)
         self.update()
-        if length_px * self._scale() < SHORTEST_DRAG_PX:
+        if length_px * self._scale() < MIN_DRAG_PX:
             return self.drag_dropped.emit()
         self.tool, box = "box", drag.box(self.scene.image.width(), self.scene.image.height())
         if tool == "scale":

@@ -14,8 +14,8 @@ from evtrack.gui.tasks import Task
 from evtrack.ingest.recording import Progress
 from evtrack.outputs import check_output
 from evtrack.session import exporting
-from evtrack.session.replaying import ReplaySession
-from evtrack.session.watching import captures_folder
+from evtrack.session.live_session import captures_folder
+from evtrack.session.replay_session import ReplaySession
 
 
 class Exports:

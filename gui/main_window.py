@@ -23,12 +23,12 @@ from evtrack.gui.status import Banner, StatusBar
 from evtrack.gui.timeline import Timeline
 from evtrack.quantities import parse_box
 from evtrack.session.base import Session
-from evtrack.session.replaying import ReplaySession
+from evtrack.session.replay_session import ReplaySession
 
 TICK_MS = 12
 CONTROLS_EVERY_S = 0.1
 # After a stall, playback goes on from where it was instead of jumping.
-LONGEST_TICK_S = 0.1
+MAX_TICK_S = 0.1
 DEFAULT_SIZE = 1280, 690
 
 
@@ -140,7 +140,7 @@ class MainWindow(QMainWindow):
 
     def _tick(self) -> None:
         now_s, session = time.monotonic(), self.session
-        elapsed_s, self._ticked_s = min(now_s - self._ticked_s, LONGEST_TICK_S), now_s
+        elapsed_s, self._ticked_s = min(now_s - self._ticked_s, MAX_TICK_S), now_s
         if session:
             session.tick(elapsed_s)
             self._show_scene(session)

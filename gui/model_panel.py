@@ -12,7 +12,7 @@ from evtrack.gui.painting import draw_box, draw_mask, draw_response, line_pen, s
 from evtrack.gui.scene import Layers, Scene
 from evtrack.results import Result
 
-GAP_PX, LINE_PX, LARGEST_TEMPLATE_PX = 6, 20, 56
+GAP_PX, LINE_PX, MAX_TEMPLATE_PX = 6, 20, 56
 NO_TRACK = "The response map and the templates appear here while an object is tracked."
 NO_MAPS = (
     "This row has no maps. The network does not run on your own box, nor while the target rests or is lost; "
@@ -97,7 +97,7 @@ class MapsView(QWidget):
         longest = max(len(shelf.templates) for shelf in result.shelves)
         rows = 1 if longest == 1 else len(result.shelves)
         side_px = max(
-            12, min(LARGEST_TEMPLATE_PX, self.width() / longest - 3, (self.height() - top) / rows - LINE_PX - GAP_PX)
+            12, min(MAX_TEMPLATE_PX, self.width() / longest - 3, (self.height() - top) / rows - LINE_PX - GAP_PX)
         )
         left = 0.0
         for shelf in result.shelves:

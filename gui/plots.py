@@ -10,7 +10,7 @@ from evtrack.session.base import Session
 from evtrack.session.rows import centres_px, speeds_px_s
 
 REFRESH_S = 0.3
-MOST_POINTS = 1500
+MAX_POINTS = 1500
 X_COLOUR, Y_COLOUR, SPEED_COLOUR, PLAYHEAD_COLOUR = (0, 114, 178), (230, 159, 0), (0, 158, 115), (213, 94, 0)
 
 
@@ -41,7 +41,7 @@ class Plots(pg.GraphicsLayoutWidget):
                 curve.clear()
             return
         table, scale = session.target.table(), mm_per_px or 1
-        every = 1 + len(table) // MOST_POINTS
+        every = 1 + len(table) // MAX_POINTS
         times_s, centres = (table["t_us"][::every] - session.origin_us) / 1e6, scale * centres_px(table[::every])
         self.x_curve.setData(times_s, centres[:, 0], connect="finite")
         self.y_curve.setData(times_s, centres[:, 1], connect="finite")

@@ -3,14 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from PySide6.QtGui import QImage
 
 from evtrack.boxes import Box
 from evtrack.events import count_before
 from evtrack.results import Result
 from evtrack.session.base import Session
+from evtrack.session.frame_renderer import View
 from evtrack.session.rows import NO_ROWS, Table
-from evtrack.session.viewer import View
 
 TRAIL_ROWS = 60
 
@@ -48,11 +49,13 @@ class Scene:
 
 def gather(session: Session[Any], view: View, image: QImage) -> Scene:
     results, span = session.results_shown(), session.target.span_at(view.t_start_us)
-    has_begun = span is not None and len(span[0].rows.table) > 0
-    table = span[0].table_before(span[1]) if span and has_begun else NO_ROWS
-    stop = count_before(table, view.t_end_us + 1)
+    has_begun = span is None or len(span[0].rows.table) > 0
+    parts = (
+        piece.table[: count_before(piece.table, view.t_end_us + 1)]
+        for piece in session.target.pieces_at(view.t_start_us)
+    )
+    trail = np.concatenate([NO_ROWS, *(part[-TRAIL_ROWS:] for part in parts if has_begun)])[-TRAIL_ROWS:]
     identity = tuple(row and (row.t_us, row.box, row.state, row.response is None) for row in results)
-    awaited = span[0].anchor.box if span and not (has_begun and results[session.active]) else None
+    awaited = span[0].keyframe.box if span and not (has_begun and results[session.active]) else None
     names = [target.name for target in session.work.targets]
-    trail = table[max(0, stop - TRAIL_ROWS) : stop]
     return Scene(view, image, names, results, session.active, trail, view.request.filters.excluded, awaited, identity)

@@ -17,11 +17,11 @@ from PySide6.QtWidgets import (
 )
 
 from evtrack.gui.dialogs import reporting
-from evtrack.ingest.live.device import LONGEST_EXPOSURE_US, MOST_SENSITIVITY, CameraSettings
+from evtrack.ingest.live.device import MAX_EXPOSURE_US, MAX_SENSITIVITY, CameraSettings
 from evtrack.quantities import format_duration, format_windowing, parse_duration_us, parse_windowing
 from evtrack.session.base import Session
-from evtrack.session.viewer import LOOKS
-from evtrack.session.watching import LiveSession
+from evtrack.session.frame_renderer import LOOKS
+from evtrack.session.live_session import LiveSession
 from evtrack.settings import ByDuration, Filters, checked
 
 
@@ -46,8 +46,8 @@ class SettingsPanel(QWidget):
         )
         self.hot_pixels, self.look = QCheckBox("Remove"), QComboBox()
         self.exclude, self.clear_exclusions = QPushButton("Draw"), QPushButton("Clear")
-        self.opacity, self.sensitivity = _slider(0, 50, 100), _slider(-MOST_SENSITIVITY, 0, MOST_SENSITIVITY)
-        self.exposure = QDoubleSpinBox(maximum=LONGEST_EXPOSURE_US / 1000, suffix=" ms")
+        self.opacity, self.sensitivity = _slider(0, 50, 100), _slider(-MAX_SENSITIVITY, 0, MAX_SENSITIVITY)
+        self.exposure = QDoubleSpinBox(maximum=MAX_EXPOSURE_US / 1000, suffix=" ms")
         self.exposure.setSpecialValueText("automatic")
         self.exposure.setKeyboardTracking(False)
         self.sensitivity.setTickPosition(QSlider.TickPosition.TicksBelow)

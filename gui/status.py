@@ -18,10 +18,10 @@ from PySide6.QtWidgets import (
 
 from evtrack.quantities import format_windowing
 from evtrack.session.base import Session
-from evtrack.session.replaying import ReplaySession
-from evtrack.session.watching import LiveSession
+from evtrack.session.live_session import LiveSession
+from evtrack.session.replay_session import ReplaySession
 
-MOST_BANNER_LINES = 3
+MAX_BANNER_LINES = 3
 
 
 def status_text(session: Session[Any]) -> str:
@@ -99,5 +99,5 @@ class Banner(QFrame):
 
     def add(self, message: str) -> None:
         earlier = [] if self.isHidden() else [line for line in self.text.text().splitlines() if line != message]
-        self.text.setText("\n".join([*earlier, message][-MOST_BANNER_LINES:]))
+        self.text.setText("\n".join([*earlier, message][-MAX_BANNER_LINES:]))
         self.show()

@@ -18,7 +18,7 @@ from evtrack.session.targets import Target
 MARGIN_PX, MARKS_PX, CURVES_PX, STATES_PX, AXIS_PX = 10, 10, 38, 9, 18
 REFRESH_S = 0.2
 EARLIER_ROWS_ALPHA = 95
-SHORTEST_SPAN_US = 1000
+MIN_SPAN_US = 1000
 HELP = (
     "Grey: event rate. Line: score. Band: state, pale until tracked anew. Triangles: your boxes. Ticks: triggers.\n"
     "Click or drag to seek; the wheel zooms."
@@ -74,14 +74,16 @@ class Timeline(QWidget):
         x, t_us = event.position().x(), self._time_at(event.position().x())
         # An operator's box is one window in thousands, so its mark attracts the pointer.
         near = [
-            s.anchor.t_start_us for s in self._session.target.segments if abs(self.x_of(s.anchor.t_start_us) - x) <= 4
+            s.keyframe.t_start_us
+            for s in self._session.target.segments
+            if abs(self.x_of(s.keyframe.t_start_us) - x) <= 4
         ]
         self.sought.emit(min(near, key=lambda start_us: abs(start_us - t_us), default=t_us))
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         (start_us, end_us), about_us = self._span_us(), self._time_at(event.position().x())
         length_us = round((end_us - start_us) / 1.4 ** (event.angleDelta().y() / 120))
-        self._set_span(about_us, max(length_us, SHORTEST_SPAN_US), (about_us - start_us) / (end_us - start_us))
+        self._set_span(about_us, max(length_us, MIN_SPAN_US), (about_us - start_us) / (end_us - start_us))
         self.update()
 
     def _whole_us(self) -> tuple[int, int]:
@@ -120,7 +122,7 @@ class Timeline(QWidget):
             painter.setPen(ink)
             painter.setBrush(ink)
             for segment in session.target.segments:
-                x = self.x_of(segment.anchor.t_start_us)
+                x = self.x_of(segment.keyframe.t_start_us)
                 painter.drawPolygon(QPolygonF([QPointF(x - 5, 1), QPointF(x + 5, 1), QPointF(x, MARKS_PX)]))
             self._draw_axis(painter, start_us - session.origin_us, end_us - session.origin_us, session.origin_us)
 
@@ -131,10 +133,12 @@ class Timeline(QWidget):
         painter.drawImage(MARGIN_PX, MARKS_PX, to_qimage(shade))
 
     def _draw_track(self, painter: QPainter, target: Target, edges_us: NDArray[np.int64], ink: QColor) -> None:
-        parts = [part for segment, later in target.spans() for part in segment.parts(later)]
-        if not len(table := np.concatenate([NO_ROWS, *parts])):
+        if not (pieces := target.pieces()):
             return
-        alphas = np.resize(np.array([255, EARLIER_ROWS_ALPHA], np.uint8), len(parts)).repeat(list(map(len, parts)))
+        table = np.concatenate([NO_ROWS, *(one.table for one in pieces)])
+        alphas = np.array([EARLIER_ROWS_ALPHA if one.is_earlier else 255 for one in pieces], np.uint8).repeat(
+            [len(one.table) for one in pieces]
+        )
         # Each column shows its worst row, so that one lost window in an hour is still seen.
         firsts = (np.searchsorted(table["t_start_us"], edges_us, "right") - 1).clip(0)
         states, scores = (

@@ -21,7 +21,7 @@ RECORD_DTYPE = np.dtype([("data", "<u4"), ("t_us", "<i4")])
 # The info word; the start and end of the frame and of its exposure; width, height, left and top.
 FRAME_HEADER = struct.Struct("<I8i")
 TRIGGER_KINDS = {2: RISING_EDGE, 3: FALLING_EDGE, 4: PULSE}
-LARGEST_PACKET_BYTES = 2**28
+MAX_PACKET_BYTES = 2**28
 BLOCK_BYTES = 2**20
 # A polarity packet's type, any source, its record size and its time's place: how the next one is found after damage.
 POLARITY_HEADER = re.compile(rb"\x01\0..\x08\0\0\0\x04\0\0\0", re.DOTALL)
@@ -39,7 +39,7 @@ class Packet(NamedTuple):
 
     @property
     def is_plausible(self) -> bool:
-        sized = self.record_bytes >= 8 and self.record_bytes * self.capacity <= LARGEST_PACKET_BYTES
+        sized = self.record_bytes >= 8 and self.record_bytes * self.capacity <= MAX_PACKET_BYTES
         counted = 0 <= self.valid <= self.number <= self.capacity
         return sized and counted and 0 <= self.overflows < 2**20 and (self.kind > POLARITY or self.record_bytes == 8)
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.events import EARLIEST_US, EVENT_DTYPE, Events
-from evtrack.ingest.checks import LARGEST_SENSOR_SIDE_PX
+from evtrack.ingest.checks import MAX_SENSOR_SIDE_PX
 from evtrack.jit import cached_njit
 
 # Each tile is checked while it is still in the cache.
@@ -43,8 +43,8 @@ def _are_clean(words: NDArray[np.int64], width: int, height: int) -> bool:
 @cached_njit(nogil=True)
 def _pack_tile(words: NDArray[np.int64], t_us: Any, x: Any, y: Any, polarity: Any) -> None:
     for index in range(len(t_us)):
-        column = min(max(int(np.int64(x[index])), -1), LARGEST_SENSOR_SIDE_PX) & 0xFFFF
-        row = min(max(int(np.int64(y[index])), -1), LARGEST_SENSOR_SIDE_PX) & 0xFFFF
+        column = min(max(int(np.int64(x[index])), -1), MAX_SENSOR_SIDE_PX) & 0xFFFF
+        row = min(max(int(np.int64(y[index])), -1), MAX_SENSOR_SIDE_PX) & 0xFFFF
         words[2 * index] = t_us[index]
         words[2 * index + 1] = column | row << 16 | np.int64(polarity[index] > 0) << 32
 

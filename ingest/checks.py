@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from evtrack.events import Events, make_events
 
-LARGEST_SENSOR_SIDE_PX = 8192
+MAX_SENSOR_SIDE_PX = 8192
 
 
 class Survey(NamedTuple):
@@ -37,6 +37,6 @@ def pack(columns: list[NDArray[Any]], width: int, height: int) -> tuple[Events, 
     """Events from integer t, x, y and polarity columns of any width, and whether they are clean."""
     t_us, x, y, polarity = columns
     # Clipped first, or the cast to 16 bits could wrap a stray coordinate back onto the sensor.
-    x, y = (column.astype(np.int64).clip(-1, LARGEST_SENSOR_SIDE_PX) for column in (x, y))
+    x, y = (column.astype(np.int64).clip(-1, MAX_SENSOR_SIDE_PX) for column in (x, y))
     events = make_events(t_us, x, y, polarity > 0)
     return events, is_clean(events, width, height)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from evtrack.jit import cached_njit
 
-MOST_CHUNK_EVENTS = 65_535
+MAX_CHUNK_EVENTS = 65_535
 HEADER_BYTES = 12
 ALL_PACKED, COLUMNS_PACKED = 2, 1
 FIELDS = "t", "x", "y", "p"
@@ -62,7 +62,7 @@ def decode_chunk(content: bytes) -> list[Numbers]:
     """Times, x, y and polarities. Raises IndexError or ValueError."""
     data = np.frombuffer(content, np.uint8)
     count, mode = divmod(int(data[:4].view("<u4")[0]), 4)
-    if count > MOST_CHUNK_EVENTS:
+    if count > MAX_CHUNK_EVENTS:
         raise ValueError("too many events")
     t, x, y, p = np.zeros((4, count), np.int64)
     position = _decode_times(data, int(data[4:HEADER_BYTES].view("<i8")[0]), t)

@@ -24,8 +24,8 @@ ASSUMPTIONS_DATASET = "assumptions"
 METADATA = re.compile(r"(.*/)?(width|height|t_offset|ms_to_idx|ms_map_idx)|CD/indexes|EXT_TRIGGER/indexes")
 TRIGGER_DATASETS = ("triggers/t", "triggers/kind", "EXT_TRIGGER/events")
 ECF_FILTER = 0x8ECF
-LARGEST_CHUNK_BYTES = 2**28
-MOST_ROWS = 2**36
+MAX_CHUNK_BYTES = 2**28
+MAX_ROWS = 2**36
 # What h5py raises on a damaged file, besides OSError.
 DAMAGE = (KeyError, TypeError, ValueError, RuntimeError, IndexError, OverflowError, AttributeError)
 
@@ -117,10 +117,10 @@ class Hdf5Recording(TabularRecording):
         for dataset, part in table.columns:
             dtype = dataset.dtype[part] if isinstance(part, str) else dataset.dtype
             chunk_bytes = math.prod(dataset.chunks or (BLOCK_ROWS, *dataset.shape[1:])) * dataset.dtype.itemsize
-            if dtype.kind not in "biuf" or len(dataset) > MOST_ROWS or chunk_bytes > LARGEST_CHUNK_BYTES:
+            if dtype.kind not in "biuf" or len(dataset) > MAX_ROWS or chunk_bytes > MAX_CHUNK_BYTES:
                 raise RecordingError(
-                    f"{dataset.name} in {self.path} is not numeric, or is past the limits of {MOST_ROWS:,} rows and "
-                    f"{LARGEST_CHUNK_BYTES // 2**20} MiB a chunk; store it again within them."
+                    f"{dataset.name} in {self.path} is not numeric, or is past the limits of {MAX_ROWS:,} rows and "
+                    f"{MAX_CHUNK_BYTES // 2**20} MiB a chunk; store it again within them."
                 )
             if dataset.external or dataset.is_virtual or dataset.file != self._file:
                 raise RecordingError(f"{dataset.name} in {self.path} is stored in other files; repack it into one.")

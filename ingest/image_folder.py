@@ -26,13 +26,14 @@ LAYOUTS = (
 BACKGROUND_LEVELS = (255, 0, 127)
 # Far enough from the background to be an event, even after JPEG compression.
 EVENT_CONTRAST = 64
-FARTHEST_DEPTH = 10_000
+MAX_DEPTH = 10_000
 
 
 class ImageFolder(Recording):
     """Image k fills the nominal span [k, k + 1) × 40 ms. Its marked pixels count as events at the span's start."""
 
     format = "image folder"
+    image_period_us = IMAGE_PERIOD_US
 
     def _open(self) -> None:
         path = self.path
@@ -56,16 +57,13 @@ class ImageFolder(Recording):
         with_frames = starts_us[: len(self._camera_images)]
         self._set_frames([start_us + IMAGE_PERIOD_US // 2 for start_us in with_frames], range(len(with_frames)))
         self._note(f"Images carry no times; they are taken to be {IMAGE_PERIOD_US // 1000} ms apart, in name order.")
+        self.image_count = len(self._pictures)
+        self.has_events = self._background is not None
         if self.has_events:
             self._note("Each pixel that differs from the background counts as one event.")
 
-    def __len__(self) -> int:
-        return len(self._pictures)
-
-    @property
-    def has_events(self) -> bool:
-        """False for photographs, thermal images and depth maps."""
-        return self._background is not None
+    def picture_at(self, t_us: int) -> Image:
+        return self.picture(min(max(t_us // IMAGE_PERIOD_US, 0), self.image_count - 1))
 
     def picture(self, index: int) -> Image:
         """(height, width, 3) RGB, as the papers' trackers take it."""
@@ -141,6 +139,6 @@ def _read_image(path: Path) -> NDArray[Any]:
 
 def _colour_depth(depth: NDArray[Any]) -> Image:
     """As STTrack's authors feed it: capped, stretched, and coloured with JET in OpenCV's BGR order."""
-    cap = int(min(3 * np.median(depth), FARTHEST_DEPTH))
+    cap = int(min(3 * np.median(depth), MAX_DEPTH))
     stretched = cv2.normalize(np.minimum(depth.astype(np.uint16), cap), np.empty(0), 0, 255, cv2.NORM_MINMAX)
     return np.asarray(cv2.applyColorMap(stretched.astype(np.uint8), cv2.COLORMAP_JET), np.uint8)

@@ -18,14 +18,14 @@ Index: TypeAlias = dict[str, NDArray[Any]]
 
 # Raise this whenever a reader's index changes its meaning; older ones are then simply built again.
 INDEX_VERSION = 2
-SMALLEST_CACHED_BYTES = 2**24
+MIN_CACHED_BYTES = 2**24
 SAMPLE_BYTES = 2**16
 
 
 def cached_index(path: Path, variant: str, build: Callable[[], Index]) -> Index:
     """`variant` names all else that the index depends on. A cache that cannot be read or written is only slower."""
     status = path.stat()
-    if status.st_size < SMALLEST_CACHED_BYTES or not path.is_file():
+    if status.st_size < MIN_CACHED_BYTES or not path.is_file():
         return build()
     key = hashlib.sha256(repr((INDEX_VERSION, path.resolve(), status.st_size, status.st_mtime_ns, variant)).encode())
     with path.open("rb") as file:

@@ -23,7 +23,7 @@ from evtrack.ingest.tabular import BLOCK_ROWS, Columns, TabularRecording, block_
 EVIMO_FILES = {name: f"dataset_events_{name}.npy" for name in ("t", "xy", "p")}
 WIDEST_ROW_BYTES = 1024
 # Events shrink tenfold at most. Past this, unpacking would only fill the disk.
-LARGEST_UNPACKED_RATIO = 200
+MAX_UNPACKED_RATIO = 200
 DAMAGE = (
     ValueError,
     TypeError,
@@ -118,8 +118,8 @@ class NumpyRecording(TabularRecording):
             return {"": _plain_array(file)}
         archive = self._resources.enter_context(zipfile.ZipFile(self.path))
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
-        if sum(member.file_size for member in members) > 2**28 + LARGEST_UNPACKED_RATIO * file.size:
-            raise ValueError(f"it unpacks to more than the limit of {LARGEST_UNPACKED_RATIO} times its size")
+        if sum(member.file_size for member in members) > 2**28 + MAX_UNPACKED_RATIO * file.size:
+            raise ValueError(f"it unpacks to more than the limit of {MAX_UNPACKED_RATIO} times its size")
         arrays = {}
         for done, member in enumerate(members):
             name, unpack = (

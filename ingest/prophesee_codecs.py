@@ -15,7 +15,7 @@ STATE_WORDS = 6
 TIME_HIGH, TIME_LOW, Y, VECTOR_X, VECTOR_ON, HELD = range(STATE_WORDS)
 """HELD counts the TIME_LOW words that would have put the clock back."""
 # EVT3 interleaves sources whose clocks differ by a few microseconds. A longer fall follows a damaged word.
-LONGEST_HOLD_US = 64
+MAX_HOLD_US = 64
 
 
 @njit(inline="always")
@@ -80,7 +80,7 @@ def decode_evt3(
         elif high < 0:
             continue
         elif kind == 0x6:
-            if 0 < low - payload <= LONGEST_HOLD_US:
+            if 0 < low - payload <= MAX_HOLD_US:
                 held += 1
             else:
                 low = payload

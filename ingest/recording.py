@@ -24,13 +24,14 @@ from evtrack.events import (
     LATEST_US,
     TRIGGER_DTYPE,
     CameraFrame,
+    Capabilities,
     Events,
     Triggers,
     count_before,
     join_events,
     shared_depth_bits,
 )
-from evtrack.ingest.checks import LARGEST_SENSOR_SIDE_PX, Survey, survey
+from evtrack.ingest.checks import MAX_SENSOR_SIDE_PX, Survey, survey
 from evtrack.ingest.index_cache import Index, cached_index
 from evtrack.ingest.options import ReadOptions, choose
 from evtrack.ingest.repairs import Disordered, Times
@@ -42,9 +43,9 @@ Progress: TypeAlias = Callable[[float], object]
 """Called with the share done while a file without an index gets one. It may raise to cancel."""
 
 # A few stray coordinates are transmission faults. More mean that the layout or the sensor size was misread.
-LARGEST_STRAY_SHARE = 0.05
-SMALLEST_KERNEL_FILE_BYTES = 2**24
-LARGEST_TIME_US = 2**60
+MAX_STRAY_SHARE = 0.05
+MIN_KERNEL_FILE_BYTES = 2**24
+MAX_TIME_US = 2**60
 CLEAN = Survey(True, 0, 0, 0)
 GENERAL_OPTIONS = ("sensor", "time-offset-us", "flip-x", "flip-y", "invert-polarity")
 
@@ -53,7 +54,7 @@ def no_progress(share: float) -> None:
     """The Progress for a caller that shows none."""
 
 
-class Recording(ABC):
+class Recording(Capabilities, ABC):
     """Events, camera frames and triggers on one clock, read a block at a time.
 
     Any number of iterators may be open at once, on any threads and in forked processes. A pickled recording opens its
@@ -64,6 +65,8 @@ class Recording(ABC):
     own_options: ClassVar[tuple[str, ...]] = ()
     """The reading options that this format takes besides the general ones."""
     is_table: ClassVar[bool] = False
+    image_count = 0
+    """Of a series of pictures."""
 
     def __init__(self, path: Path, options: ReadOptions, progress: Progress) -> None:
         self.path, self.options, self._progress = path, options, progress
@@ -72,7 +75,6 @@ class Recording(ABC):
         self.t_first_us: int | None = None
         self.t_last_us: int | None = None
         """Of the first and the last event; None if there are none."""
-        self.frame_times_us: Sequence[int] = ()
         self._inherited: list[str] = []
         """What was assumed or repaired in the file that this one was converted from."""
         self._notes: list[str] = []
@@ -87,7 +89,7 @@ class Recording(ABC):
         self._depth_bits: int | None = None
         self._absolute_path = path.absolute()
         self._resources = ExitStack()
-        is_large = path.stat().st_size >= SMALLEST_KERNEL_FILE_BYTES
+        is_large = self._size_bytes() >= MIN_KERNEL_FILE_BYTES
         self._checks: ModuleType = import_module(f"evtrack.ingest.{'check_kernels' if is_large else 'checks'}")
         try:
             self._open()
@@ -99,6 +101,16 @@ class Recording(ABC):
             self.close()
             raise
         _OPENED.add(self)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @property
+    def t_origin_us(self) -> int | None:
+        return self.t_first_us
+
+    def reaches(self, t_us: int) -> bool:
+        return self.t_last_us is not None and t_us <= self.t_last_us
 
     @property
     def assumptions(self) -> list[str]:
@@ -215,6 +227,9 @@ class Recording(ABC):
         """As stored, each with the block that precedes it in the file."""
         return np.zeros(0, TRIGGER_DTYPE), np.zeros(0, np.intp)
 
+    def _size_bytes(self) -> int:
+        return self.path.stat().st_size
+
     def _open_file(self, path: Path | None = None) -> SharedFile:
         """The recording's file, or one in its folder. It stays open until the recording is closed."""
         return SharedFile(self._resources.enter_context((path or self.path).open("rb")))
@@ -225,27 +240,27 @@ class Recording(ABC):
 
     def _set_sensor(self, width: int, height: int) -> None:
         width, height = self.options.sensor or (width, height)
-        if not (0 < width <= LARGEST_SENSOR_SIDE_PX and 0 < height <= LARGEST_SENSOR_SIDE_PX):
+        if not (0 < width <= MAX_SENSOR_SIDE_PX and 0 < height <= MAX_SENSOR_SIDE_PX):
             raise RecordingError(
-                f"{self.path} would have a {width}×{height} sensor, and the limit is {LARGEST_SENSOR_SIDE_PX} pixels "
+                f"{self.path} would have a {width}×{height} sensor, and the limit is {MAX_SENSOR_SIDE_PX} pixels "
                 "a side; if its events fit a smaller one, give that with --read sensor=WxH."
             )
         self.width, self.height = width, height
 
     def _set_blocks(self, spans_us: ArrayLike) -> None:
         """spans_us: (blocks, 2), the stored times of each block's first and last event."""
-        spans_us = np.asarray(spans_us, np.int64).reshape(-1, 2).clip(-LARGEST_TIME_US, LARGEST_TIME_US)
+        spans_us = np.asarray(spans_us, np.int64).reshape(-1, 2).clip(-MAX_TIME_US, MAX_TIME_US)
         with self._reading():
             self._timeline = Timeline(spans_us, self._stored_times, self.is_table)
         if self._timeline.first_us is not None:
             self.t_first_us = self._timeline.first_us + self._offset_us
             self.t_last_us = int(self._timeline.ends_us[-1]) + self._offset_us
-            if max(-self.t_first_us, self.t_last_us) >= LARGEST_TIME_US:
+            if max(-self.t_first_us, self.t_last_us) >= MAX_TIME_US:
                 raise self._fault("has timestamps that no clock gives")
 
     def _set_frames(self, stored_us: ArrayLike, blocks: ArrayLike) -> None:
         """Each frame's stored time, and the block that precedes it in the file."""
-        stored_us = np.asarray(stored_us, np.int64).clip(-LARGEST_TIME_US, LARGEST_TIME_US)
+        stored_us = np.asarray(stored_us, np.int64).clip(-MAX_TIME_US, MAX_TIME_US)
         times_us = self._timeline.place(stored_us, np.asarray(blocks, np.intp)) + self._offset_us
         self._frame_order = np.argsort(times_us, kind="stable").tolist()
         self.frame_times_us = np.sort(times_us).tolist()
@@ -277,7 +292,7 @@ class Recording(ABC):
         return chosen
 
     def _stored_times(self, block: int) -> Times:
-        return self._read_block(block)["t_us"].clip(-LARGEST_TIME_US, LARGEST_TIME_US)
+        return self._read_block(block)["t_us"].clip(-MAX_TIME_US, MAX_TIME_US)
 
     def _checked(self, block: int, events: Events, is_clean: bool) -> Events:
         if not len(events):
@@ -292,8 +307,8 @@ class Recording(ABC):
         if changes and not events.flags.writeable:
             events = join_events([events])
         if not untouched:
-            events["t_us"] = events["t_us"].clip(-LARGEST_TIME_US, LARGEST_TIME_US)
-            self._timeline.mend(block, events["t_us"])
+            events["t_us"] = events["t_us"].clip(-MAX_TIME_US, MAX_TIME_US)
+            self._timeline.repair(block, events["t_us"])
         if found.largest_x >= self.width or found.largest_y >= self.height:
             events = self._without_strays(block, events, found)
         if self._offset_us:
@@ -309,7 +324,7 @@ class Recording(ABC):
     def _without_strays(self, block: int, events: Events, found: Survey) -> Events:
         inside = (events["x"].view(np.uint16) < self.width) & (events["y"].view(np.uint16) < self.height)
         strays = len(events) - int(np.count_nonzero(inside))
-        if strays > max(16, LARGEST_STRAY_SHARE * len(events)):
+        if strays > max(16, MAX_STRAY_SHARE * len(events)):
             raise RecordingError(
                 f"{self.path} has events up to x={int(events['x'].max())}, y={int(events['y'].max())} on a "
                 f"{self.width}×{self.height} sensor{self._remedy_for_strays(found)}."
@@ -322,7 +337,7 @@ class Recording(ABC):
 
     def _remedy_for_strays(self, found: Survey) -> str:
         """The end of the message about a block with many events outside the sensor."""
-        if max(found.largest_x, found.largest_y) >= LARGEST_SENSOR_SIDE_PX:
+        if max(found.largest_x, found.largest_y) >= MAX_SENSOR_SIDE_PX:
             return ", and some where no sensor has pixels; it is damaged or has a layout that evtrack does not know"
         width, height = max(self.width, found.largest_x + 1), max(self.height, found.largest_y + 1)
         width, height = known_sensor(width - 1, height - 1) or (width, height)

@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 Times: TypeAlias = NDArray[np.int64]
 
 # Cameras deliver packets a little out of order. A longer step back is a wrap, a reset or a stale stamp.
-LONGEST_STEP_BACK_US = 100_000
+MAX_STEP_BACK_US = 100_000
 WRAP_PERIODS_US = (2**24, 2**31, 2**32)
-LONGEST_PAUSE_AT_WRAP_US = 2_000_000
+MAX_PAUSE_AT_WRAP_US = 2_000_000
 # A run of wrong stamps, after which time carries on from where it was.
-LONGEST_STALE_RUN = 4096
-LONGEST_PAUSE_AT_STALE_US = 1_000_000
+MAX_STALE_RUN = 4096
+MAX_PAUSE_AT_STALE_US = 1_000_000
 # What a device's buffer may still hold from an earlier run.
-LONGEST_STALE_START = 8
+MAX_STALE_START = 8
 STALE_START_GAP_US = 60_000_000
 # In one block. More than this, or this many steps back by this much, and the events were never sorted.
-MOST_JUMPS_BACK = 100
+MAX_JUMPS_BACK = 100
 UNSORTED_SHARE, UNSORTED_LAG_US = 0.2, 5000
 # Anyone may have rearranged a table. Its repairs may move this share of a block's rows by more than this.
 MAX_MOVED_SHARE, MAX_JITTER_US = 0.05, 1000
@@ -65,25 +65,23 @@ def mend_jumps(times_us: Times, count: int, before_us: int | None) -> tuple[list
             repairs[STALE] += min(stale, count)
         before_us = int(times_us[0])
     steps_us = np.diff(times_us, prepend=before_us)
-    jumps = np.flatnonzero(np.abs(steps_us) > LONGEST_STEP_BACK_US)
+    jumps = np.flatnonzero(np.abs(steps_us) > MAX_STEP_BACK_US)
     backward = jumps[steps_us[jumps] < 0]
-    if len(backward) > MOST_JUMPS_BACK:
+    if len(backward) > MAX_JUMPS_BACK:
         raise Disordered
     shifts: list[Jump] = []
     done = 0
     for back in backward.tolist():
         if back < done:
             continue
-        if run := _stale_run(
-            times_us, steps_us, jumps[(jumps >= done) & (abs(jumps - back) <= LONGEST_STALE_RUN)], back
-        ):
+        if run := _stale_run(times_us, steps_us, jumps[(jumps >= done) & (abs(jumps - back) <= MAX_STALE_RUN)], back):
             if run.start < count:
                 times_us[run] = times_us[run.start] - steps_us[run.start]
                 repairs[STALE] += min(run.stop, count) - run.start
             done = run.stop + 1
         elif back < count:
             fall_us = -int(steps_us[back])
-            periods_us = [p for p in WRAP_PERIODS_US if -LONGEST_STEP_BACK_US < p - fall_us < LONGEST_PAUSE_AT_WRAP_US]
+            periods_us = [p for p in WRAP_PERIODS_US if -MAX_STEP_BACK_US < p - fall_us < MAX_PAUSE_AT_WRAP_US]
             rise_us = periods_us[0] if periods_us else fall_us + 1
             times_us[back:] += rise_us
             shifts.append(Jump(back, fall_us, rise_us))
@@ -96,7 +94,7 @@ def raise_steps_back(times_us: Times, floor_us: int, ceiling_us: int) -> int:
     """Puts the times in order between these bounds, in place. Returns how many changed."""
     ordered_us = np.maximum.accumulate(times_us.clip(floor_us, ceiling_us))
     changed = int(np.count_nonzero(ordered_us != times_us))
-    is_shuffled = np.count_nonzero(times_us[1:] < times_us[:-1]) > max(MOST_JUMPS_BACK, UNSORTED_SHARE * len(times_us))
+    is_shuffled = np.count_nonzero(times_us[1:] < times_us[:-1]) > max(MAX_JUMPS_BACK, UNSORTED_SHARE * len(times_us))
     if is_shuffled and np.mean(ordered_us - times_us) > UNSORTED_LAG_US:
         raise Disordered
     times_us[:] = ordered_us
@@ -112,16 +110,12 @@ def check_few_moved(times_us: Times, floor_us: int | None, stale: int) -> None:
 
 def _stale_start(times_us: Times) -> int:
     """How many of the first times belong to another clock than all the rest."""
-    if len(times_us) < 3 * LONGEST_STALE_START:
-        return int(
-            len(times_us) > 2 and times_us[0] - times_us[1] > LONGEST_STEP_BACK_US and times_us[0] > times_us[-1]
-        )
-    steps_us = np.diff(times_us[: 3 * LONGEST_STALE_START])
-    wraps = [abs(steps_us + period_us) < LONGEST_STEP_BACK_US for period_us in WRAP_PERIODS_US]
-    jumps = np.flatnonzero(
-        ((steps_us < -LONGEST_STEP_BACK_US) & ~np.any(wraps, axis=0)) | (steps_us > STALE_START_GAP_US)
-    )
-    return int(jumps[-1]) + 1 if len(jumps) and jumps[-1] < LONGEST_STALE_START else 0
+    if len(times_us) < 3 * MAX_STALE_START:
+        return int(len(times_us) > 2 and times_us[0] - times_us[1] > MAX_STEP_BACK_US and times_us[0] > times_us[-1])
+    steps_us = np.diff(times_us[: 3 * MAX_STALE_START])
+    wraps = [abs(steps_us + period_us) < MAX_STEP_BACK_US for period_us in WRAP_PERIODS_US]
+    jumps = np.flatnonzero(((steps_us < -MAX_STEP_BACK_US) & ~np.any(wraps, axis=0)) | (steps_us > STALE_START_GAP_US))
+    return int(jumps[-1]) + 1 if len(jumps) and jumps[-1] < MAX_STALE_START else 0
 
 
 def _stale_run(times_us: Times, steps_us: Times, jumps: NDArray[np.intp], back: int) -> slice | None:
@@ -129,7 +123,7 @@ def _stale_run(times_us: Times, steps_us: Times, jumps: NDArray[np.intp], back: 
     exits = jumps[jumps >= back]
     for entry in jumps[jumps <= back][::-1][:4].tolist():
         pauses_us = times_us[exits] - (times_us[entry] - steps_us[entry])
-        in_place = (pauses_us > -LONGEST_STEP_BACK_US) & (pauses_us < LONGEST_PAUSE_AT_STALE_US)
+        in_place = (pauses_us > -MAX_STEP_BACK_US) & (pauses_us < MAX_PAUSE_AT_STALE_US)
         both_jump = np.minimum(abs(steps_us[exits]), abs(steps_us[entry])) > 2 * abs(pauses_us)
         if len(found := exits[in_place & both_jump & (exits > entry)]):
             return slice(entry, int(found[0]))

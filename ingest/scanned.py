@@ -18,7 +18,7 @@ State: TypeAlias = NDArray[np.int64]
 """A decoder's whole memory; the first entry is its byte offset in the file."""
 
 # A disk or a copy that fails leaves zeros, which would otherwise read as events at pixel (0, 0) and time zero.
-SHORTEST_ZEROED_RUN = 16
+MIN_ZEROED_RUN = 16
 
 
 class Decoded(NamedTuple):
@@ -90,11 +90,11 @@ class ScannedRecording(Recording):
     def _without_zeroed(self, records: NDArray[Any], state: State) -> NDArray[Any]:
         """`records`, which end at `state`, less any run of zero bytes and the torn record at each end of it."""
         words = records.view(f"u{records.itemsize}")
-        if np.count_nonzero(words) > len(words) - SHORTEST_ZEROED_RUN:
+        if np.count_nonzero(words) > len(words) - MIN_ZEROED_RUN:
             return records
         intact = np.ones(len(words), bool)
         for first, stop in np.flatnonzero(np.diff(words == 0, prepend=False, append=False)).reshape(-1, 2).tolist():
-            if stop - first >= SHORTEST_ZEROED_RUN:
+            if stop - first >= MIN_ZEROED_RUN:
                 intact[max(0, first - 1) : stop + 1] = False
                 start, end = (int(state[0]) - (len(words) - edge) * words.itemsize for edge in (first, stop))
                 self._report_loss(f"Bytes {start:,} to {end:,} are zeroed, and were skipped.")

@@ -2,10 +2,10 @@
 
 KNOWN_SENSORS = ((128, 128), (240, 180), (304, 240), (346, 260), (320, 320), (480, 360), (640, 480), (1280, 720))
 # Events that reach less far than this across a known sensor are a cut-out, or come from another one.
-LEAST_REACH = 0.75
+MIN_REACH = 0.75
 
 
-def known_sensor(largest_x: int, largest_y: int, least_reach: float = LEAST_REACH) -> tuple[int, int] | None:
+def known_sensor(largest_x: int, largest_y: int, least_reach: float = MIN_REACH) -> tuple[int, int] | None:
     """The smallest common sensor that these coordinates nearly fill."""
     for width, height in KNOWN_SENSORS:
         if least_reach * width <= largest_x < width and least_reach * height <= largest_y < height:

@@ -6,7 +6,7 @@ from enum import Enum, auto
 import numpy as np
 
 from evtrack.events import Events, join_events
-from evtrack.ingest.repairs import LONGEST_STEP_BACK_US, Jump
+from evtrack.ingest.repairs import MAX_STEP_BACK_US, Jump
 
 NEIGHBOUR_ROWS = 4096
 MIN_GROUP_ROWS = 20
@@ -35,7 +35,7 @@ def explain_jumps(jumps: list[tuple[int, Jump]], block_count: int, read_block: C
         if jump.is_wrap:
             # A part that merely lasts about as long as the counter's period would leave a pause at the wrap.
             longest_step_us = max(np.diff(run["t_us"]).max(initial=0) for run in (before, after))
-            is_clock = jump.rise_us - jump.fall_us <= max(LONGEST_STEP_BACK_US, 2 * longest_step_us)
+            is_clock = jump.rise_us - jump.fall_us <= max(MAX_STEP_BACK_US, 2 * longest_step_us)
         else:
             first_us, last_us = read_block(0)["t_us"][:1], read_block(block_count - 1)["t_us"][-1:]
             is_apart = bool(len(first_us) and len(last_us) and first_us[0] - last_us[0] > MAX_RESTART_US)

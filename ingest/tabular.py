@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError
 from evtrack.events import Events, join_events
-from evtrack.ingest.checks import LARGEST_SENSOR_SIDE_PX, Survey
+from evtrack.ingest.checks import MAX_SENSOR_SIDE_PX, Survey
 from evtrack.ingest.columns import US_PER_UNIT, format_order, signed_polarity
 from evtrack.ingest.index_cache import Index
 from evtrack.ingest.options import NeedsOption
-from evtrack.ingest.recording import LARGEST_TIME_US, Recording
-from evtrack.ingest.repairs import MOST_JUMPS_BACK
+from evtrack.ingest.recording import MAX_TIME_US, Recording
+from evtrack.ingest.repairs import MAX_JUMPS_BACK
 from evtrack.ingest.sensors import infer_sensor, known_sensor
 from evtrack.ingest.table_order import JumpCause, explain_jumps
 from evtrack.ingest.time_units import infer_unit, usual_unit
@@ -53,7 +53,7 @@ class TabularRecording(Recording):
         self._block_count = len(edges)
         if self.options.time_jumps == "sort" and rows:
             edges = self._sort()
-        self._unit = self.options.time_unit or unit or self._infer_unit(edges, layout_unit)
+        self.time_unit = self.options.time_unit or unit or self._infer_unit(edges, layout_unit)
         self._set_blocks(self._to_microseconds(edges))
         if not self.options.time_jumps:
             self._check_jumps()
@@ -80,7 +80,7 @@ class TabularRecording(Recording):
             raise self._fault("has no row of finite numbers")
         # Rows in another order say little of the unit, so the order is settled first.
         times = columns[0].astype(np.float64)
-        if np.count_nonzero(np.diff(times) < -0.1 * np.ptp(times)) > MOST_JUMPS_BACK:
+        if np.count_nonzero(np.diff(times) < -0.1 * np.ptp(times)) > MAX_JUMPS_BACK:
             raise self._disorder_error()
         unit = infer_unit(columns[:3], edges, self._rows, layout_unit, str(self.path))
         if unit != (usual := usual_unit(columns[0])):
@@ -155,8 +155,8 @@ class TabularRecording(Recording):
                 f"them with --read columns={self._swapped_order()}, or confirm with --read "
                 f"sensor={largest_x + 1}x{largest_y + 1}."
             )
-        if max(largest_x, largest_y) >= LARGEST_SENSOR_SIDE_PX:
-            raise self._fault(f"has coordinates past the limit of {LARGEST_SENSOR_SIDE_PX} pixels a side")
+        if max(largest_x, largest_y) >= MAX_SENSOR_SIDE_PX:
+            raise self._fault(f"has coordinates past the limit of {MAX_SENSOR_SIDE_PX} pixels a side")
         width, height, assumption = infer_sensor(largest_x, largest_y)
         self._note(assumption)
         self._set_sensor(width, height)
@@ -193,15 +193,15 @@ class TabularRecording(Recording):
             raise RecordingError(f"The polarities of {self.path} are {values}, not 0/1 or −1/+1; {remedy}.")
         if x.dtype.kind == "f" and len(x) and x.max() <= 1 and (x % 1).any():
             raise self._fault("has coordinates between 0 and 1, not pixels")
-        t_us = t if self._unit == "us" and t.dtype.kind != "f" else self._to_microseconds(t)
+        t_us = t if self.time_unit == "us" and t.dtype.kind != "f" else self._to_microseconds(t)
         return self._checks.pack([t_us, *map(_whole, (x, y, polarity))], self.width, self.height)
 
     def _to_microseconds(self, stored: NDArray[Any]) -> NDArray[np.int64]:
-        if stored.dtype.kind != "f" and self._unit in ("us", "ns"):
-            return stored.astype(np.int64) // round(1 / US_PER_UNIT[self._unit])
+        if stored.dtype.kind != "f" and self.time_unit in ("us", "ns"):
+            return stored.astype(np.int64) // round(1 / US_PER_UNIT[self.time_unit])
         with np.errstate(over="ignore", invalid="ignore"):
-            times_us = np.nan_to_num(stored.astype(np.float64) * US_PER_UNIT[self._unit])
-        return np.rint(times_us.clip(-LARGEST_TIME_US, LARGEST_TIME_US)).astype(np.int64)
+            times_us = np.nan_to_num(stored.astype(np.float64) * US_PER_UNIT[self.time_unit])
+        return np.rint(times_us.clip(-MAX_TIME_US, MAX_TIME_US)).astype(np.int64)
 
 
 def block_edge_rows(rows: int) -> NDArray[np.intp]:
@@ -214,8 +214,8 @@ def largest_coordinates(x: NDArray[Any], y: NDArray[Any]) -> tuple[int, int]:
     """Leaving out the few that no sensor has; if there are many, the first of them, so that the file is refused."""
 
     def largest(values: NDArray[Any]) -> int:
-        possible = values[values < LARGEST_SENSOR_SIDE_PX]
-        return int(possible.max(initial=0)) if len(possible) >= len(values) - 16 else LARGEST_SENSOR_SIDE_PX
+        possible = values[values < MAX_SENSOR_SIDE_PX]
+        return int(possible.max(initial=0)) if len(possible) >= len(values) - 16 else MAX_SENSOR_SIDE_PX
 
     return largest(x), largest(y)
 
@@ -223,4 +223,4 @@ def largest_coordinates(x: NDArray[Any], y: NDArray[Any]) -> tuple[int, int]:
 def _whole(column: NDArray[Any]) -> NDArray[Any]:
     if column.dtype.kind != "f":
         return column
-    return np.floor(column.astype(np.float64).clip(-1, LARGEST_SENSOR_SIDE_PX)).astype(np.int64)
+    return np.floor(column.astype(np.float64).clip(-1, MAX_SENSOR_SIDE_PX)).astype(np.int64)

@@ -14,9 +14,9 @@ from evtrack.ingest.text_layout import find_layout, parse_rows
 BLOCK_BYTES = 2**20
 SAMPLE_BYTES = 2**17
 PIECE_BYTES = 2**11
-LONGEST_LINE_BYTES = 2**16
+MAX_LINE_BYTES = 2**16
 # More unreadable lines than this are not damage, but a layout that was misread.
-LARGEST_UNREADABLE_SHARE = 0.002
+MAX_UNREADABLE_SHARE = 0.002
 
 
 def _lines(data: bytes) -> list[str]:
@@ -62,9 +62,9 @@ class TextRecording(TabularRecording):
         while data := self._file.read_at(start, size):
             if len(data) == size:
                 data = data[: max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1]
-            if max(map(len, data.splitlines()), default=size) > LONGEST_LINE_BYTES:
+            if max(map(len, data.splitlines()), default=size) > MAX_LINE_BYTES:
                 raise RecordingError(
-                    f"{self.path} has a line longer than the limit of {LONGEST_LINE_BYTES // 1024} KiB, so it is "
+                    f"{self.path} has a line longer than the limit of {MAX_LINE_BYTES // 1024} KiB, so it is "
                     "damaged or not a list of events; choose another file."
                 )
             yield start, data
@@ -77,7 +77,7 @@ class TextRecording(TabularRecording):
             self._progress(start / size)
             lines = _lines(data.replace(b"\0", b"?"))
             values, unreadable = parse_rows(lines, layout.separator, layout.places)
-            if len(unreadable) > 1 + LARGEST_UNREADABLE_SHARE * len(lines):
+            if len(unreadable) > 1 + MAX_UNREADABLE_SHARE * len(lines):
                 raise RecordingError(
                     f"Line {line_number + unreadable[0]:,} of {self.path} ({lines[unreadable[0]][:60]!r}) and "
                     f"{len(unreadable) - 1:,} more are not rows of events; save plain numbers, without thousands marks."

@@ -15,7 +15,7 @@ from evtrack.ingest.columns import infer_order, match_names, parse_order, unit_i
 
 # Commas come late, because in a file with another separator they are decimal marks.
 SEPARATORS = (";", "\t", "|", ",", None)
-MOST_LINES_ABOVE = 200
+MAX_LINES_ABOVE = 200
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|true|false|on|off", re.IGNORECASE | re.ASCII)
 WORD_VALUES = {"true": "1", "false": "0", "on": "1", "off": "0"}
 SIZE_LINE = re.compile(r"\W*(?:geometry\W*)?(\d{2,5})[\s,;x]+(\d{2,5})\W*", re.IGNORECASE | re.ASCII)
@@ -53,7 +53,7 @@ def split_cells(line: str, separator: str | None) -> list[str]:
 
 def find_layout(lines: list[str], later_lines: list[str], order: str | None, subject: str) -> TextLayout:
     """`lines` open the file, `later_lines` come from all over the rest, and `order` is the `columns` option."""
-    for first_line, line in enumerate(islice(lines, MOST_LINES_ABOVE)):
+    for first_line, line in enumerate(islice(lines, MAX_LINES_ABOVE)):
         for separator in SEPARATORS:
             if sum(bool(NUMBER.fullmatch(cell)) for cell in split_cells(line, separator)) >= 4 and line[:1] not in "#%":
                 return _layout_from(lines, later_lines, first_line, separator, order, subject)

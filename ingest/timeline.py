@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.ingest.repairs import (
-    LONGEST_STALE_RUN,
-    LONGEST_STEP_BACK_US,
     MAX_JITTER_US,
+    MAX_STALE_RUN,
+    MAX_STEP_BACK_US,
     STALE,
     STEPS_BACK,
     Disordered,
@@ -20,8 +20,8 @@ from evtrack.ingest.repairs import (
     raise_steps_back,
 )
 
-MOST_BLOCKS_AHEAD = 8
-MOST_JUMPING_BLOCKS = 2000
+MAX_BLOCKS_AHEAD = 8
+MAX_JUMPING_BLOCKS = 2000
 MAX_CHECKED_STEPS_BACK = 8
 
 
@@ -43,8 +43,8 @@ class Timeline:
         """Added to the times at the start of each block, and after the last."""
         self._corrections: dict[int, tuple[NDArray[np.intp], Times]] = {}
         self._repairs: dict[tuple[int, bool], Counter[str]] = {}
-        falls = np.flatnonzero(np.diff(spans_us.ravel()) < -LONGEST_STEP_BACK_US)
-        if len(falls) > MOST_JUMPING_BLOCKS:
+        falls = np.flatnonzero(np.diff(spans_us.ravel()) < -MAX_STEP_BACK_US)
+        if len(falls) > MAX_JUMPING_BLOCKS:
             raise Disordered
         near_jumps = {block for fall in falls.tolist() for block in range(fall // 2 - 1, (fall + 1) // 2 + 1)}
         if is_table:
@@ -68,7 +68,7 @@ class Timeline:
         inside = first_us >= self._floor_us(block) and last_us <= self.ends_us.item(block)
         return inside and not self.shifts_us.item(block) and block not in self._corrections
 
-    def mend(self, block: int, times_us: Times) -> None:
+    def repair(self, block: int, times_us: Times) -> None:
         """From the block's stored times to the final ones, in place."""
         times_us += self.shifts_us[block]
         repairs: Counter[str] = Counter()
@@ -104,10 +104,10 @@ class Timeline:
         if not len(stored_us):
             return
         pieces = [stored_us]
-        for later in range(block + 1, min(block + MOST_BLOCKS_AHEAD, len(spans_us))):
-            if sum(map(len, pieces[1:])) >= LONGEST_STALE_RUN:
+        for later in range(block + 1, min(block + MAX_BLOCKS_AHEAD, len(spans_us))):
+            if sum(map(len, pieces[1:])) >= MAX_STALE_RUN:
                 break
-            pieces.append(self._stored_times(later)[:LONGEST_STALE_RUN] + self.shifts_us[block])
+            pieces.append(self._stored_times(later)[:MAX_STALE_RUN] + self.shifts_us[block])
         times_us = np.concatenate(pieces)
         jumps, repairs = mend_jumps(times_us, len(stored_us), int(spans_us[block - 1].max()) if block else None)
         times_us = times_us[: len(stored_us)]

@@ -13,11 +13,12 @@ from evtrack.jit import cached_njit
 
 PATCH_PX = 5
 MARGIN_PX = PATCH_PX // 2
-FEWEST_IN_PATCH = 4
+MIN_IN_PATCH = 4
 # The chance that a noise event passes, at a noise level this many times the frame's typical one.
 NOISE_PASS_CHANCE = 1e-3
 NOISE_MARGIN = 1.5
-MOST_IN_PATCH = 14
+MAX_IN_PATCH = 14
+NOISE_DEVIATIONS = 3
 
 
 Places = tuple[NDArray[np.intp], NDArray[np.intp]]
@@ -27,21 +28,38 @@ Places = tuple[NDArray[np.intp], NDArray[np.intp]]
 class Motion:
     """The pixels that fired, among more neighbours that did than noise would explain. Found only where asked for."""
 
-    def __init__(self, chunks: Iterable[Events], since_us: int, width: int, height: int) -> None:
+    def __init__(self, chunks: Iterable[Events], width: int, height: int) -> None:
         self.width, self.height = width, height
         self._fired = np.zeros((height + 2 * MARGIN_PX, width + 2 * MARGIN_PX), bool)
         patches = np.zeros([-(-side // PATCH_PX) for side in self._fired.shape], bool)
         for chunk in chunks:
-            _mark(self._fired, patches, chunk, since_us)
+            _mark(self._fired, patches, chunk)
         # Noise is Poisson, so the share of empty patches gives its level, and objects hardly change that share.
         patches = patches[: -(-height // PATCH_PX), : -(-width // PATCH_PX)]
         empty_share = 1 - np.count_nonzero(patches) / patches.size
-        self._fewest = _fewest_in_patch(-NOISE_MARGIN * math.log(max(empty_share, 1e-3)))
+        noise_per_patch = -math.log(max(empty_share, 1e-3))
+        self._noise_per_px, self._fewest = (
+            noise_per_patch / PATCH_PX**2,
+            _fewest_in_patch(NOISE_MARGIN * noise_per_patch),
+        )
+        self._counts: dict[Box, int] = {}
 
     def within(self, box: Box) -> Places:
         rows, columns = box.pixels()
         fired = self._fired[MARGIN_PX:, MARGIN_PX:][rows, columns]
         return _crowded(self._fired, np.flatnonzero(fired), fired.shape[1], columns.start, rows.start, self._fewest)
+
+    def count(self, box: Box) -> int:
+        """How many moving pixels the box has."""
+        if box not in self._counts:
+            self._counts[box] = len(self.within(box)[0])
+        return self._counts[box]
+
+    def excess(self, box: Box) -> float:
+        """How many more of the box's pixels fired than noise could explain, however scattered they are."""
+        fired = self._fired[MARGIN_PX:, MARGIN_PX:][box.pixels()]
+        noise_px = self._noise_per_px * fired.size
+        return np.count_nonzero(fired) - noise_px - NOISE_DEVIATIONS * math.sqrt(noise_px)
 
     @cached_property
     def everywhere(self) -> Places:
@@ -53,16 +71,15 @@ class MotionEverywhere(Motion):
     """For images without events, where stillness cannot be told."""
 
     def __init__(self, width: int, height: int) -> None:
-        super().__init__([], 0, width, height)
+        super().__init__([], width, height)
         self._fired[MARGIN_PX:-MARGIN_PX, MARGIN_PX:-MARGIN_PX] = True
 
 
 @cached_njit(nogil=True)
-def _mark(fired: NDArray[np.bool_], patches: NDArray[np.bool_], events: Events, since_us: int) -> None:
+def _mark(fired: NDArray[np.bool_], patches: NDArray[np.bool_], events: Events) -> None:
     for event in events:
-        if event["t_us"] >= since_us:
-            x, y = np.uint32(event["x"] + MARGIN_PX), np.uint32(event["y"] + MARGIN_PX)
-            fired[y, x] = patches[y // np.uint32(PATCH_PX), x // np.uint32(PATCH_PX)] = True
+        x, y = np.uint32(event["x"] + MARGIN_PX), np.uint32(event["y"] + MARGIN_PX)
+        fired[y, x] = patches[y // np.uint32(PATCH_PX), x // np.uint32(PATCH_PX)] = True
 
 
 @cached_njit(nogil=True)
@@ -83,8 +100,8 @@ def _crowded(
 
 def _fewest_in_patch(noise_per_patch: float) -> int:
     below, term = 0.0, math.exp(-noise_per_patch)
-    for neighbours in range(1, MOST_IN_PATCH):
+    for neighbours in range(1, MAX_IN_PATCH):
         below, term = below + term, term * noise_per_patch / neighbours
         if 1 - below < NOISE_PASS_CHANCE:
-            return max(FEWEST_IN_PATCH, neighbours + 1)
-    return MOST_IN_PATCH
+            return max(MIN_IN_PATCH, neighbours + 1)
+    return MAX_IN_PATCH

@@ -12,7 +12,7 @@ from evtrack.settings import Filters
 
 HOT_SAMPLE_US = 1_000_000
 HOT_SAMPLE_EVENTS = 5_000_000
-FEWEST_HOT_EVENTS = 10
+MIN_HOT_EVENTS = 10
 HOT_RATIO = 5
 
 
@@ -28,7 +28,7 @@ def find_hot_pixels(chunks: Iterable[Events], width: int, height: int) -> NDArra
     neighbours = cv2.filter2D(counts, -1, ring, borderType=cv2.BORDER_CONSTANT)
     busiest = cv2.dilate(counts, ring.astype(np.uint8))
     # Leaving out the busiest neighbour lets two hot pixels lie side by side, but not a thin line pass for hot.
-    return (counts >= FEWEST_HOT_EVENTS) & (counts > HOT_RATIO * (1 + (neighbours - busiest) / 3))
+    return (counts >= MIN_HOT_EVENTS) & (counts > HOT_RATIO * (1 + (neighbours - busiest) / 3))
 
 
 @cached_njit(nogil=True)

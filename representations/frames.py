@@ -20,7 +20,7 @@ class Picture(Struct, frozen=True, tag="picture", tag_field="kind", forbid_unkno
     """The RGB picture of the EventVOT and VisEvent datasets: red ON and blue OFF events on white."""
 
     @property
-    def reach(self) -> float:
+    def lookback_windows(self) -> float:
         """How many window lengths back from the window's end the frame looks."""
         return 1
 
@@ -43,7 +43,7 @@ class MultiScale(Struct, frozen=True, tag="multi-scale", tag_field="kind", forbi
     spans: tuple[WindowLengths, WindowLengths, WindowLengths] = (1, 2, 4)
 
     @property
-    def reach(self) -> float:
+    def lookback_windows(self) -> float:
         return max(self.spans)
 
     def render(self, window: Window, width: int, height: int, left: int = 0, top: int = 0) -> Image:
@@ -61,7 +61,7 @@ class TimeSurface(Struct, frozen=True, tag="time-surface", tag_field="kind", for
     decay: WindowLengths = 0.5
 
     @property
-    def reach(self) -> float:
+    def lookback_windows(self) -> float:
         # Older events round to zero: 255·exp(−6.25) < 0.5.
         return max(1, 6.25 * self.decay)
 
@@ -84,7 +84,7 @@ class Graded(Struct, frozen=True, tag="graded", tag_field="kind", forbid_unknown
     gains: tuple[Gain, Gain, Gain] = (0.85, 0.75, 0.6)
 
     @property
-    def reach(self) -> float:
+    def lookback_windows(self) -> float:
         return max(1, *self.spans)
 
     def render(self, window: Window, width: int, height: int, left: int = 0, top: int = 0, bin_px: int = 1) -> Image:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
-from evtrack.events import CameraFrame, Image
+from evtrack.events import CameraFrame, Events, Image
 from evtrack.representations.frames import Graded, Picture, Representation
 from evtrack.representations.streams import Stream, binned, padded_part
 from evtrack.representations.windows import Window
@@ -19,7 +19,20 @@ class Observation:
     picture: Image | None = None
     """From an image folder: the stored picture, which the authors' models must see unchanged."""
 
-    def draw(self, representation: Representation) -> Image:
+    @property
+    def events(self) -> Events:
+        return self.window.events
+
+    @property
+    def t_start_us(self) -> int:
+        return self.window.t_start_us
+
+    @property
+    def t_us(self) -> int:
+        """The window's end."""
+        return self.window.t_end_us
+
+    def draw(self, representation: Representation = Picture()) -> Image:  # noqa: B008  (frozen)
         """(height, width, 3)."""
         if self.picture is not None and isinstance(representation, Picture):
             return self.picture

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 
-from evtrack.events import EARLIEST_US, Events, count_before, join_events
+from evtrack.events import EARLIEST_US, LATEST_US, Events, count_before, join_events
 
 # A pause or a clock jump of hours would otherwise make millions of empty windows.
-LONGEST_SILENCE_US = 60_000_000
+MAX_SILENCE_US = 60_000_000
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,14 @@ class Window:
         return join_events(self.pieces)
 
 
-class _Backlog:
+class Backlog:
     """The stretch of a stream that windows still need, read on demand."""
 
-    def __init__(self, chunks: Iterable[Events]) -> None:
+    def __init__(self, chunks: Iterable[Events], first_us: int = EARLIEST_US) -> None:
+        """`chunks` has every event from `first_us` on."""
+        self.keep_from_us = LATEST_US
+        """Events from this time on are not forgotten."""
+        self._first_us, self._has_ended = first_us, False
         self._unread = (chunk for chunk in chunks if len(chunk))
         self._chunks: deque[Events] = deque()
         self._forgotten = 0
@@ -49,6 +53,7 @@ class _Backlog:
     def read_chunk(self) -> bool:
         chunk = next(self._unread, None)
         if chunk is None:
+            self._has_ended = True
             return False
         self._chunks.append(chunk)
         self.events_read += len(chunk)
@@ -63,8 +68,14 @@ class _Backlog:
                 self.forget_before(keep_from_us)
 
     def forget_before(self, t_us: int) -> None:
-        while self._chunks and self._chunks[0]["t_us"][-1] < t_us:
+        while self._chunks and (last_us := self._chunks[0]["t_us"].item(-1)) < min(t_us, self.keep_from_us):
             self._forgotten += len(self._chunks.popleft())
+            self._first_us = last_us + 1
+
+    def holds(self, start_us: int, end_us: int) -> bool:
+        """Whether all events of [start_us, end_us) have been read, and none forgotten."""
+        is_read = self._has_ended or (self.t_latest_us is not None and self.t_latest_us >= end_us)
+        return is_read and start_us >= self._first_us
 
     def next_time_us(self, t_us: int) -> int | None:
         """Of the first event at or after `t_us`, among those read."""
@@ -77,6 +88,10 @@ class _Backlog:
         self.read_until(end_us, keep_from_us=past_us)
         if self.t_latest_us is None or self.t_latest_us < start_us:
             return None
+        return self.slice(start_us, end_us, past_us)
+
+    def slice(self, start_us: int, end_us: int, past_us: int) -> Window:
+        """The same from the events that are held."""
         first = self.position(start_us)
         history = self.pieces(self.position(past_us), first) if past_us < start_us else ()
         return Window(start_us, end_us, self.pieces(first, self.position(end_us)), history)
@@ -103,59 +118,64 @@ class _Backlog:
         return tuple(pieces)
 
 
-def history_us(duration_us: int, reach: float) -> int:
-    """How far before its start a window looks, if it is to reach back `reach` durations from its end."""
-    return max(0, round(duration_us * (reach - 1)))
+def history_us(duration_us: int, lookback_windows: float) -> int:
+    """How far before its start a window looks, if it is to reach back `lookback_windows` durations from its end."""
+    return max(0, round(duration_us * (lookback_windows - 1)))
 
 
-def windows_over(chunks: Iterable[Events], spans_us: Iterable[tuple[int, int]], reach: float = 1) -> Iterator[Window]:
+def windows_over(
+    backlog: Backlog, spans_us: Iterable[tuple[int, int]], lookback_windows: float = 1
+) -> Iterator[Window]:
     """One window for each (start, end) of `spans_us`, whose starts and ends must not fall.
 
     Empty windows are yielded too. The last is the last that starts at or before the stream's final event.
     """
-    backlog, past_us = _Backlog(chunks), EARLIEST_US
+    past_us = EARLIEST_US
     for start_us, end_us in spans_us:
         # A long window after short ones must not reach for events that may already be forgotten.
-        past_us = max(past_us, start_us - history_us(end_us - start_us, reach))
+        past_us = max(past_us, start_us - history_us(end_us - start_us, lookback_windows))
         if (window := backlog.window(start_us, end_us, past_us)) is None:
             return
         yield window
 
 
 def windows_by_duration(
-    chunks: Iterable[Events], start_us: int, duration_us: int, stride_us: int | None = None, reach: float = 1
+    backlog: Backlog, start_us: int, duration_us: int, stride_us: int | None = None, lookback_windows: float = 1
 ) -> Iterator[Window]:
     """Windows of `duration_us` that begin every `stride_us` (by default, back to back) from `start_us`.
 
     Empty windows are yielded too, but of a silence longer than a minute only the first and the last.
     """
-    backlog, stride_us = _Backlog(chunks), stride_us or duration_us
-    while window := backlog.window(start_us, start_us + duration_us, start_us - history_us(duration_us, reach)):
+    stride_us = stride_us or duration_us
+    while window := backlog.window(
+        start_us, start_us + duration_us, start_us - history_us(duration_us, lookback_windows)
+    ):
         yield window
         start_us += stride_us
         next_us = None if window.pieces else backlog.next_time_us(window.t_end_us)
-        if next_us is not None and next_us - window.t_end_us > LONGEST_SILENCE_US:
+        if next_us is not None and next_us - window.t_end_us > MAX_SILENCE_US:
             start_us += max(0, (next_us - window.t_end_us) // stride_us - 1) * stride_us
 
 
-def single_window(chunks: Iterable[Events], start_us: int, end_us: int, reach: float = 1) -> Window:
+def single_window(chunks: Iterable[Events], start_us: int, end_us: int, lookback_windows: float = 1) -> Window:
     """The window [start_us, end_us), even if the stream ends before it."""
-    backlog = _Backlog(chunks)
-    past_us = start_us - history_us(end_us - start_us, reach)
+    backlog = Backlog(chunks)
+    past_us = start_us - history_us(end_us - start_us, lookback_windows)
     window = backlog.window(start_us, end_us, past_us)
     return window or Window(start_us, end_us, (), backlog.pieces(backlog.position(past_us), backlog.events_read))
 
 
-def windows_by_count(chunks: Iterable[Events], start_us: int, event_count: int, reach: float = 1) -> Iterator[Window]:
+def windows_by_count(
+    backlog: Backlog, start_us: int, event_count: int, lookback_windows: float = 1
+) -> Iterator[Window]:
     """Back-to-back windows of `event_count` events from `start_us`; the last may hold fewer.
 
     A window ends 1 µs after its last event, so neighbours that split a timestamp overlap by that microsecond.
-    History goes back `reach - 1` times `event_count` events, and no further than `start_us`.
+    History goes back `lookback_windows - 1` times `event_count` events, and no further than `start_us`.
     """
-    backlog = _Backlog(chunks)
     backlog.read_until(start_us, keep_from_us=start_us)
     origin = backlog.position(start_us)
-    history_count = max(0, round(event_count * (reach - 1)))
+    history_count = max(0, round(event_count * (lookback_windows - 1)))
     for first in count(origin, event_count):
         while backlog.events_read < first + event_count and backlog.read_chunk():
             pass

@@ -15,10 +15,11 @@ import torch
 
 import evtrack
 from evtrack import errors
-from evtrack.nn.mambaevt import MambaEVTConfig
-from evtrack.trackers.decoding import _cell_tables
-from evtrack.trackers.specs import MambaEVTSpec, TrainingRecord
-from evtrack.trackers.weights_files import build_network, write_weights
+from evtrack.models.decoding import _cell_tables
+from evtrack.models.mambaevt.network import MambaEVTConfig
+from evtrack.models.mambaevt.spec import MambaEVTSpec
+from evtrack.models.specs import TrainingRecord
+from evtrack.models.weights_files import build_network, write_weights
 from support.data import RING_PATH, ring_box, ring_recording
 from support.streams import serving
 

@@ -9,7 +9,7 @@ from difflib import get_close_matches
 
 import typer
 
-from evtrack.cli import bench, evaluating, files, live, machine, simulating, stopping, tracking, training, window
+from evtrack.cli import bench, doctor, evaluating, files, live, simulating, stopping, tracking, training, window
 from evtrack.cli.console import complain, reporting, show
 from evtrack.cli.help import Command
 from evtrack.errors import EvtrackError, SettingsError
@@ -28,7 +28,7 @@ COMMANDS = (
     training.train,
     evaluating.eval,
     bench.bench,
-    machine.doctor,
+    doctor.doctor,
 )
 COMMAND_NAMES = tuple(command.__name__ for command in COMMANDS)
 HELP_OPTIONS = ("-h", "--help")

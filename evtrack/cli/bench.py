@@ -1,6 +1,5 @@
 """The bench command."""
 
-from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,10 +11,11 @@ from evtrack.cli.options import Device, ModelName, Precision, Raw, Read, Scan, S
 from evtrack.errors import SettingsError
 
 if TYPE_CHECKING:
-    from evtrack.representations.observation import Observation
+    from evtrack.pipeline.run import Batches
+    from evtrack.tracking.protocol import Tracker
 
 # OpenCV's slowest trackers take a tenth of a second a step.
-MOST_PEER_SECONDS = 2
+MAX_BASELINE_SECONDS = 2
 
 
 def bench(
@@ -25,9 +25,9 @@ def bench(
     start: Start = "0s",
     window: Annotated[str | None, Option(metavar="20ms|5000ev|frames")] = None,
     steps: Annotated[int, Option(min=1, help="At most this many windows.")] = 400,
-    rounds: Annotated[int, Option(min=1, help="Ours and the peers take turns this many times.")] = 3,
+    rounds: Annotated[int, Option(min=1, help="Ours and the baselines take turns this many times.")] = 3,
     nanotrack: Annotated[Path | None, Option(metavar="FOLDER", help="NanoTrack v2's two ONNX files.")] = None,
-    threads: Annotated[int, Option(min=1, max=256, help="For ours and the peers alike.")] = 1,
+    threads: Annotated[int, Option(min=1, max=256, help="For ours and the baselines alike.")] = 1,
     model: ModelName = None,
     weights: Weights = None,
     raw: Raw = False,
@@ -36,40 +36,42 @@ def bench(
     precision: Precision = "auto",
     read: Read = None,
 ) -> None:
-    """Time each stage of a step, beside OpenCV's trackers."""
+    """Time each stage of a row, beside OpenCV's trackers."""
     import numpy as np
+    from msgspec.structs import replace
 
     from evtrack.evaluation import speed
-    from evtrack.evaluation.peers import Peer, opencv_trackers
     from evtrack.export.tables import read_tracks
-    from evtrack.pipeline import planning, spans
-    from evtrack.pipeline.follower import load_model_for
-    from evtrack.pipeline.observer import Observer
+    from evtrack.models.loading import load_model_for
+    from evtrack.models.opencv import opencv_trackers
+    from evtrack.pipeline.replay import replay
+    from evtrack.pipeline.request import resolve, span_us
     from evtrack.quantities import format_windowing, parse_box, parse_span_us, parse_windowing
     from evtrack.recordings import DEMO, DEMO_TRUTH, DEMO_WINDOW
     from evtrack.settings import Settings
 
     if source and not box:
         raise SettingsError("There is no box; add --box X,Y,W,H.")
-    first, peers = parse_box(box or read_tracks(DEMO_TRUTH)[""][0].box or ""), opencv_trackers(nanotrack)
+    first, baselines = parse_box(box or read_tracks(DEMO_TRUTH)[""][0].box or ""), opencv_trackers(nanotrack)
     with open_file(source or DEMO, read) as recording, speed.threads(threads):
-        start_us, _ = spans.span_us(recording, *parse_span_us(start, None))
+        start_us, _ = span_us(recording, *parse_span_us(start, None))
         asked = Settings(parse_windowing(window or (None if source else DEMO_WINDOW)), model_choice(context))
-        settings = planning.settle(recording, first, start_us, asked)
+        settings = resolve(recording, [first], start_us, asked)
         loaded = load_model_for(recording, settings.model, device)
 
-        def windows(reach: float) -> "Iterator[Observation]":
-            assert settings.windowing is not None
-            return islice(Observer(recording, settings.filters).run(settings.windowing, start_us, reach), steps + 1)
+        def run(tracker: "Tracker", raw: bool) -> "Batches":
+            return islice(
+                replay(recording, {"": first}, start_us, None, replace(settings, raw=raw), tracker), steps + 2
+            )
 
         timings: speed.Timings = {}
         for _ in range(rounds):
-            measured = speed.time_model(loaded, windows, first, raw)
-            for name, create in peers.items():
-                measured[f"{name} update"] = speed.time_peer(Peer(create()), windows, first, MOST_PEER_SECONDS)
+            measured = speed.time_model(loaded, run, raw)
+            for name, baseline in baselines.items():
+                measured[f"{name} update"] = speed.time_baseline(baseline, run, MAX_BASELINE_SECONDS)
             for stage, seconds in measured.items():
                 timings.setdefault(stage, []).extend(seconds)
-        if not timings[speed.STAGES["window"]]:
+        if not timings[speed.WHOLE_ROW]:
             raise SettingsError("There is only one window after the start; start earlier, or shorten --window.")
         show(
             [

@@ -45,7 +45,9 @@ def track_sessions(
 
 
 def _track_session(path: Path, out: Path, device: str, overwrite: bool) -> None:
-    from evtrack.session.tracking import Models, track_again
+    from evtrack.session.exporting import track_again
+    from evtrack.session.jobs import Context
+    from evtrack.session.loaded_models import Models
 
     recording, work = read_session(path)
     with recording:
@@ -53,16 +55,12 @@ def _track_session(path: Path, out: Path, device: str, overwrite: bool) -> None:
         targets = [target for target in work.targets if target.segments]
         if not targets:
             raise SettingsError(f"{path} has no box; open it in the window, draw one, and save.")
-        models, first_us = Models(recording, device), recording.t_first_us or 0
-        length_us = max(1, (recording.t_last_us or 0) - first_us)
         with (
             RowFile(out, overwrite, mm_per_px=work.mm_per_px, named=len(targets) > 1) as rows,
             progress_bar(path.name) as progress,
         ):
-            for done, target in enumerate(targets):
-                for result in track_again(recording, target, models):
-                    rows.write(result, target.name)
-                    progress((done + (result.t_us - first_us) / length_us) / len(targets))
+            for name, result in track_again(Context(recording, Models(recording, device)), targets, progress):
+                rows.write(result, name)
 
 
 def _track_in_parallel(paths: list[Path], outputs: list[Path], options: list[str], jobs: int) -> int:

@@ -13,7 +13,7 @@ from evtrack.outputs import check_output
 Model = Annotated[str, Option(metavar="mambaevt|sttrack")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 
-MOST_STEPS, LARGEST_SIDE_PX = 100_000, 2048
+MAX_STEPS, MAX_SIDE_PX = 100_000, 2048
 
 
 def _known(model: str) -> str:
@@ -63,9 +63,9 @@ def simulate(
             return say(f"Wrote {samples:,} simulated samples to {out}.")
         size, step_us = parse_options({"sensor": sensor}).sensor or (0, 0), parse_duration_us(window)
         steps = parse_duration_us(duration) // max(step_us, 1)
-        if not (2 <= steps <= MOST_STEPS and step_us >= 100 and min(size) >= 32 and max(size) <= LARGEST_SIDE_PX):
+        if not (2 <= steps <= MAX_STEPS and step_us >= 100 and min(size) >= 32 and max(size) <= MAX_SIDE_PX):
             raise SettingsError(
-                f"The simulator takes 2 to {MOST_STEPS:,} windows of at least 100us, and 32 to {LARGEST_SIDE_PX} "
+                f"The simulator takes 2 to {MAX_STEPS:,} windows of at least 100us, and 32 to {MAX_SIDE_PX} "
                 "pixels "
                 "a side; change --duration, --window or --sensor."
             )

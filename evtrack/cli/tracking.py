@@ -49,7 +49,12 @@ def track(
             help="A recording, an image folder, camera[:SERIAL], tcp://HOST:PORT, or one or more sessions.",
         ),
     ],
-    box: Annotated[str | None, Option(metavar="X,Y,W,H", help="Top-left corner and size in the first window.")] = None,
+    box: Annotated[
+        list[str] | None, Option(metavar="X,Y,W,H", help="Top-left corner and size; repeat it for several targets.")
+    ] = None,
+    at: Annotated[
+        str | None, Option(metavar="TIME", help="Where the boxes belong. Default: --start. Tracks in both directions.")
+    ] = None,
     start: Start = "0s",
     end: End = None,
     window: Annotated[
@@ -90,10 +95,10 @@ def track(
     osc: Annotated[str | None, Option(metavar="HOST:PORT", help="Also send each result over UDP as OSC.")] = None,
     jobs: Annotated[int | None, Option(min=1, help="Sessions tracked at once. Default: one per core.")] = None,
 ) -> int:
-    """Track an object without a window, and write one row per time window."""
+    """Track objects without a window, and write one row for each time window and target."""
     from evtrack import api
     from evtrack.cli.rows import STANDARD_OUTPUT, check_track_output
-    from evtrack.export.relay import Consumer, JsonLines, Osc
+    from evtrack.export.sinks import Consumer, JsonLines, Osc
     from evtrack.ingest.live.addresses import is_live
     from evtrack.ingest.live.recorder import check_recording_path
     from evtrack.session.document import is_session
@@ -120,14 +125,19 @@ def track(
     check_track_output(csv, overwrite, Path(sources[0]), *filter(None, [weights]))
     if jsonl and csv == STANDARD_OUTPUT:
         raise SettingsError("--jsonl and --out - would share standard output; write the CSV to a file.")
-    consumers: list[Consumer] = [*([JsonLines(sys.stdout)] if jsonl else []), *([Osc(osc)] if osc else [])]
+    named = len(box or ()) > 1
+    consumers: list[Consumer] = [
+        *([JsonLines(sys.stdout, named)] if jsonl else []),
+        *([Osc(osc, named)] if osc else []),
+    ]
     with ExitStack() as resources:
         source = sources[0] if live else resources.enter_context(open_file(Path(sources[0]), read))
-        if box is None:
+        if not box:
             raise SettingsError("There is no box; add --box X,Y,W,H, or draw one in the window with evtrack SOURCE.")
         running = api.track(
             source,
             box,
+            at=at,
             start=start,
             end=end,
             window=window,
@@ -173,11 +183,14 @@ def write_track(running: "Track", out: Path, overwrite: bool) -> int:
     source, (start_us, end_us) = running.source, running.span_us
     live = source if isinstance(source, LiveSource) else None
     skipped, status = 0, 0
-    with RowFile(out, overwrite, live=bool(live)) as rows, progress_bar("Tracking") as progress:
+    with (
+        RowFile(out, overwrite, live=bool(live), named=len(running.targets) > 1) as rows,
+        progress_bar("Tracking") as progress,
+    ):
         try:
             for result in running:
                 try:
-                    rows.write(result)
+                    rows.write(result, result.target)
                 except OutputError as error:
                     if not live or not rows.count:
                         raise
@@ -185,7 +198,7 @@ def write_track(running: "Track", out: Path, overwrite: bool) -> int:
                     say(f"{error} Tracking goes on.")
                     status = 1
                 if live and result.timing:
-                    skipped += result.timing.skipped_windows
+                    skipped += result.timing.skipped_windows if result.target == running.targets[0] else 0
                     report_live(live)
                 else:
                     progress((result.t_us - start_us) / max(1, (end_us or source.t_last_us or 0) - start_us))
@@ -196,7 +209,7 @@ def write_track(running: "Track", out: Path, overwrite: bool) -> int:
     if live:
         running.close()
         report_live(live)
-        unsent = sum(relay.dropped_results for relay in running.relays)
+        unsent = sum(sink.dropped_results for sink in running.sinks)
         say(
             f"Skipped windows: {skipped:,}. Dropped events: {live.dropped_events:,}."
             + f" Results that a slow reader missed: {unsent:,}." * bool(unsent)

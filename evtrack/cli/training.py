@@ -58,7 +58,7 @@ def train(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model, or fine-tune one on your own corrected sessions."""
-    preset, datasets, leads = preset.lower(), datasets or [], os.environ.get("RANK", "0") == "0"
+    preset, datasets, is_main = preset.lower(), datasets or [], os.environ.get("RANK", "0") == "0"
     if preset not in PRESETS.split("|"):
         raise SettingsError(f"There is no preset {preset!r}; choose from {PRESETS.replace('|', ', ')}.")
     if precision not in ("auto", "float32", "half"):
@@ -69,7 +69,7 @@ def train(
         raise SettingsError(f"The paper starts from {needed}; pass --from with that file, or --from nothing.")
     start = start or ("bundled" if datasets else "nothing")
     start_path = None if start == "nothing" else bundled_weights(preset) if start == "bundled" else Path(start)
-    if leads:
+    if is_main:
         check_output(out, overwrite, *datasets, *filter(None, [start_path]))
         check_output(out.with_name(f"{out.name}.checkpoint"), True)
 
@@ -78,11 +78,11 @@ def train(
     from evtrack.evaluation.datasets import find_sequences
     from evtrack.ingest.options import parse_options
     from evtrack.nn.devices import half_dtype, has_fast_bfloat16
-    from evtrack.training import footage, run
+    from evtrack.training import dataset, run
+    from evtrack.training.distributed import joined_processes
     from evtrack.training.optimising import Schedule
     from evtrack.training.paper_recipes import PAPER_RECIPES
     from evtrack.training.recipes import RECIPES
-    from evtrack.training.team import joined_team
 
     recipe, is_tuning = (RECIPES | PAPER_RECIPES)[preset], is_ours and start_path is not None
     usual = recipe.schedule
@@ -95,7 +95,7 @@ def train(
     simulated = 1 if not datasets else FINE_TUNING_SIMULATED_SHARE * is_ours if simulated is None else simulated
     keep_back = 0 if validate else FINE_TUNING_KEPT_SHARE * is_ours if keep_back is None else keep_back
     sequences, kept = (
-        footage.keep_back(find_sequences(datasets, parse_options(read or ())), keep_back) if datasets else ([], [])
+        dataset.keep_back(find_sequences(datasets, parse_options(read or ())), keep_back) if datasets else ([], [])
     )
     kept = find_sequences(validate, parse_options(read or ())) if validate else kept
     # Names only: the command is stored in the weights, which may be passed on.
@@ -106,11 +106,15 @@ def train(
         f"--steps {schedule.steps} --batch {schedule.batch} --rate {schedule.rate:g} --seed {schedule.seed}".split()
     )
     command = shlex.join(["evtrack", "train", *words, "--out", out.name])
-    with joined_team(device) as team, progress_bar("Training") as progress:
-        is_quick = team.device.type == "cuda" or has_fast_bfloat16(team.device)
-        dtype = half_dtype(team.device) if precision == "half" or (precision == "auto" and is_quick) else torch.float32
+    with joined_processes(device) as processes, progress_bar("Training") as progress:
+        is_quick = processes.device.type == "cuda" or has_fast_bfloat16(processes.device)
+        dtype = (
+            half_dtype(processes.device) if precision == "half" or (precision == "auto" and is_quick) else torch.float32
+        )
         supply = start_path, sequences, kept, simulated, dtype, workers
-        outcome = run.train(run.Plan(replace(recipe, schedule=schedule), out, command, *supply), team, say, progress)
+        outcome = run.train(
+            run.Plan(replace(recipe, schedule=schedule), out, command, *supply), processes, say, progress
+        )
     if outcome:
         _report(outcome, out, sum(len(sequence.truth.boxes) for sequence in kept))
 

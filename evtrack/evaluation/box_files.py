@@ -15,7 +15,7 @@ from evtrack.export.box_checks import check_box_sizes
 
 Place: TypeAlias = Path | zipfile.Path
 
-LARGEST_FILE_LETTERS = 2**26
+MAX_FILE_LETTERS = 2**26
 
 
 def open_folder(path: Path) -> Place:
@@ -37,11 +37,11 @@ def entries(folder: Place) -> dict[str, Place]:
 def read_text(place: Place) -> str:
     try:
         with place.open("r", encoding="utf-8-sig") as file:
-            text = file.read(LARGEST_FILE_LETTERS + 1)
+            text = file.read(MAX_FILE_LETTERS + 1)
     except (OSError, UnicodeDecodeError, zipfile.BadZipFile, RuntimeError) as error:
         raise RecordingError(f"Cannot read {place} ({error}); save it as UTF-8 text.") from error
-    if len(text) > LARGEST_FILE_LETTERS:
-        raise RecordingError(f"{place} is larger than the limit of {LARGEST_FILE_LETTERS // 2**20} MiB; split it.")
+    if len(text) > MAX_FILE_LETTERS:
+        raise RecordingError(f"{place} is larger than the limit of {MAX_FILE_LETTERS // 2**20} MiB; split it.")
     return text
 
 

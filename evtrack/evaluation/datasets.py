@@ -128,7 +128,7 @@ def _of_session(path: Path) -> Iterator[Sequence]:
     recording.close()
     targets = [target for target in work.targets if len(target.table(with_earlier=False))]
     for target in targets:
-        table, filters = target.table(with_earlier=False), target.segments[0].anchor.settings.filters
+        table, filters = target.table(with_earlier=False), target.segments[0].keyframe.settings.filters
         truth = Truth(np.nan_to_num(table["box"]), table["state"] <= STATES.index("resting"))
         spans_us, resting = np.stack([table["t_start_us"], table["t_us"]], 1), table["state"] == STATES.index("resting")
         name = _name(path, target.name, len(targets))

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from evtrack.errors import RecordingError
 from evtrack.evaluation.sequences import Sequence
 from evtrack.session.fingerprint import fingerprint
-from evtrack.session.tracking import weights_sha256
+from evtrack.session.loaded_models import weights_sha256
 from evtrack.settings import ModelChoice
 
 FORMAT_VERSION = 1

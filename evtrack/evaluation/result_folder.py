@@ -6,8 +6,8 @@ from pathlib import Path
 from evtrack import interrupts
 from evtrack.errors import OutputError
 from evtrack.evaluation.box_files import format_rows
-from evtrack.evaluation.following import Followed
 from evtrack.evaluation.ledger import Ledger, ledger_path, read_ledger
+from evtrack.evaluation.sequence_results import SequenceResult
 from evtrack.evaluation.sequences import Sequence
 from evtrack.files import output_errors, replace_with, write_files
 from evtrack.outputs import check_distinct, check_output
@@ -47,7 +47,7 @@ class ResultFolder:
             self.ledger = stored
         self.waiting = [one for one in sequences if one not in done]
 
-    def add(self, sequence: Sequence, followed: Followed) -> None:
+    def add(self, sequence: Sequence, followed: SequenceResult) -> None:
         boxes, times = _files(self.filling, sequence.name)
         self.ledger.add(sequence, followed.assumptions)
         with output_errors(self.filling):

@@ -14,17 +14,16 @@ import torch
 
 from evtrack import interrupts
 from evtrack.errors import EvtrackWarning, OutputError, RecordingError, SettingsError
-from evtrack.evaluation.following import Followed, follow, follower_of
 from evtrack.evaluation.ledger import Run
+from evtrack.evaluation.sequence_results import SequenceResult, track_sequence
 from evtrack.evaluation.sequences import Sequence
-from evtrack.ingest.image_folder import ImageFolder
 from evtrack.ingest.recording import Recording
+from evtrack.models.loading import check_suits, load_model
+from evtrack.models.specs import Model
 from evtrack.nn.devices import choose_device
-from evtrack.pipeline.follower import Follower
 from evtrack.processes import start_worker
-from evtrack.trackers.models import load_model
 
-Outcome: TypeAlias = Followed | str
+Outcome: TypeAlias = SequenceResult | str
 """A sequence's track, or why it has none."""
 
 # Below this, starting a process and loading torch in it takes longer than the work.
@@ -92,11 +91,12 @@ _model = cache(load_model)
 
 
 def _track(sequence: Sequence, run: Run, device: str) -> Outcome:
-    def follower_for(recording: Recording) -> Follower:
-        model = _model(run.model, device, recording.modality if isinstance(recording, ImageFolder) else "events")
-        return follower_of(model, recording, run.raw)
+    def model_for(recording: Recording) -> Model:
+        model = _model(run.model, device, recording.modality)
+        check_suits(model.spec, recording)
+        return model
 
     try:
-        return follow(sequence, follower_for, run.window_us, run.window_scale)
+        return track_sequence(sequence, model_for, run.raw, run.window_us, run.window_scale)
     except (RecordingError, SettingsError) as error:
         return str(error)

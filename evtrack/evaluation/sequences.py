@@ -11,11 +11,12 @@ from evtrack.boxes import Box
 from evtrack.errors import RecordingError, SettingsError
 from evtrack.evaluation.metrics import Truth
 from evtrack.export.box_checks import check_boxes_fit
-from evtrack.ingest.image_folder import IMAGE_PERIOD_US, ImageFolder
 from evtrack.ingest.opening import open_recording
 from evtrack.ingest.options import ReadOptions
 from evtrack.ingest.recording import Recording
+from evtrack.representations.window_reader import WindowReader
 from evtrack.settings import Filters
+from evtrack.tracking.window_choice import window_for_box
 
 Spans: TypeAlias = NDArray[np.int64]
 """(windows, 2): start and end, in µs."""
@@ -23,7 +24,7 @@ Spans: TypeAlias = NDArray[np.int64]
 EVENTVOT_CSV = ReadOptions(sensor=(1280, 720), time_unit="us", columns="x,y,p,t")
 EVENTVOT_WINDOWS = 500
 # Boxes that lie further apart were labelled on some windows only, and say nothing of the window's length.
-LONGEST_LABELLED_WINDOW_US = 100_000
+MAX_LABELLED_WINDOW_US = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,15 +57,15 @@ class Sequence:
 
     def with_spans(self, recording: Recording, window_us: int | None = None) -> "Sequence":
         """With a definite window for every true box."""
-        if window_us and (self.spans_us is None or isinstance(recording, ImageFolder)):
+        if window_us and (self.spans_us is None or recording.image_period_us):
             raise SettingsError(f"The windows of {self.name} are fixed by its layout; leave out --window.")
         check_boxes_fit(self.truth.boxes[self.truth.visible], recording, f"The true boxes of {self.name}")
         if self.spans_us is None:
             return replace(self, spans_us=_benchmark_spans(recording, len(self.truth.boxes)))
         starts_us, ends_us = self.spans_us.T
         if (
-            not (recording.t_first_us or 0) - LONGEST_LABELLED_WINDOW_US <= ends_us[-1]
-            or ends_us[0] > (recording.t_last_us or 0) + LONGEST_LABELLED_WINDOW_US
+            not (recording.t_first_us or 0) - MAX_LABELLED_WINDOW_US <= ends_us[-1]
+            or ends_us[0] > (recording.t_last_us or 0) + MAX_LABELLED_WINDOW_US
         ):
             raise SettingsError(f"The true boxes of {self.name} lie outside its recording; t_us is on its own clock.")
         if window_us or (starts_us == ends_us).any():
@@ -72,23 +73,20 @@ class Sequence:
         return replace(self, spans_us=np.stack([starts_us, ends_us], axis=1))
 
     def _usual_window_us(self, recording: Recording, ends_us: NDArray[np.int64]) -> int:
-        from evtrack.pipeline.observer import Observer
-        from evtrack.pipeline.window_choice import window_for_box
-
-        if isinstance(recording, ImageFolder):
-            return IMAGE_PERIOD_US
-        if len(ends_us) > 1 and 0 < (spacing_us := round(np.median(np.diff(ends_us)))) <= LONGEST_LABELLED_WINDOW_US:
+        if recording.image_period_us:
+            return recording.image_period_us
+        if len(ends_us) > 1 and 0 < (spacing_us := round(np.median(np.diff(ends_us)))) <= MAX_LABELLED_WINDOW_US:
             return spacing_us
         first = int(self.truth.visible.argmax())
         box = Box(*self.truth.boxes[first].tolist())
-        return window_for_box(Observer(recording, self.filters), box, int(ends_us[first])).length_us
+        return window_for_box(WindowReader(recording, self.filters), box, int(ends_us[first])).length_us
 
 
 def _benchmark_spans(recording: Recording, rows: int) -> Spans:
-    if isinstance(recording, ImageFolder):
-        if len(recording) != rows:
-            raise RecordingError(f"{recording.path} has {len(recording)} images but {rows} true boxes; mend it.")
-        origin_us, length_us = 0, IMAGE_PERIOD_US
+    if recording.image_period_us:
+        if recording.image_count != rows:
+            raise RecordingError(f"{recording.path} has {recording.image_count} images but {rows} true boxes; mend it.")
+        origin_us, length_us = 0, recording.image_period_us
     else:
         # EventVOT's pictures: a 500th of the recording each, without the first, and closed at the far end.
         first_us = _eventvot_origin_us(recording)

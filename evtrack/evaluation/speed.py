@@ -1,43 +1,43 @@
-"""Time each stage of a step, and the peers on the same windows."""
+"""Times each stage of a row, and the baselines on the same windows."""
 
+import copy
 import os
 import platform
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import cv2
 import torch
 
-from evtrack.boxes import Box
-from evtrack.evaluation.peers import Peer
+from evtrack.models.opencv import OpenCVTracker
+from evtrack.models.specs import Model
 from evtrack.nn.runner import Pass, Runner
-from evtrack.pipeline.follower import Follower, warm_up
-from evtrack.representations.observation import Observation
-from evtrack.representations.streams import Stream
-from evtrack.trackers.models import Model
+from evtrack.pipeline.run import Batches, warm_up
+from evtrack.tracking.protocol import Tracker
 
 Timings = dict[str, list[float]]
 """Seconds, by stage."""
-Windows = Callable[[float], Iterator[Observation]]
-"""From how far back they must reach, to a fresh pass over a recording."""
+Run = Callable[[Tracker, bool], Batches]
+"""From a tracker, and whether to run it raw, to a fresh pass over a recording."""
 
-WHOLE_STEP, NETWORK_STEP = "whole step", "  where the network ran"
+WHOLE_ROW, NETWORK_ROW = "whole row", "  where the network ran"
 STAGES = {
-    "window": "read and window",
-    "draw": "draw the regions",
+    "draw": "draw the crops",
     "_search": "network",
     "_embed": "embed the template",
     "_remember": "memory pass",
-    "rest": "crop, decode, supervise",
+    "rest": "read, decode, associate",
 }
 
 
 class Stopwatch:
-    """Adds up each stage's time within one step."""
+    """Adds up each stage's time within one row."""
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
@@ -61,54 +61,49 @@ class _TimedRunner(Runner):
         return outputs
 
 
-def time_model(model: Model, windows: Windows, box: Box, raw: bool) -> Timings:
-    """One pass for the whole step, untouched, and another for its stages."""
+def time_model(model: Model, run: Run, raw: bool) -> Timings:
+    """One pass for the whole row, untouched, and another for its stages."""
     warm_up(model)
     timings: Timings = defaultdict(list)
-    follower = Follower(model, raw)
-    observations = windows(follower.reach)
-    follower.start(next(observations), box)
-    began_s = time.perf_counter()
-    for observation in observations:
-        has_run = follower.step(observation).response is not None
-        timings[WHOLE_STEP].append(-began_s + (began_s := time.perf_counter()))
-        timings[NETWORK_STEP] += timings[WHOLE_STEP][-1:] * has_run
-    return _time_stages(model, windows, box, raw) | timings
-
-
-def _time_stages(model: Model, windows: Windows, box: Box, raw: bool) -> Timings:
     watch, runner = Stopwatch(), model.runner
-    timings: Timings = {title: [] for title in STAGES.values()}
+    batches = run(model, raw)
+    next(batches)
+    while watch.timed(WHOLE_ROW, next, batches, None) is not None:
+        timings[WHOLE_ROW].append(watch.seconds.pop(WHOLE_ROW))
+    # The last batch only hands over the rows that were waiting.
+    del timings[WHOLE_ROW][-1]
 
-    class TimedObservation(Observation):
-        def stream(self, representation: Any) -> Stream:
-            stream = watch.timed("draw", super().stream, representation)
-            return lambda *part: watch.timed("draw", stream, *part)
-
-    timed_runner = _TimedRunner(runner.network, runner.device, runner.scan, inner=runner, watch=watch)
-    follower = Follower(replace(model, runner=timed_runner), raw)
-    observations = (TimedObservation(**vars(observation)) for observation in windows(follower.reach))
-    follower.start(next(observations), box)
-    while True:
+    timed = copy.copy(model)
+    timed.runner = _TimedRunner(runner.network, runner.device, runner.scan, inner=runner, watch=watch)
+    for name in ("_search_crop", "_template_pixels"):
+        setattr(timed, name, partial(watch.timed, "draw", getattr(model, name)))
+    stages: Timings = {title: [] for title in STAGES.values()}
+    batches = run(timed, raw)
+    next(batches)
+    for whole_s in timings[WHOLE_ROW][:]:
         watch.seconds.clear()
         began_s = time.perf_counter()
-        if (observation := watch.timed("window", next, observations, None)) is None:
-            return timings
-        follower.step(observation)
+        next(batches)
         watch.seconds["rest"] = time.perf_counter() - began_s - sum(watch.seconds.values())
         for stage, seconds in watch.seconds.items():
-            timings[STAGES[stage]].append(seconds)
+            stages[STAGES[stage]].append(seconds)
+        if "_search" in watch.seconds:
+            timings[NETWORK_ROW].append(whole_s)
+    return stages | timings
 
 
-def time_peer(peer: Peer, windows: Windows, box: Box, most_s: float) -> list[float]:
-    """Its `update` alone, on a picture that is already drawn, until that has taken `most_s` in all."""
-    observations, seconds = windows(peer.reach), []
-    peer.start(next(observations), box)
-    for observation in observations:
-        picture, began_s = observation.draw(peer.look), time.perf_counter()
-        peer.tracker.update(picture)
-        seconds.append(time.perf_counter() - began_s)
-        if sum(seconds) > most_s:
+def time_baseline(baseline: OpenCVTracker, run: Run, max_s: float) -> list[float]:
+    """Its `update` alone, on a picture that is already drawn, until that has taken `max_s` in all."""
+    watch, seconds = Stopwatch(), []
+
+    def create() -> SimpleNamespace:
+        tracker = baseline.create()
+        return SimpleNamespace(init=tracker.init, update=partial(watch.timed, "update", tracker.update))
+
+    for _ in run(OpenCVTracker(create, baseline.representation), True):
+        seconds += watch.seconds.values()
+        watch.seconds.clear()
+        if sum(seconds) > max_s:
             break
     return seconds
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from evtrack.errors import SettingsError
-from evtrack.ingest.checks import LARGEST_SENSOR_SIDE_PX
+from evtrack.ingest.checks import MAX_SENSOR_SIDE_PX
 from evtrack.ingest.recording import Recording
 
 SPREADSHEET_ADVICE = (
@@ -21,7 +21,7 @@ def check_box_sizes(boxes: ArrayLike, subject: object) -> None:
     if not len(rows):
         return
     usual = np.median(np.abs(rows), axis=0)
-    if usual[2:].min() >= MAX_USUAL_SIDE_PX or usual.max() > LARGEST_SENSOR_SIDE_PX:
+    if usual[2:].min() >= MAX_USUAL_SIDE_PX or usual.max() > MAX_SENSOR_SIDE_PX:
         raise SettingsError(
             f"The boxes of {subject}, such as {_text(usual)}, are off any sensor: {SPREADSHEET_ADVICE}."
         )

@@ -25,11 +25,11 @@ FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 class TrackWriter:
-    """Writes one target's rows. Each is flushed at once, so that a kill or Ctrl-C keeps all that was made."""
+    """Writes a track's rows. Each is flushed at once, so that a kill or Ctrl-C keeps all that was made."""
 
     def __init__(self, file: TextIO, mm_per_px: float | None = None, live: bool = False, named: bool = False) -> None:
         self._file, self._mm_per_px, self._live, self._named = file, mm_per_px, live, named
-        self._previous: tuple[str, Result] | None = None
+        self._previous: dict[str, Result] = {}
         self._csv = csv.writer(file, lineterminator="\n")
         self._csv.writerow(COLUMNS + ("target",) * named + SCALE_COLUMNS * bool(mm_per_px) + LIVE_COLUMNS * live)
 
@@ -39,14 +39,14 @@ class TrackWriter:
             # The apostrophe keeps a spreadsheet from running the name as a formula.
             row.append(f"'{target}" if target.lstrip(" ").startswith(FORMULA_MARKS) else target)
         if self._mm_per_px:
-            before = self._previous[1] if self._previous and self._previous[0] == target else None
+            before = self._previous.get(target)
             centre = result.box.centre if result.box else (math.nan, math.nan)
             row += _decimals(value * self._mm_per_px for value in (*centre, math.hypot(*velocity_px_s(before, result))))
         if self._live:
             row += [str(getattr(result.timing, name, "")) for name in LIVE_COLUMNS]
         self._csv.writerow(row)
         self._file.flush()
-        self._previous = target, result
+        self._previous[target] = result
 
 
 def velocity_px_s(before: Result | None, result: Result) -> tuple[float, float]:

@@ -18,16 +18,16 @@ from evtrack.events import Image
 from evtrack.export.box_checks import check_boxes_fit
 from evtrack.files import partial_path
 from evtrack.ingest.recording import Progress, Recording
-from evtrack.pipeline.observer import Observer
 from evtrack.representations.composing import compose
 from evtrack.representations.frames import Picture
+from evtrack.representations.window_reader import WindowReader
 from evtrack.results import STATE_COLOURS, Result
 from evtrack.settings import Filters
 
 FRAMES_PER_S = {".mp4": 30, ".gif": 25}
-SMALLEST_WIDTH_PX = 640
+MIN_WIDTH_PX = 640
 # A GIF is put together in memory.
-MOST_PIXELS = {".mp4": 2**40, ".gif": 2**29}
+MAX_PIXELS = {".mp4": 2**40, ".gif": 2**29}
 TRAIL_ROWS = 30
 CAMERA_OPACITY = 0.5
 # The size, the kind, and the real size if the first is 1.
@@ -61,21 +61,21 @@ def render_video(film: Film, out: Path, progress: Progress = lambda share: None)
     stride_us = median_low(gaps_us or [20_000])
     step_us = film.speed * 1e6 / FRAMES_PER_S[suffix] if film.speed else None
     count = math.floor((times_us[-1] - times_us[0]) / step_us) + 1 if step_us else len(times_us)
-    zoom = math.ceil(SMALLEST_WIDTH_PX / recording.width) if recording.height < 2 * SMALLEST_WIDTH_PX else 1
+    zoom = math.ceil(MIN_WIDTH_PX / recording.width) if recording.height < 2 * MIN_WIDTH_PX else 1
     # Video codecs want even sides.
     size = tuple(side * zoom + side * zoom % 2 for side in (recording.width, recording.height))
-    if count * size[0] * size[1] > MOST_PIXELS[suffix]:
-        most = MOST_PIXELS[suffix] // (size[0] * size[1])
+    if count * size[0] * size[1] > MAX_PIXELS[suffix]:
+        most = MAX_PIXELS[suffix] // (size[0] * size[1])
         raise SettingsError(
             f"That is {count:,} frames, and the limit for {suffix} is {most:,}; raise --speed, or use .mp4."
         )
 
     def frames() -> Iterator[Image]:
-        observer = Observer(recording, Filters())
+        reader = WindowReader(recording, Filters())
         for index in range(count):
             progress(index / count)
             end_us = times_us[0] + round(index * step_us) if step_us else times_us[index]
-            observation = observer.at(end_us - (film.window_us or stride_us), end_us)
+            observation = reader.at(end_us - (film.window_us or stride_us), end_us)
             image = cv2.resize(
                 compose(observation, Picture(), CAMERA_OPACITY), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST
             )

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 
-class Lane(NamedTuple):
+class ScanInputs(NamedTuple):
     """One scan's inputs, as the layers round it give them. See `selective_scan_reference` for the shapes."""
 
     u: Tensor

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from evtrack.nn.cpu.scan import selective_scan_cpu
 from evtrack.nn.cpu.token_conv import conv_silu_cpu
 from evtrack.nn.mamba_ssm_scan import selective_scan_mamba_ssm
-from evtrack.nn.reference import Lane, conv_silu_reference, selective_scan_reference
+from evtrack.nn.reference import ScanInputs, conv_silu_reference, selective_scan_reference
 from evtrack.settings import ScanBackEnd
 
 SINGLE_SCANS = {
@@ -42,14 +42,14 @@ def scanning_with(back_end: ScanBackEnd) -> Iterator[None]:
         _chosen.reset(token)
 
 
-def scan_pair(first: Lane, second: Lane, gate: Tensor | None = None) -> tuple[Tensor, Tensor]:
+def scan_pair(first: ScanInputs, second: ScanInputs, gate: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """Two scans of one shape, each times SiLU(gate) if there is one. Every block of both networks has such a pair."""
     back_end = _back_end_for(first.u)
     if back_end == "triton":
         from evtrack.nn.gpu.scan import scan_pair_triton
 
         return scan_pair_triton(first, second, gate)
-    y_first, y_second = (SINGLE_SCANS[back_end](*lane.activated()) for lane in (first, second))
+    y_first, y_second = (SINGLE_SCANS[back_end](*inputs.activated()) for inputs in (first, second))
     if gate is None:
         return y_first, y_second
     gate = F.silu(gate)

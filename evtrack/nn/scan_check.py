@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from evtrack.nn.reference import Lane
+from evtrack.nn.reference import ScanInputs
 from evtrack.nn.runner import Runner
 from evtrack.nn.scan import scan_pair
 
@@ -25,5 +25,5 @@ def sample_scans(runner: Runner, state_counts: Iterable[int]) -> Iterator[NDArra
 
 def _scan(network: nn.Module, by_channel: Tensor, by_state: Tensor, a_log: Tensor, dtype: torch.dtype) -> tuple[Tensor]:
     (u, delta_logit, gate), (B, C) = by_channel.to(dtype), by_state.to(dtype)
-    lane = Lane(u, delta_logit, a_log - 4, B, C, a_log[:, 0])
-    return (torch.stack(scan_pair(lane, lane._replace(reverse=True), gate)).float(),)
+    inputs = ScanInputs(u, delta_logit, a_log - 4, B, C, a_log[:, 0])
+    return (torch.stack(scan_pair(inputs, inputs._replace(reverse=True), gate)).float(),)

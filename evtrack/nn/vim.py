@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from evtrack.nn.reference import Lane
+from evtrack.nn.reference import ScanInputs
 from evtrack.nn.scan import conv_silu, scan_pair
 
 CONV_TAPS = 4
@@ -48,8 +48,8 @@ class BidirectionalMixer(nn.Module):
         u_b = conv_silu(a, self.conv1d_b, lookback=0, mirrored=True)
         low_rank, B, C = self.x_proj(u).split(self.split_sizes, dim=-1)
         low_rank_b, B_b, C_b = self.x_proj_b(u_b).split(self.split_sizes, dim=-1)
-        forwards = Lane(u, self.dt_proj(low_rank), self.A_log, B, C, self.D)
-        backwards = Lane(u_b, self.dt_proj_b(low_rank_b), self.A_b_log, B_b, C_b, self.D_b, reverse=True)
+        forwards = ScanInputs(u, self.dt_proj(low_rank), self.A_log, B, C, self.D)
+        backwards = ScanInputs(u_b, self.dt_proj_b(low_rank_b), self.A_b_log, B_b, C_b, self.D_b, reverse=True)
         return self.out_proj(torch.add(*scan_pair(forwards, backwards, gate))) / 2
 
 

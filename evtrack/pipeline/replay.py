@@ -1,30 +1,70 @@
-"""Track through a recording, skipping nothing."""
+"""The schedule of a recording: every window, forwards or backwards."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import takewhile
 
 from evtrack.boxes import Box
 from evtrack.errors import SettingsError
-from evtrack.ingest.image_folder import ImageFolder
-from evtrack.ingest.recording import Recording
-from evtrack.pipeline.follower import Follower
-from evtrack.pipeline.observer import Observer
+from evtrack.events import Source
+from evtrack.pipeline.run import Batches, make_engine, run
+from evtrack.representations.observation import Observation
+from evtrack.representations.reversal import ReversedSource
+from evtrack.representations.window_reader import WindowReader
 from evtrack.results import Result
 from evtrack.settings import Settings
-from evtrack.trackers.models import Model
+from evtrack.tracking.protocol import Tracker
+
+# The rows before the boxes are made last to first, and all wait in memory. Maps take 11 to 42 kB a row.
+MAX_BACKWARD_ROWS_WITH_MAPS = 10_000
 
 
 def replay(
-    recording: Recording, box: Box, start_us: int, end_us: int | None, settings: Settings, model: Model
-) -> Iterator[Result]:
-    """The box's own window, then every later one that ends by `end_us`. `settings` come from `settle`."""
+    source: Source, boxes: Mapping[str, Box], start_us: int, end_us: int | None, settings: Settings, tracker: Tracker
+) -> Batches:
+    """The boxes' own window, then every later one that ends by `end_us`. `settings` come from `resolve`."""
     assert settings.windowing is not None
-    follower = Follower(model, settings.raw, not isinstance(recording, ImageFolder) or recording.has_events)
-    observations = Observer(recording, settings.filters).run(settings.windowing, start_us, follower.reach)
-    first = next(observations, None)
-    if first is None:
-        raise SettingsError(f"No events of {recording.path} are left after the start; start earlier, or filter less.")
-    yield follower.start(first, box)
-    for observation in observations:
-        if end_us is not None and observation.window.t_end_us > end_us:
-            return
-        yield follower.step(observation)
+    reader = WindowReader(source, settings.filters)
+    engine = make_engine(tracker, reader, settings.raw)
+    windows = reader.run(settings.windowing, start_us, engine.lookback_windows)
+
+    def chosen() -> Iterator[Observation]:
+        if (first := next(windows, None)) is None:
+            raise SettingsError("No events are left after the start; start earlier, or filter less.")
+        yield first
+        yield from takewhile(lambda row: end_us is None or row.window.t_end_us <= end_us, windows)
+
+    return run(engine, chosen(), boxes)
+
+
+def replay_backwards(
+    source: Source, boxes: Mapping[str, Box], box_end_us: int, start_us: int, settings: Settings, tracker: Tracker
+) -> Batches:
+    """The windows that begin at `start_us` or later and come before the boxes' own, the latest first."""
+    batches = replay(ReversedSource(source), boxes, -box_end_us, -start_us, settings, tracker)
+    next(batches)
+    for batch in batches:
+        yield [replace(row, t_start_us=-row.t_us, t_us=-row.t_start_us) for row in batch]
+
+
+def replay_both_ways(
+    source: Source,
+    boxes: Mapping[str, Box],
+    at_us: int,
+    span_us: tuple[int, int | None],
+    settings: Settings,
+    tracker: Tracker,
+) -> Batches:
+    """Every window of the span, in time order, for boxes that belong to the window that begins at `at_us`."""
+    forwards = replay(source, boxes, at_us, span_us[1], settings, tracker)
+    own, earlier = next(forwards), list[Result]()
+    if own[0].t_start_us > span_us[0]:
+        # In reverse, so that turning the whole list round leaves each window's targets in order.
+        for batch in replay_backwards(
+            source, dict(reversed(list(boxes.items()))), own[0].t_us, span_us[0], settings, tracker
+        ):
+            earlier += batch if len(earlier) < MAX_BACKWARD_ROWS_WITH_MAPS else map(Result.without_maps, batch)
+            yield []
+    earlier.reverse()
+    yield earlier + own
+    yield from forwards

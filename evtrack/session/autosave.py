@@ -13,7 +13,7 @@ from filelock import BaseFileLock, FileLock
 
 from evtrack.errors import OutputError
 from evtrack.ingest.recording import Recording
-from evtrack.session.document import SUFFIX, Document, Work, write_session
+from evtrack.session.document import SUFFIX, Document, SessionState, write_session
 from evtrack.session.fingerprint import Fingerprint
 
 CHECK_EVERY_S = 1
@@ -75,13 +75,13 @@ def _lock_of(path: Path) -> BaseFileLock:
 
 class Autosave:
     def __init__(
-        self, recording: Recording, content: Fingerprint, unsaved: Callable[[], tuple[Work, int] | None]
+        self, recording: Recording, content: Fingerprint, unsaved: Callable[[], tuple[SessionState, int] | None]
     ) -> None:
         """`unsaved` gives the work and its number of rows, or None if there is nothing to keep."""
         self._recording, self._content, self._unsaved = recording, content, unsaved
         self._path = autosave_folder() / f"{uuid.uuid4().hex}{SUFFIX}"
         self._lock = _lock_of(self._path)
-        self._written: tuple[Work, int] | None = None
+        self._written: tuple[SessionState, int] | None = None
         self._writing, self._closing = threading.Lock(), threading.Event()
         self.notices: deque[str] = deque()
         self._is_failing = False

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from evtrack.boxes import Box
 from evtrack.events import Source
-from evtrack.pipeline.planning import settle
+from evtrack.pipeline.request import resolve
 from evtrack.representations.frames import Picture, Representation
 from evtrack.results import Result
-from evtrack.session.document import Work
-from evtrack.session.targets import Anchor, Target
-from evtrack.session.tracking import Models, weights_sha256
-from evtrack.session.viewer import View, Viewer, ViewRequest
+from evtrack.session.document import SessionState
+from evtrack.session.frame_renderer import FrameRenderer, View, ViewRequest
+from evtrack.session.loaded_models import Models, weights_sha256
+from evtrack.session.targets import Keyframe, Target
 from evtrack.settings import ByDuration, Settings, Windowing
 
 SourceKind = TypeVar("SourceKind", bound=Source)
@@ -28,7 +28,7 @@ DEFAULT_VIEW = ByDuration(20_000, 20_000)
 class Session(ABC, Generic[SourceKind]):
     title: str
 
-    def __init__(self, source: SourceKind, work: Work, device: str) -> None:
+    def __init__(self, source: SourceKind, work: SessionState, device: str) -> None:
         self.source, self.work, self.active = source, work, 0
         self.errors: deque[Exception] = deque(maxlen=16)
         """From the background threads; whoever shows them pops them."""
@@ -40,7 +40,7 @@ class Session(ABC, Generic[SourceKind]):
         self.auto_windowing: Windowing = DEFAULT_VIEW
         """What `auto` stands for at present."""
         self._view: View | None = None
-        self._viewer = Viewer(source, self.errors.append)
+        self._renderer = FrameRenderer(source, self.errors.append)
 
     @property
     def target(self) -> Target:
@@ -54,8 +54,7 @@ class Session(ABC, Generic[SourceKind]):
     @property
     def settings_here(self) -> Settings:
         """Those of the track under the playhead, or else those that the next box would get."""
-        span = self.target.span_at(self.position_us)
-        settings = span[0].anchor.settings if span else self.work.settings
+        settings = self._settings_at(self.position_us)
         return changed(settings, windowing=settings.windowing or self.auto_windowing)
 
     @property
@@ -92,9 +91,9 @@ class Session(ABC, Generic[SourceKind]):
         if self.playing:
             self._advance(elapsed_s)
         request = self.wanted_view()
-        self._viewer.request(request)
+        self._renderer.request(request)
         # A paused picture stays until the one that is wanted has been drawn.
-        if (latest := self._viewer.latest) and not (self._view and self._view.request == request):
+        if (latest := self._renderer.latest) and not (self._view and self._view.request == request):
             self._view = latest
 
     def wanted_view(self) -> ViewRequest:
@@ -108,8 +107,8 @@ class Session(ABC, Generic[SourceKind]):
         stride_us = windowing.stride_us if isinstance(windowing, ByDuration) else None
         if result and self.position_us < max(result.t_us, result.t_start_us + (stride_us or 0)):
             return result.t_start_us
-        span = self.target.span_at(self.position_us)
-        grid_us = span[0].anchor.t_start_us if span else self.origin_us
+        keyframe = self._clock_at(self.position_us)
+        grid_us = keyframe.t_start_us if keyframe else self.origin_us
         return self.position_us - (self.position_us - grid_us) % (stride_us or 1)
 
     def seek(self, t_us: int) -> None:
@@ -133,29 +132,38 @@ class Session(ABC, Generic[SourceKind]):
 
     def place_box(self, box: Box) -> None:
         """Track from the picture on show. Raises EvtrackError, and changes nothing, if that cannot be."""
-        here = self.target.span_at(self._shown_start_us())
-        self._place(box, self._shown_start_us(), here[0].anchor.settings if here else self.work.settings)
+        self._place(box, self._shown_start_us(), self._settings_at(self._shown_start_us()))
+
+    def _clock_at(self, t_us: int) -> Keyframe | None:
+        """The box whose windows count at this time: the target's own, or else another's, so that all share a clock."""
+        return next(filter(None, (target.keyframe_at(t_us) for target in (self.target, *self.work.targets))), None)
+
+    def _settings_at(self, t_us: int) -> Settings:
+        if own := self.target.keyframe_at(t_us):
+            return own.settings
+        settings, other = self.work.settings, self._clock_at(t_us)
+        return changed(settings, windowing=other.settings.windowing) if other and not settings.windowing else settings
 
     def _place(self, box: Box, start_us: int, settings: Settings) -> None:
-        settings = settle(self.source, box, start_us, settings)
+        settings = resolve(self.source, [box], start_us, settings)
         assert settings.windowing is not None
-        anchor = Anchor(start_us, box, settings, weights_sha256(settings.model))
+        keyframe = Keyframe(start_us, box, settings, weights_sha256(settings.model))
         self.auto_windowing = settings.windowing
-        self._track(anchor)
+        self._track(keyframe)
 
     def change_settings(self, **changes: object) -> None:
         """For later boxes, and for the track on show: from here on or, if it has no box here, from the operator's."""
         before, start_us = self.work, self._shown_start_us()
         weights_sha256(changed(before.settings, **changes).model)
-        if span := self.target.span_at(start_us):
-            anchor, result, playing = span[0].anchor, self.target.result_at(start_us), self.playing
-            # At the anchor itself, the row may still be one that the operator's box is about to replace.
-            if result and result.box and result.t_start_us > anchor.t_start_us:
+        if keyframe := self.target.keyframe_at(start_us):
+            result, playing = self.target.result_at(start_us), self.playing
+            # At the keyframe itself, the row may still be one that the operator's box is about to replace.
+            if result and result.box and result.t_start_us > keyframe.t_start_us:
                 box, start_us = result.box, result.t_start_us
             else:
-                box, start_us = anchor.box, anchor.t_start_us
+                box, start_us = keyframe.box, keyframe.t_start_us
             if start_us >= (self.source.t_first_us or 0):
-                self._place(box, start_us, changed(anchor.settings, **changes))
+                self._place(box, start_us, changed(keyframe.settings, **changes))
             self.playing = playing
         self._edit(replace(self.work, settings=changed(before.settings, **changes)), amend=self.work is not before)
 
@@ -167,7 +175,7 @@ class Session(ABC, Generic[SourceKind]):
         return [target.result_at(self._shown_start_us()) for target in self.work.targets]
 
     def close(self, keep_autosave: bool = False) -> None:
-        self._viewer.close()
+        self._renderer.close()
 
     def _view_start_us(self) -> int:
         return self.window_start_us()
@@ -176,11 +184,11 @@ class Session(ABC, Generic[SourceKind]):
         view = self.view
         return view.t_start_us if view else self.window_start_us()
 
-    def _edit(self, work: Work, amend: bool = False) -> None:
+    def _edit(self, work: SessionState, amend: bool = False) -> None:
         """`amend` makes it one step with the edit before."""
         self.work = work
 
-    def _with_target(self, target: Target) -> Work:
+    def _with_target(self, target: Target) -> SessionState:
         targets = self.work.targets
         return replace(self.work, targets=(*targets[: self.active], target, *targets[self.active + 1 :]))
 
@@ -191,4 +199,4 @@ class Session(ABC, Generic[SourceKind]):
     def _advance(self, elapsed_s: float) -> None: ...
 
     @abstractmethod
-    def _track(self, anchor: Anchor) -> None: ...
+    def _track(self, keyframe: Keyframe) -> None: ...

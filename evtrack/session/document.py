@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
-import numpy as np
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
@@ -20,8 +19,8 @@ from evtrack.ingest.recording import Progress, Recording
 from evtrack.results import Result
 from evtrack.session.fingerprint import Fingerprint, fingerprint
 from evtrack.session.locating import StoredSource, open_source
-from evtrack.session.rows import STATES, Rows
-from evtrack.session.targets import Anchor, Segment, Target
+from evtrack.session.rows import STATES, Rows, Table
+from evtrack.session.targets import Backtrack, Keyframe, Segment, Target
 from evtrack.settings import Settings
 
 FORMAT_VERSION = 2
@@ -31,13 +30,21 @@ SIZE_LIMIT = f"the limit of {MAX_SESSION_BYTES // 2**30} GiB"
 
 
 @dataclass(frozen=True)
-class Work:
+class SessionState:
     """All that undo restores."""
 
     targets: tuple[Target, ...] = (Target("target 1"),)
     settings: Settings = Settings()  # noqa: RUF009  (frozen)
     """For the next box."""
     mm_per_px: float | None = None
+
+
+class StoredBacktrack(Struct):
+    is_done: bool
+    rows: list[str]
+    """In time order."""
+    earlier_rows: Annotated[int, Meta(ge=0)] = 0
+    """How many of the first rows are left from before."""
 
 
 class StoredBox(Struct):
@@ -50,6 +57,8 @@ class StoredBox(Struct):
     """`t_start_us,t_us,x,y,w,h,score,state`: one line each, where nested lists would take ten."""
     earlier_rows: Annotated[int, Meta(ge=0)] = 0
     """How many of the last rows are left from before this box was last tracked. Format 1 has none."""
+    backward: StoredBacktrack | None = None
+    """None if the box is not tracked backwards, as in format 1."""
 
 
 class StoredTarget(Struct):
@@ -71,7 +80,7 @@ class Document(Versioned):
 
 class StoredSession(NamedTuple):
     source: StoredSource
-    work: Work
+    work: SessionState
     sha256: str
     """Of the file that it was read from."""
 
@@ -85,7 +94,7 @@ def is_session(path: Path) -> bool:
     return b'"evtrack session"' in head or (path.suffix.lower() == SUFFIX and b"{" in head[:8])
 
 
-def write_session(path: Path, recording: Recording, work: Work, content: Fingerprint | None = None) -> str:
+def write_session(path: Path, recording: Recording, work: SessionState, content: Fingerprint | None = None) -> str:
     """Returns the file's SHA-256. `content` is the recording's fingerprint from when it was opened."""
     folder, source = path.absolute().parent, recording.path.absolute()
 
@@ -94,17 +103,17 @@ def write_session(path: Path, recording: Recording, work: Work, content: Fingerp
             settings, lambda weights: _relative(weights, folder) if weights.is_relative_to(folder) else str(weights)
         )
 
-    def stored(segment: Segment) -> StoredBox:
-        anchor, reaches_end = segment.anchor, segment.reaches_end
+    def stored(segment: Segment, backtrack: Backtrack | None) -> StoredBox:
+        keyframe, reaches_end, backward = segment.keyframe, segment.reaches_end, None
+        if backtrack:
+            is_done, (earlier, own) = backtrack.is_done, backtrack.parts()
+            backward = StoredBacktrack(is_done, _format_rows(earlier) + _format_rows(own), len(earlier))
         own, earlier = segment.parts()
-        table = np.concatenate([own, earlier])
-        columns = (table[name].tolist() for name in ("t_start_us", "t_us", "box", "score", "state"))
-        rows = [
-            f"{start_us},{end_us},{x:.3f},{y:.3f},{w:.3f},{h:.3f},{score:.4f},{STATES[state]}".replace("nan", "")
-            for start_us, end_us, (x, y, w, h), score, state in zip(*columns, strict=True)
-        ]
-        origin = anchor.t_start_us, anchor.box, portable(anchor.settings), anchor.weights_sha256
-        return StoredBox(*origin, reaches_end, rows, len(earlier))
+        origin = keyframe.t_start_us, keyframe.box, portable(keyframe.settings), keyframe.weights_sha256
+        return StoredBox(*origin, reaches_end, _format_rows(own) + _format_rows(earlier), len(earlier), backward)
+
+    def stored_target(target: Target) -> StoredTarget:
+        return StoredTarget(target.name, [stored(one, target.backtrack_from(one.keyframe)) for one in target.segments])
 
     identity = recording.options, recording.width, recording.height, recording.t_first_us
     document = Document(
@@ -113,7 +122,7 @@ def write_session(path: Path, recording: Recording, work: Work, content: Fingerp
         StoredSource(_relative(source, folder), str(source), *identity, content or fingerprint(source)),
         portable(work.settings),
         work.mm_per_px,
-        [StoredTarget(target.name, list(map(stored, target.segments))) for target in work.targets],
+        list(map(stored_target, work.targets)),
     )
     encoded = msgspec.json.format(msgspec.json.encode(document)) + b"\n"
     if len(encoded) > MAX_SESSION_BYTES:
@@ -122,7 +131,7 @@ def write_session(path: Path, recording: Recording, work: Work, content: Fingerp
     return hashlib.sha256(encoded).hexdigest()
 
 
-def read_session(path: Path, progress: Progress | None = None) -> tuple[Recording, Work]:
+def read_session(path: Path, progress: Progress | None = None) -> tuple[Recording, SessionState]:
     """The caller closes the recording."""
     stored = read_document(path)
     return open_source(stored.source, path, progress), stored.work
@@ -138,11 +147,22 @@ def read_document(path: Path) -> StoredSession:
     def segment(stored: StoredBox) -> Segment:
         if stored.settings.windowing is None or not min(stored.box[2:]) >= 1:
             raise ValueError("a box lacks its window or its size")
-        own, earlier, own_count = Rows(), Rows(), len(stored.rows) - stored.earlier_rows
-        for index, line in enumerate(stored.rows):
-            (own if index < own_count else earlier).append(_parse_row(line))
-        anchor = Anchor(stored.t_start_us, stored.box, located(stored.settings), stored.weights_sha256)
-        return Segment(anchor, own, stored.reaches_end, earlier.table, is_stored=True)
+        own_count = max(0, len(stored.rows) - stored.earlier_rows)
+        own, earlier = _parse_rows(stored.rows[:own_count]), _parse_rows(stored.rows[own_count:])
+        keyframe = Keyframe(stored.t_start_us, stored.box, located(stored.settings), stored.weights_sha256)
+        return Segment(keyframe, own, stored.reaches_end, earlier.table, is_stored=True)
+
+    def target(stored: StoredTarget) -> Target:
+        boxes = sorted(stored.boxes, key=lambda box: box.t_start_us)
+        segments, backtracks = tuple(map(segment, boxes)), []
+        for box, before, one in zip(boxes, (None, *segments), segments, strict=False):
+            if backward := box.backward:
+                earlier = _parse_rows(backward.rows[: backward.earlier_rows]).table
+                own = _parse_rows(backward.rows[backward.earlier_rows :][::-1])
+                backtracks.append(
+                    Backtrack(before.keyframe if before else None, one.keyframe, own, backward.is_done, earlier, True)
+                )
+        return Target(stored.name, segments, tuple(backtracks))
 
     try:
         if path.stat().st_size > MAX_SESSION_BYTES:
@@ -152,14 +172,26 @@ def read_document(path: Path) -> StoredSession:
         if msgspec.json.decode(text, type=Versioned).format_version > FORMAT_VERSION:
             raise RecordingError(f"{path} was saved by a newer evtrack; upgrade evtrack.")
         document = msgspec.json.decode(text, type=Document)
-        targets = tuple(
-            Target(target.name, tuple(map(segment, sorted(target.boxes, key=lambda box: box.t_start_us))))
-            for target in document.targets
-        )
+        targets = tuple(map(target, document.targets))
     except (OSError, ValueError, OverflowError, RecursionError, msgspec.DecodeError) as error:
         raise RecordingError(f"{path} is not a readable session ({error}); choose another file.") from error
-    work = Work(targets, located(document.settings), document.mm_per_px)
+    work = SessionState(targets, located(document.settings), document.mm_per_px)
     return StoredSession(document.source, work, hashlib.sha256(encoded).hexdigest())
+
+
+def _format_rows(table: Table) -> list[str]:
+    columns = (table[name].tolist() for name in ("t_start_us", "t_us", "box", "score", "state"))
+    return [
+        f"{start_us},{end_us},{x:.3f},{y:.3f},{w:.3f},{h:.3f},{score:.4f},{STATES[state]}".replace("nan", "")
+        for start_us, end_us, (x, y, w, h), score, state in zip(*columns, strict=True)
+    ]
+
+
+def _parse_rows(lines: list[str]) -> Rows:
+    rows = Rows()
+    for line in lines:
+        rows.append(_parse_row(line))
+    return rows
 
 
 def _parse_row(line: str) -> Result:

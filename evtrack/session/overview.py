@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError
-from evtrack.ingest.image_folder import ImageFolder
 from evtrack.ingest.recording import Recording
 
 BINS = 400
@@ -20,7 +19,7 @@ class Overview:
     def __init__(self, recording: Recording, report: Callable[[Exception], None]) -> None:
         self.trigger_times_us = np.zeros(0, np.int64)
         self._recording, self._report = recording, report
-        bins = min(BINS, len(recording)) if isinstance(recording, ImageFolder) else BINS
+        bins = min(BINS, recording.image_count or BINS)
         self._edges_us = np.linspace(recording.t_first_us or 0, (recording.t_last_us or 0) + 1, bins + 1).astype(
             np.int64
         )

@@ -14,21 +14,48 @@ Table: TypeAlias = NDArray[Any]
 """(rows,) of ROW_DTYPE. A lost row's box is NaN, and `state` indexes STATES."""
 NO_ROWS: Table = np.zeros(0, ROW_DTYPE)
 
-# Maps and templates take some 5 kB a row.
-MOST_ROWS_WITH_MAPS = 30_000
+# Maps and templates take 11 to 42 kB a row.
+MAX_ROWS_WITH_MAPS = 15_000
 LIVE_ROWS, LIVE_ROWS_WITH_MAPS = 20_000, 2000
+
+KeptMaps: TypeAlias = dict[int, Result]
+"""Rows with their maps, by `t_us`."""
+
+
+class MapBudget:
+    """Decides, for a whole session, which rows keep their maps: the first ones of the latest runs."""
+
+    def __init__(self) -> None:
+        self._held: dict[int, tuple[KeptMaps, int]] = {}
+        """Each with the identity of the run that fills it, the oldest first."""
+        self._count = 0
+
+    def keep(self, maps: KeptMaps, result: Result, run: object) -> None:
+        self._held.setdefault(id(maps), (maps, id(run)))
+        if self._count >= MAX_ROWS_WITH_MAPS:
+            if (oldest := next((key for key, (_, owner) in self._held.items() if owner != id(run)), None)) is None:
+                return
+            others = self._held[oldest][0]
+            if others:
+                others.popitem()
+                self._count -= 1
+            if not others:
+                del self._held[oldest]
+        self._count += result.t_us not in maps
+        maps[result.t_us] = result
 
 
 class Rows:
     def __init__(self, live: bool = False) -> None:
-        """A recording's rows are all kept, with the maps of the first. Of a live source's, only the latest are."""
+        """A recording's rows are all kept. Of a live source's, only the latest are."""
         self._live = live
         self._storage = np.zeros(256, ROW_DTYPE)
-        self._with_maps: dict[int, Result] = {}
+        self._with_maps: KeptMaps = {}
         self.table: Table = self._storage[:0]
         """Replaced, never changed, so that a reader's copy of it stays whole."""
 
-    def append(self, result: Result) -> None:
+    def append(self, result: Result, budget: MapBudget | None = None, run: object = None) -> None:
+        """Without a budget, only live rows keep their maps."""
         kept = self.table
         if self._live and len(kept) and result.t_us <= kept["t_us"][-1]:
             kept = kept[:0].copy()
@@ -37,11 +64,20 @@ class Rows:
             self._storage = np.concatenate([kept, np.zeros(max(256, len(kept)), ROW_DTYPE)])
         box = result.box or (np.nan,) * 4
         self._storage[len(kept)] = result.t_start_us, result.t_us, box, result.score, STATES.index(result.state)
-        if result.response is not None and len(self._with_maps) < MOST_ROWS_WITH_MAPS:
+        if result.response is not None and self._live:
             self._with_maps[result.t_us] = result
+        elif result.response is not None and budget:
+            budget.keep(self._with_maps, result, run)
         if self._live and len(self._with_maps) > LIVE_ROWS_WITH_MAPS:
             del self._with_maps[next(iter(self._with_maps))]
         self.table = self._storage[: len(kept) + 1]
+
+    def head(self, count: int) -> "Rows":
+        """A copy of the first rows, which shares the maps."""
+        rows = Rows()
+        rows._storage = rows.table = self.table[:count].copy()
+        rows._with_maps = self._with_maps
+        return rows
 
     def result(self, row: np.void) -> Result:
         """One of `table`'s rows, with its maps if they are kept."""

@@ -1,24 +1,22 @@
-"""Track a recording's segments in the background."""
+"""Runs a session's jobs in the background."""
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 from evtrack.errors import EvtrackError
-from evtrack.ingest.recording import Recording
-from evtrack.results import Result
-from evtrack.session.targets import Anchor, Segment
-from evtrack.session.tracking import Models, track_from
+from evtrack.session.jobs import Context, Job
 from evtrack.settings import ModelChoice
 
 
 class TrackingWorker:
-    """Always steps the segment that is furthest behind, so that several targets advance together."""
+    """Always steps the job that is furthest behind, so that several targets advance together."""
 
-    def __init__(self, recording: Recording, models: Models, report: Callable[[Exception], None]) -> None:
-        self._recording, self._models, self._report = recording, models, report
-        self._jobs: dict[Segment, Anchor | None] = {}
-        self._runs: dict[Segment, Iterator[Result]] = {}
+    def __init__(self, context: Context, report: Callable[[Exception], None]) -> None:
+        self._context, self._report = context, report
+        self._jobs: list[Job] = []
+        self._runs: dict[Hashable, Iterator[None]] = {}
+        """By job key. Only those of the latest assignment are kept, because each holds events and templates."""
         self._preload: ModelChoice | None = None
         self._closing = False
         self._changed = threading.Condition()
@@ -28,17 +26,21 @@ class TrackingWorker:
         self._thread.start()
 
     @property
-    def jobs(self) -> dict[Segment, Anchor | None]:
-        """The segments still to be tracked, each up to its next box."""
+    def jobs(self) -> list[Job]:
+        """Those still to be done."""
         with self._changed:
-            return dict(self._jobs)
+            return list(self._jobs)
 
-    def assign(self, jobs: dict[Segment, Anchor | None], resumable: list[Segment]) -> None:
-        """Replaces all earlier jobs. The `resumable` segments keep their trackers, so they can go on later."""
+    def assign(self, jobs: list[Job]) -> None:
+        """Replaces all earlier jobs. One that was under way, or paused, goes on where it was."""
         with self._changed:
-            self._jobs = {segment: later for segment, later in jobs.items() if not segment.is_tracked_to(later)}
-            self._runs = {segment: run for segment, run in self._runs.items() if segment in resumable}
+            self._jobs = list(jobs)
+            self._runs = {job.key: self._runs[job.key] for job in jobs if job.key in self._runs}
             self._changed.notify()
+
+    def pause(self) -> None:
+        with self._changed:
+            self._jobs = []
 
     def preload(self, choice: ModelChoice) -> None:
         with self._changed:
@@ -59,39 +61,35 @@ class TrackingWorker:
                 if self._closing:
                     return
                 choice, self._preload = self._preload, None
-                segment = min(self._jobs, key=self._reached_us, default=None)
-                is_new = segment is not None and segment not in self._runs
-                if segment and is_new:
-                    self._runs[segment] = track_from(self._recording, segment.anchor, self._models)
-                run = self._runs[segment] if segment else None
+                job = min((job for job in self._jobs if job.is_ready), key=lambda job: job.rank, default=None)
+                if job is None:
+                    # Any that are left wait for a job that has failed.
+                    self._jobs = []
+                is_new = job is not None and job.key not in self._runs
+                run = self._runs.setdefault(job.key, job.steps(self._context)) if job else None
+            has_ended = True
             try:
-                if segment and run:
-                    self._step(segment, run, is_new)
+                if run:
+                    has_ended = self._step(run, is_new)
                 elif choice:
-                    self._models.get(choice)
+                    self._context.models.get(choice)
             except Exception as error:
                 # A model that does not suit the source is reported when a box asks for it.
-                if segment or not isinstance(error, EvtrackError):
+                if job or not isinstance(error, EvtrackError):
                     self._report(error)
-                with self._changed:
-                    if segment:
-                        self._jobs.pop(segment, None)
-                        self._runs.pop(segment, None)
+            with self._changed:
+                # The jobs may have been replaced meanwhile, by ones with other ends.
+                for same in [other for other in self._jobs if job and other.key == job.key]:
+                    if has_ended or same.is_done:
+                        self._jobs.remove(same)
+                        self._runs.pop(same.key, None)
+                if job and has_ended:
+                    self._runs.pop(job.key, None)
 
-    def _reached_us(self, segment: Segment) -> int:
-        table = segment.rows.table
-        return int(table["t_us"][-1]) if segment in self._runs and len(table) else segment.anchor.t_start_us
-
-    def _step(self, segment: Segment, run: Iterator[Result], is_new: bool) -> None:
+    def _step(self, run: Iterator[None], is_new: bool) -> bool:
+        """Returns whether the run has ended."""
         began_s = time.perf_counter()
-        result = next(run, None)
-        if is_new:
-            segment.restart()
-        else:
+        has_ended = next(run, True) is True
+        if not is_new:
             self.step_s += (0.05 if self.step_s else 1) * (time.perf_counter() - began_s - self.step_s)
-        if result:
-            segment.rows.append(result)
-        with self._changed:
-            segment.reaches_end = result is None
-            if segment in self._jobs and segment.is_tracked_to(self._jobs[segment]):
-                del self._jobs[segment]
+        return has_ended

@@ -12,13 +12,13 @@ from torch.utils.data import DataLoader, Dataset
 
 from evtrack.errors import EvtrackError
 from evtrack.evaluation.sequences import Sequence
+from evtrack.models.specs import Spec
 from evtrack.processes import start_loader_worker
-from evtrack.trackers.specs import Spec
 from evtrack.training.clips import Clip, ClipStyle, simulated_clips
-from evtrack.training.footage import Footage
+from evtrack.training.dataset import LabelledDataset
 from evtrack.training.samples import Answers, Batch, Sampler, Supply, stack
 
-TRAINING, VALIDATION, BATCHES, SUITE = 0, 1, 2, 9
+TRAINING, VALIDATION, BATCHES, FITTING, SUITE = 0, 1, 2, 3, 9
 """The first word of every seed, which keeps their scenes apart."""
 
 CLIPS_PER_SCENE = 5
@@ -55,8 +55,8 @@ class Batches(Dataset[Batch | EvtrackError]):
             return error
 
     @cached_property
-    def footage(self) -> Footage:
-        return Footage(self.sequences, self.spec)
+    def dataset(self) -> LabelledDataset:
+        return LabelledDataset(self.sequences, self.spec)
 
     @cached_property
     def _supply(self) -> Supply:
@@ -64,7 +64,7 @@ class Batches(Dataset[Batch | EvtrackError]):
 
     def _clip(self, rng: Generator) -> Clip:
         if self.sequences and rng.random() >= self.simulated_share:
-            return self.footage.clip(rng)
+            return self.dataset.clip(rng)
         self._unused_clips = self._unused_clips or simulated_clips(rng, self.spec, self.style, CLIPS_PER_SCENE)
         return self._unused_clips.pop()
 
@@ -87,7 +87,7 @@ class Feed:
                     raise batch
                 yield batch
         finally:
-            self._batches.footage.close()
+            self._batches.dataset.close()
 
     def hear(self, step: int, answers: Answers) -> None:
         self._unsent[self._worker_of(step)].append((step, answers))

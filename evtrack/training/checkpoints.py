@@ -10,9 +10,11 @@ from msgspec.structs import replace
 
 from evtrack.errors import SettingsError
 from evtrack.files import write_file
+from evtrack.models.specs import Spec
+from evtrack.models.sttrack.spec import STTrackSpec
 from evtrack.nn.checkpoints import verify_torch_archive
 from evtrack.representations.frames import MultiScale
-from evtrack.trackers.specs import Decoding, Spec, STTrackSpec
+from evtrack.tracking.conduct import Decoding
 
 FORMAT_VERSION = 2
 
@@ -62,5 +64,6 @@ def _spec_of_format_1(preset: Spec) -> Spec:
     decoding = Decoding(peak_radius_cells=1, size_inertia=0.7, momentum=0.45, smallest_side_px=3)
     spec = replace(preset, representation=MultiScale((1, 2, 4)), crop="area", decoding=decoding)
     if isinstance(spec, STTrackSpec):
+        spec = replace(spec, network=replace(spec.network, withholds_detail=False))
         return replace(spec, without_camera=MultiScale((3, 5, 8)), half_turn=True)
     return spec

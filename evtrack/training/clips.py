@@ -11,17 +11,17 @@ from numpy.typing import NDArray
 
 from evtrack.boxes import Box
 from evtrack.events import CameraFrame, join_events
+from evtrack.models.specs import Spec
 from evtrack.representations.observation import Observation
 from evtrack.representations.streams import Frame
 from evtrack.representations.windows import Window
-from evtrack.trackers.specs import Spec
-from evtrack.training.simulator.camera import CameraTraits, photograph
-from evtrack.training.simulator.materials import Floats
-from evtrack.training.simulator.motion import log_uniform
-from evtrack.training.simulator.random_scenes import random_scene
-from evtrack.training.simulator.scene import Scene
-from evtrack.training.simulator.sensor import Sensor, SensorTraits
-from evtrack.training.simulator.truth import true_boxes, visibility
+from evtrack.simulator.camera import CameraTraits, photograph
+from evtrack.simulator.materials import Floats
+from evtrack.simulator.motion import log_uniform
+from evtrack.simulator.random_scenes import random_scene
+from evtrack.simulator.scene import Scene
+from evtrack.simulator.sensor import Sensor, SensorTraits
+from evtrack.simulator.truth import true_boxes, visibility
 
 STEP_US = 10_000
 SCENE_STEPS = 32
@@ -43,7 +43,8 @@ class Clip:
     """(rows, objects, 4): the boxes of other objects, with no size where they do not show."""
     has_camera: bool
     scene: Scene | None = None
-    """Of a simulated clip."""
+    window_us: int = 0
+    """This and the scene are those of a simulated clip."""
 
     @property
     def visible_rows(self) -> NDArray[np.intp]:
@@ -72,11 +73,11 @@ class SimulatedRecording:
         room = min(int(width * height / size_px**2 / 5), 4)
         distractors = max(style.min_distractors, int(rng.integers(0, room + 1)) * (rng.random() < 0.8))
         self._scene = random_scene(rng, width, height, size_px, SCENE_STEPS, distractors, style.halt_share)
-        self._traits = SensorTraits.random(rng)
+        self.width, self.height, self._traits = width, height, SensorTraits.random(rng)
         sensor = Sensor(rng, self._scene, self._traits, STEP_US)
         events, owners, object_px = zip(*(sensor.expose() for _ in range(SCENE_STEPS)), strict=True)
-        self._events, self._object_px = join_events(events), np.stack(object_px)
-        self._times_us, causes = np.ascontiguousarray(self._events["t_us"]), np.concatenate(owners)
+        self.events, self._object_px = join_events(events), np.stack(object_px)
+        self._times_us, causes = np.ascontiguousarray(self.events["t_us"]), np.concatenate(owners)
         self._object_times_us = [self._times_us[causes == index] for index in range(self._scene.object_count)]
         self._camera = CameraTraits.random(rng) if rng.random() < style.camera_share else None
         self._camera_phase, self._camera_seed = rng.random(), int(rng.integers(2**32))
@@ -109,16 +110,16 @@ class SimulatedRecording:
         own = _loosened(rng, np.where(present[:, target, None], boxes[:, target], whole[:, target]))
         # A camera frame shows a target that has stopped, too.
         seen = np.maximum(shown[:, target], 0.9 * present[:, target]) if self._camera else shown[:, target]
-        reach_us = round(spec.reach * edges_us[1])
+        reach_us = round(spec.lookback_windows * edges_us[1])
 
         @cache
         def frame(row: int) -> Frame:
             start_us, end_us = int(starts_us[row]), int(ends_us[row])
             oldest, first, stop = self._times_us.searchsorted([end_us - reach_us, start_us, end_us])
-            window = Window(start_us, end_us, (self._events[first:stop],), (self._events[oldest:first],))
+            window = Window(start_us, end_us, (self.events[first:stop],), (self.events[oldest:first],))
             return spec.draw(Observation(window, scene.width, scene.height, self._latest_frame(end_us, spec)))
 
-        return Clip(frame, own, seen.astype(np.float32), others, self._camera is not None, scene)
+        return Clip(frame, own, seen.astype(np.float32), others, self._camera is not None, scene, int(edges_us[1]))
 
     def _latest_frame(self, t_us: int, spec: Spec) -> CameraFrame | None:
         if self._camera is None:

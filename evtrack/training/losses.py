@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from evtrack.models.base import TrainingOutputs
 from evtrack.nn.embedding import PATCH_PX
 from evtrack.nn.head import Maps
-from evtrack.training.passes import Outputs
 from evtrack.training.samples import Batch
 
 L1_WEIGHT = 5
@@ -63,14 +63,14 @@ def peak_boxes(maps: Maps) -> Tensor:
     return maps.boxes().flatten(2).take_along_dim(maps.score.flatten(1).argmax(1)[:, None, None], dim=2)[..., 0]
 
 
-def papers_loss(outputs: Outputs, batch: Batch) -> Tensor:
+def papers_loss(outputs: TrainingOutputs, batch: Batch) -> Tensor:
     """Focal loss on the score map, plus 5·L1 and 2·(1 − GIoU) on the box at its peak."""
     maps, boxes = outputs.maps, batch.boxes.flatten(0, 1)
     predicted, truth = corners(peak_boxes(maps)), corners(boxes).clamp(0, 1)
     return focal_loss(maps.score, heat_map(boxes, maps.score.shape[-1])) + _box_losses(predicted, truth)[0].mean()
 
 
-def tracking_loss(outputs: Outputs, batch: Batch) -> Tensor:
+def tracking_loss(outputs: TrainingOutputs, batch: Batch) -> Tensor:
     """Teaches each cell near the target's centre to score the IoU of its own box, and every other cell to score zero.
 
     Cross-entropy is a proper scoring rule, so a peak's score comes to be the IoU that its box has on average. Boxes are

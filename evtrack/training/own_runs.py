@@ -11,19 +11,17 @@ from numpy.random import Generator
 
 from evtrack.boxes import Box
 from evtrack.events import Image
-from evtrack.trackers.contract import Course
-from evtrack.trackers.crops import SEARCH_FACTOR, Crop, cut
-from evtrack.trackers.decoding import peak_box
-from evtrack.trackers.specs import Spec, STTrackSpec
+from evtrack.models.crops import SEARCH_FACTOR, Crop, crop_around
+from evtrack.models.specs import Spec
+from evtrack.tracking.raw import RawTrack
 from evtrack.training.augmenting import View
 from evtrack.training.clips import Clip
 from evtrack.training.samples import (
-    NO_QUEUE,
     Answers,
     ClipSource,
     Floats,
     Sample,
-    cut_template,
+    crop_template,
     jitter,
     labelled,
     scatter,
@@ -62,7 +60,7 @@ class OwnRunsSampler:
         rows = [row, visible[visible > row][0]]
         # A template cut from the very window that is searched could be matched by its noise.
         sources = rng.choice(np.setdiff1d(visible, rows), 1 + len(self.dynamic_template_odds))
-        templates = [cut_template(clip, row, jitter(rng, clip.box(row), 0.03, 0.04), spec) for row in sources]
+        templates = [crop_template(clip, row, jitter(rng, clip.box(row), 0.03, 0.04), spec) for row in sources]
         return labelled(clip, templates, rows, [_search(clip, row, scatter(rng, clip.box(row)), spec) for row in rows])
 
 
@@ -76,10 +74,10 @@ class Run:
         self._last_row = min(self._row + MAX_RUN_ROWS, len(clip.boxes) - 1)
         # Late in a long track, the first template shows the target in another pose.
         first_row = self._row if rng.random() < 0.4 else int(rng.choice(starts))
-        self._templates = [cut_template(clip, first_row, jitter(rng, clip.box(first_row), 0.03, 0.04), spec)]
-        self._course = Course(jitter(rng, clip.box(self._row), 0.03, 0.04), spec.decoding.momentum)
+        self._templates = [crop_template(clip, first_row, jitter(rng, clip.box(first_row), 0.03, 0.04), spec)]
+        self._track = RawTrack(jitter(rng, clip.box(self._row), 0.03, 0.04), spec.decoding)
         self._remember_every, self._misses, self._unseen_rows = int(rng.integers(1, 6)), 0, 0
-        self._queue = np.zeros(spec.network.queue_shape, np.float32) if isinstance(spec, STTrackSpec) else NO_QUEUE
+        self._queue = np.zeros(spec.queue_shape, np.float32)
 
     @property
     def is_over(self) -> bool:
@@ -90,8 +88,8 @@ class Run:
         clip, spec = self.clip, self._spec
         self._row += 1
         if rng.random() < KNOCK_SHARE:
-            self._course = self._course._replace(box=_knocked(rng, self._course.box))
-        self._search = _search(clip, self._row, self._course.expected, spec)
+            self._track = self._track._replace(box=_knocked(rng, self._track.box))
+        self._search = _search(clip, self._row, self._track.expected, spec)
         # STTrack's searches are in time order, so that the second reads what the first put into the queue.
         row = min(self._row + 1, len(clip.boxes) - 1) if len(self._queue) else int(rng.choice(clip.visible_rows))
         crops = self._search, _search(clip, row, _random_prior(rng, clip, row), spec)
@@ -101,11 +99,12 @@ class Run:
     def follow(self, peak: Floats, queue: Floats) -> None:
         """Believes the network's answer, as the tracker would."""
         clip, row, spec = self.clip, self._row, self._spec
-        found = [*self._view.undo(peak[:4]).tolist(), *peak[4:].tolist()]
-        box = peak_box(found, self._search, self._course.expected, spec.decoding, clip.frame(row))
-        self._course, self._queue = self._course.moved_to(box), queue
-        if row % self._remember_every == 0 and peak[4] >= REMEMBERED_SCORE:
-            self._templates.append(cut_template(clip, row, box, spec))
+        found, (score, prior) = self._search.to_sensor(*self._view.undo(peak[:4]).tolist()), peak[4:].tolist()
+        frame = clip.frame(row)
+        self._track, self._queue = self._track.moved_to(found, score, frame.width, frame.height), queue
+        box = self._track.box
+        if row % self._remember_every == 0 and score * prior >= REMEMBERED_SCORE:
+            self._templates.append(crop_template(clip, row, box, spec))
         self._unseen_rows = 0 if clip.visibility[row] else self._unseen_rows + 1
         if self._unseen_rows >= MAX_UNSEEN_ROWS:
             # Little is learnt from a long rest or absence, so the run goes on where the target shows again.
@@ -114,7 +113,7 @@ class Run:
         elif clip.visibility[row]:
             self._misses = self._misses + 1 if box.iou(clip.box(row)) < MISS_IOU else 0
         if self._misses >= MAX_MISSES:
-            self._course, self._misses = Course(clip.box(row), spec.decoding.momentum), 0
+            self._track, self._misses = RawTrack(clip.box(row), spec.decoding), 0
 
     def _library(self, rng: Generator, count: int) -> list[Image]:
         """The first template, then `count` others: the latest, as in a short-term library, or any."""
@@ -152,7 +151,7 @@ class OwnRuns:
 
 
 def _search(clip: Clip, row: int, prior: Box, spec: Spec) -> Crop:
-    return cut(clip.frame(row), prior, SEARCH_FACTOR, spec.network.search_px, spec.crop)
+    return crop_around(clip.frame(row), prior, SEARCH_FACTOR, spec.network.search_px, spec.crop)
 
 
 def _random_prior(rng: Generator, clip: Clip, row: int) -> Box:

@@ -7,10 +7,11 @@ from functools import partial
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from evtrack.nn.mambaevt import MambaEVTConfig
-from evtrack.nn.sttrack import STTrack, STTrackConfig
+from evtrack.models.mambaevt.network import MambaEVTConfig
+from evtrack.models.mambaevt.spec import Libraries, MambaEVTSpec
+from evtrack.models.sttrack.network import STTrack, STTrackConfig
+from evtrack.models.sttrack.spec import STTrackSpec
 from evtrack.nn.vim import VimStack
-from evtrack.trackers.specs import Libraries, MambaEVTSpec, STTrackSpec
 from evtrack.training.clips import ClipStyle
 from evtrack.training.losses import papers_loss
 from evtrack.training.optimising import PapersMethod, Schedule

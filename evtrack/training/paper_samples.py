@@ -7,10 +7,10 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from evtrack.events import Image
-from evtrack.trackers.crops import SEARCH_FACTOR, cut
-from evtrack.trackers.specs import Spec
+from evtrack.models.crops import SEARCH_FACTOR, crop_around
+from evtrack.models.specs import Spec
 from evtrack.training.clips import Clip
-from evtrack.training.samples import Answers, ClipSource, Sample, cut_template, labelled, scatter
+from evtrack.training.samples import Answers, ClipSource, Sample, crop_template, labelled, scatter
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
@@ -34,10 +34,10 @@ class PapersSampler:
         chosen = first, *rng.choice(earlier, self.dynamic_templates, is_repeated)
         rows = rng.choice(later, self.searches).tolist()
         crops = [
-            cut(clip.frame(row), scatter(rng, clip.box(row)), SEARCH_FACTOR, spec.network.search_px, spec.crop)
+            crop_around(clip.frame(row), scatter(rng, clip.box(row)), SEARCH_FACTOR, spec.network.search_px, spec.crop)
             for row in rows
         ]
-        sample = labelled(clip, [cut_template(clip, row, clip.box(row), spec) for row in chosen], rows, crops)
+        sample = labelled(clip, [crop_template(clip, row, clip.box(row), spec) for row in chosen], rows, crops)
         # The released labels lie half a pixel up and left, and the released weights have learnt that.
         sample.boxes[:, :2] -= 0.5 / spec.network.search_px
         return sample

@@ -5,15 +5,18 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from evtrack.nn.mambaevt import MambaEVTConfig
-from evtrack.nn.sttrack import STTrackConfig
+from evtrack.models.base import TrainingOutputs
+from evtrack.models.mambaevt.network import MambaEVTConfig
+from evtrack.models.mambaevt.spec import Libraries, MambaEVTSpec
+from evtrack.models.specs import Spec
+from evtrack.models.sttrack.network import STTrackConfig
+from evtrack.models.sttrack.spec import STTrackSpec, TemplateUpdate
 from evtrack.representations.frames import Graded
-from evtrack.trackers.specs import Decoding, Libraries, MambaEVTSpec, Spec, STTrackSpec, TemplateUpdate
+from evtrack.tracking.conduct import Decoding
 from evtrack.training.clips import ClipStyle
 from evtrack.training.losses import tracking_loss
 from evtrack.training.optimising import Method, MuonMethod, Schedule
 from evtrack.training.own_runs import OwnRunsSampler
-from evtrack.training.passes import Outputs
 from evtrack.training.samples import Batch, Sampler
 
 
@@ -23,7 +26,7 @@ class Recipe:
     schedule: Schedule
     clips: ClipStyle
     sampler: Sampler
-    loss: Callable[[Outputs, Batch], Tensor] = tracking_loss
+    loss: Callable[[TrainingOutputs, Batch], Tensor] = tracking_loss
     method: Method = MuonMethod()  # noqa: RUF009  (frozen)
     borrows_from: str | None = None
     """A bundled model whose stem, matching, neck and head start this one."""
@@ -74,12 +77,12 @@ RECIPES = {
                 queue="last-four",
                 two_way_scan=True,
                 detail_width=64,
+                withholds_detail=True,
             ),
             representation=Graded(),
             camera="edges",
             without_camera=Graded((3, 5, 8), (0.6, 0.5, 0.4)),
             crop="binned",
-            half_turn=True,
             update=TemplateUpdate(interval=3, threshold=0.4),
             decoding=DECODING,
         ),

@@ -11,23 +11,25 @@ import torch
 from tensorboardX import SummaryWriter
 
 from evtrack.errors import SettingsError
-from evtrack.evaluation.following import follow, follower_of
 from evtrack.evaluation.metrics import mean_curves, sequence_curves
+from evtrack.evaluation.sequence_results import track_sequence
 from evtrack.evaluation.sequences import Sequence
-from evtrack.ingest.image_folder import ImageFolder
+from evtrack.models.base import with_options
+from evtrack.models.loading import prepare_model
+from evtrack.models.specs import Model, TrainingRecord
+from evtrack.models.weights_files import Weights, write_weights
 from evtrack.nn.scan import usual_back_end
-from evtrack.trackers.models import prepare_model
-from evtrack.trackers.specs import TrainingRecord
-from evtrack.trackers.weights_files import Weights, write_weights
 from evtrack.training.batches import Batches, Feed
-from evtrack.training.footage import FEWEST_ROWS, FEWEST_VISIBLE_ROWS, is_learnable
+from evtrack.training.dataset import MIN_ROWS, MIN_VISIBLE_ROWS, is_learnable
+from evtrack.training.distributed import Distributed
+from evtrack.training.fitting import fit_evidence
 from evtrack.training.recipes import Recipe
 from evtrack.training.starting import starting_weights
-from evtrack.training.team import Team
 from evtrack.training.trainer import Trainer
 from evtrack.training.validation import mean_iou, validation_samples
 
 VALIDATION_SAMPLES = 300
+MAX_FITTING_RUNS, STEPS_PER_FITTING_RUN = 400, 10
 REPORTS, REPORTS_PER_VALIDATION = 50, 5
 
 
@@ -54,33 +56,35 @@ class Outcome(NamedTuple):
 
 def train(
     plan: Plan,
-    team: Team,
+    processes: Distributed,
     say: Callable[[str], object] = lambda line: None,
     progress: Callable[[float], object] = lambda share: None,
 ) -> Outcome | None:
     """The leader writes `plan.out`, and returns the outcome. An interrupted run resumes from `OUT.checkpoint`."""
     out, schedule = plan.out, plan.recipe.schedule
-    if schedule.batch % team.size:
-        raise SettingsError(f"A batch of {schedule.batch} does not divide among {team.size} processes; change --batch.")
+    if schedule.batch % processes.size:
+        raise SettingsError(
+            f"A batch of {schedule.batch} does not divide among {processes.size} processes; change --batch."
+        )
     learnable = [sequence for sequence in plan.sequences if is_learnable(sequence)]
     if plan.sequences and not learnable:
         raise SettingsError(
-            f"No sequence has {FEWEST_ROWS} rows to learn from, {FEWEST_VISIBLE_ROWS} of them with a moving target; "
+            f"No sequence has {MIN_ROWS} rows to learn from, {MIN_VISIBLE_ROWS} of them with a moving target; "
             "add longer ones."
         )
     start = starting_weights(plan.recipe, plan.start, _modality(learnable), keeps_spec=bool(learnable))
     recipe = replace(plan.recipe, spec=start.spec)
-    network = copy.deepcopy(start.network).to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = copy.deepcopy(start.network).to(processes.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     checkpoint = out.with_name(f"{out.name}.checkpoint")
-    trainer = Trainer(network, recipe, team, plan.dtype, checkpoint, plan.command)
+    trainer = Trainer(network, recipe, processes, plan.dtype, checkpoint, plan.command)
     recipe = replace(recipe, spec=trainer.spec)
     # Fails now, not in a minute, if the folder cannot be written.
     trainer.save()
     supply = recipe.spec, recipe.sampler, recipe.clips, learnable, plan.simulated_share
-    batches = Batches(*supply, schedule.batch // team.size, schedule.seed, team.rank)
-    feed = Feed(batches, range(trainer.step, schedule.steps), plan.workers, pin_memory=team.device.type == "cuda")
+    batches = Batches(*supply, schedule.batch // processes.size, schedule.seed, processes.rank)
+    feed = Feed(batches, range(trainer.step, schedule.steps), plan.workers, pin_memory=processes.device.type == "cuda")
     losses = trainer.run(feed, feed.hear)
-    if not team.leads:
+    if not processes.is_main:
         for _ in losses:
             pass
         return None
@@ -105,12 +109,17 @@ def train(
     command, steps = (f"{earlier.command} && ", earlier.steps) if earlier else ("", 0)
     ious = mean_iou(network, samples), mean_iou(network, samples, wrong_templates=True)
     record = TrainingRecord(command + plan.command, steps + schedule.steps, *ious)
+    # With none of the lab's own data in it, a fit to simulated runs would say nothing new of a fine-tuned model.
+    if recipe.spec.network.detail_width and not learnable:
+        model = _model(Weights(network, recipe.spec, record), processes.device)
+        evidence = fit_evidence(model, min(MAX_FITTING_RUNS, 1 + schedule.steps // STEPS_PER_FITTING_RUN))
+        recipe = replace(recipe, spec=with_options(recipe.spec, evidence=evidence))
     write_weights(out, network, recipe.spec, record)
     checkpoint.unlink()
     if not plan.kept_back or not earlier:
         return Outcome(record, None)
     before, after = (
-        _success_rate(w, plan.kept_back, team.device) for w in (start, Weights(network, recipe.spec, record))
+        _success_rate(w, plan.kept_back, processes.device) for w in (start, Weights(network, recipe.spec, record))
     )
     return Outcome(record, (before, after))
 
@@ -119,13 +128,17 @@ def _modality(sequences: list[Sequence]) -> str:
     if not sequences:
         return "events"
     with sequences[0].open() as recording:
-        return recording.modality if isinstance(recording, ImageFolder) else "events"
+        return recording.modality
+
+
+def _model(weights: Weights, device: torch.device) -> Model:
+    weights.network.eval().requires_grad_(False)
+    return prepare_model(weights, device, usual_back_end(device), torch.float32)
 
 
 def _success_rate(weights: Weights, sequences: list[Sequence], device: torch.device) -> float:
     """Of whole tracks, as `evtrack track` makes them."""
-    weights.network.eval().requires_grad_(False)
-    model = prepare_model(weights, device, usual_back_end(device), torch.float32)
-    tracks = (follow(sequence, lambda recording: follower_of(model, recording, raw=False)) for sequence in sequences)
+    model = _model(weights, device)
+    tracks = (track_sequence(sequence, lambda recording: model, raw=False) for sequence in sequences)
     curves = (sequence_curves(track.boxes, one.truth, "python") for track, one in zip(tracks, sequences, strict=True))
     return mean_curves(curves, "python").scores()["SR"]

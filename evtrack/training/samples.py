@@ -11,8 +11,8 @@ from torch import Tensor
 
 from evtrack.boxes import Box
 from evtrack.events import Image
-from evtrack.trackers.crops import TEMPLATE_FACTOR, Crop, cut
-from evtrack.trackers.specs import Spec
+from evtrack.models.crops import TEMPLATE_FACTOR, Crop, crop_around
+from evtrack.models.specs import Spec
 from evtrack.training.clips import Clip
 
 Floats = NDArray[np.float32]
@@ -51,7 +51,7 @@ class Answers(NamedTuple):
     """What the network made of each sample's first search region."""
 
     peaks: Floats
-    """(batch, 6), from `find_peaks`."""
+    """(batch, 6), each the first of `find_peaks`."""
     queues: Floats
     """(batch, 2, tokens, width): STTrack's temporal tokens after it; (batch, 0) for MambaEVT."""
 
@@ -95,8 +95,8 @@ def scatter(rng: Generator, box: Box) -> Box:
     return Box.around(x, y, w, h)
 
 
-def cut_template(clip: Clip, row: int, box: Box, spec: Spec) -> Image:
-    return cut(clip.frame(row), box, TEMPLATE_FACTOR, spec.network.template_px, spec.crop).pixels
+def crop_template(clip: Clip, row: int, box: Box, spec: Spec) -> Image:
+    return crop_around(clip.frame(row), box, TEMPLATE_FACTOR, spec.network.template_px, spec.crop).pixels
 
 
 def labelled(clip: Clip, templates: Sequence[Image], rows: Sequence[int], crops: Sequence[Crop]) -> Sample:

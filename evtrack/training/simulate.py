@@ -14,13 +14,13 @@ from evtrack.export.tables import TrackWriter
 from evtrack.files import partial_paths, replace_atomically
 from evtrack.ingest.aedat4.writer import Aedat4Writer
 from evtrack.results import Result, State
-from evtrack.training.simulator.camera import CameraTraits, photograph
-from evtrack.training.simulator.motion import log_uniform
-from evtrack.training.simulator.random_scenes import random_scene
-from evtrack.training.simulator.scene import Scene
-from evtrack.training.simulator.scripts import demo_scene
-from evtrack.training.simulator.sensor import Sensor, SensorTraits
-from evtrack.training.simulator.truth import true_boxes
+from evtrack.simulator.camera import CameraTraits, photograph
+from evtrack.simulator.motion import log_uniform
+from evtrack.simulator.random_scenes import random_scene
+from evtrack.simulator.scene import Scene
+from evtrack.simulator.scripts import demo_scene
+from evtrack.simulator.sensor import Sensor, SensorTraits
+from evtrack.simulator.truth import true_boxes
 
 CAMERA_NAME = "evtrack_simulated"
 

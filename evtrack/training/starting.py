@@ -3,13 +3,12 @@
 from pathlib import Path
 
 import torch
-from msgspec.structs import replace
+from torch import nn
 
 from evtrack.errors import WeightsError
+from evtrack.models.weights_files import Weights, build_network, read_weights
 from evtrack.nn.checkpoints import load_strictly, read_checkpoint
 from evtrack.settings import MODEL_TITLES, ModelChoice
-from evtrack.trackers.specs import MambaEVTSpec, STTrackSpec
-from evtrack.trackers.weights_files import Weights, build_network, read_weights
 from evtrack.training.recipes import Recipe
 from evtrack.weights import bundled_weights
 
@@ -18,12 +17,13 @@ VIM_PARTS = tuple(
     f"{stack}.{part}." for stack in ("backbone", "memory_mamba") for part in ("patch_embed", "layers", "norm_f")
 )
 OSTRACK_PARTS = ("backbone.patch_embed.", "backbone.blocks.", "backbone.norm.", "backbone.pos_embed_", "box_head.")
+PRETRAINED = {"mambaevt": ("Vim-S", VIM_PARTS), "sttrack": ("OSTrack-256", OSTRACK_PARTS)}
 
 
 def starting_weights(recipe: Recipe, start: Path | None, modality: str = "events", keeps_spec: bool = True) -> Weights:
     """From nothing, from Vim-S or OSTrack, or from a trained tracker.
 
-    A tracker brings its own spec. Without `keeps_spec`, one that has the recipe's network takes the recipe's input.
+    A tracker brings its own spec. Without `keeps_spec`, one whose tensors fit the recipe's network takes the recipe's.
     """
     spec = recipe.spec
     tensors, description = read_checkpoint(start) if start else ({}, None)
@@ -34,14 +34,16 @@ def starting_weights(recipe: Recipe, start: Path | None, modality: str = "events
         if weights.spec.name != spec.name or bool(weights.spec.network.detail_width) != bool(spec.network.detail_width):
             size = "compact" if weights.spec.network.detail_width else "full-size"
             raise WeightsError(f"{start} holds a {size} {MODEL_TITLES[weights.spec.name]}; choose a --preset for that.")
-        spec = weights.spec if keeps_spec or weights.spec.network != spec.network else spec
-        return weights._replace(network=weights.network.requires_grad_(), spec=spec)
-    if isinstance(spec, STTrackSpec) and modality != "events":
-        spec = replace(spec, update=STTrackSpec.released(modality).update)
+        network = build_network(spec)
+        if keeps_spec or _shapes(network) != _shapes(weights.network):
+            return weights._replace(network=weights.network.requires_grad_())
+        network.load_state_dict(weights.network.state_dict())
+        return Weights(network, spec, weights.training)
+    spec = spec.for_modality(modality)
     torch.manual_seed(recipe.schedule.seed)
     network = build_network(spec)
     if start:
-        title, parts = ("Vim-S", VIM_PARTS) if isinstance(spec, MambaEVTSpec) else ("OSTrack-256", OSTRACK_PARTS)
+        title, parts = PRETRAINED[spec.name]
         if is_vim:
             tensors = {f"{stack}.{name}": t for name, t in tensors.items() for stack in ("backbone", "memory_mamba")}
         fresh = network.state_dict()
@@ -54,3 +56,7 @@ def starting_weights(recipe: Recipe, start: Path | None, modality: str = "events
         borrowed = {name: tensor for name, tensor in lender.items() if name.startswith(BORROWED_PARTS)}
         network.load_state_dict(network.state_dict() | borrowed)
     return Weights(network, spec, None)
+
+
+def _shapes(network: nn.Module) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in network.state_dict().items()}

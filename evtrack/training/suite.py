@@ -9,11 +9,11 @@ import numpy as np
 from numpy.random import Generator
 
 from evtrack.files import output_errors
+from evtrack.simulator.camera import CameraTraits
+from evtrack.simulator.challenges import CHALLENGES, Challenge, challenge_scene
+from evtrack.simulator.sensor import SensorTraits
 from evtrack.training.batches import SUITE
 from evtrack.training.simulate import Setup, write_simulation
-from evtrack.training.simulator.camera import CameraTraits
-from evtrack.training.simulator.challenges import CHALLENGES, Challenge, challenge_scene
-from evtrack.training.simulator.sensor import SensorTraits
 
 STEP_US = 10_000
 # An operator draws the box once the multi-scale frame has something in every channel.

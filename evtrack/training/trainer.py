@@ -6,39 +6,45 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from evtrack.errors import SettingsError
-from evtrack.nn.head import Maps
-from evtrack.trackers.decoding import find_peaks
+from evtrack.models.decoding import find_peaks, pack_maps
 from evtrack.training.checkpoints import Checkpoint, read_checkpoint, write_checkpoint
+from evtrack.training.distributed import Distributed
 from evtrack.training.passes import TrainingPass
 from evtrack.training.recipes import Recipe
 from evtrack.training.samples import Answers, Batch
-from evtrack.training.team import Team
 
 CHECKPOINT_EVERY_S = 60
 # A full-size checkpoint takes seconds to write.
-LARGEST_SAVING_SHARE = 0.02
+MAX_SAVING_SHARE = 0.02
 
 
 class Trainer:
     def __init__(
-        self, network: nn.Module, recipe: Recipe, team: Team, dtype: torch.dtype, checkpoint: Path, command: str
+        self,
+        network: nn.Module,
+        recipe: Recipe,
+        processes: Distributed,
+        dtype: torch.dtype,
+        checkpoint: Path,
+        command: str,
     ) -> None:
         """Resumes from `checkpoint` if it exists, and was made by the same `command`."""
         self.step, self.spec = 0, recipe.spec
-        self._network, self._recipe, self._team, self._dtype = network, recipe, team, dtype
+        self._network, self._recipe, self._processes, self._dtype = network, recipe, processes, dtype
         self._checkpoint, self._command = checkpoint, command
         self._before_step = recipe.prepare(network) if recipe.prepare else lambda share: None
         self._optimisers = recipe.method.optimisers(network)
-        self._scaler = torch.amp.GradScaler(team.device.type, enabled=dtype == torch.float16)
-        if saved := team.from_leader(lambda: read_checkpoint(checkpoint, command, recipe.spec)):
+        self._scaler = torch.amp.GradScaler(processes.device.type, enabled=dtype == torch.float16)
+        if saved := processes.from_main(lambda: read_checkpoint(checkpoint, command, recipe.spec)):
             self.step, self.spec = saved.step, saved.spec
             for part, state in zip(self._parts, saved.parts, strict=True):
                 part.load_state_dict(state)
-        self._pass = team.in_step(TrainingPass(network))
+        self._pass = processes.wrap(TrainingPass(network))
 
     @property
     def rate(self) -> float:
@@ -49,26 +55,28 @@ class Trainer:
         """Yields the loss after each step. `batches` runs from `self.step` on, and `hear` is told the answers."""
         due_s = time.monotonic() + CHECKPOINT_EVERY_S
         for batch in batches:
-            loss, answers = self._learn(Batch(*(tensor.to(self._team.device, non_blocking=True) for tensor in batch)))
+            loss, answers = self._learn(
+                Batch(*(tensor.to(self._processes.device, non_blocking=True) for tensor in batch))
+            )
             hear(self.step, answers)
             self.step += 1
             if (began_s := time.monotonic()) > due_s or self.step == self._recipe.schedule.steps:
                 self.save()
-                due_s = began_s + max(CHECKPOINT_EVERY_S, (time.monotonic() - began_s) / LARGEST_SAVING_SHARE)
-            yield self._team.mean(loss)
+                due_s = began_s + max(CHECKPOINT_EVERY_S, (time.monotonic() - began_s) / MAX_SAVING_SHARE)
+            yield self._processes.mean(loss)
 
     def save(self) -> None:
-        if self._team.leads:
+        if self._processes.is_main:
             parts = [part.state_dict() for part in self._parts]
             write_checkpoint(self._checkpoint, Checkpoint(self._command, self.spec, self.step, parts))
 
     def _learn(self, batch: Batch) -> tuple[Tensor, Answers]:
         recipe, network, scaler = self._recipe, self._network, self._scaler
         # For stochastic depth, so that it goes on alike after a resume.
-        torch.manual_seed(hash((recipe.schedule.seed, self._team.rank, self.step)) % 2**63)
+        torch.manual_seed(hash((recipe.schedule.seed, self._processes.rank, self.step)) % 2**63)
         network.train().zero_grad()
         self._before_step(self.step / recipe.schedule.steps)
-        with torch.autocast(self._team.device.type, self._dtype, enabled=self._dtype != torch.float32):
+        with torch.autocast(self._processes.device.type, self._dtype, enabled=self._dtype != torch.float32):
             outputs = self._pass(batch.templates, batch.searches, batch.queue)
         loss = recipe.loss(outputs, batch)
         scaler.scale(loss).backward()
@@ -83,10 +91,11 @@ class Trainer:
                 group["lr"] = self.rate * group.get("share", 1)
             scaler.step(optimiser)
         scaler.update()
-        firsts = Maps(*(part.detach()[:: batch.searches.shape[1]] for part in outputs.maps))
-        parts = find_peaks(firsts, self.spec.decoding.peak_radius_cells), outputs.queues.detach().float()
         # An overflow in half precision must not end a run with a box that is not a number.
-        return loss, Answers(*(part.nan_to_num(0, 0, 0).cpu().numpy() for part in parts))
+        parts = pack_maps(outputs.maps)[:: batch.searches.shape[1]].contiguous(), outputs.queues.float()
+        maps, queues = (part.detach().nan_to_num(0.1, 0.1, 0.1).cpu().numpy() for part in parts)
+        peaks = [find_peaks(own, self.spec.decoding.peak_radius_cells)[0] for own in maps]
+        return loss, Answers(np.array(peaks, np.float32), queues)
 
     @property
     def _parts(self) -> list[Any]:

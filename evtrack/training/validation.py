@@ -11,7 +11,7 @@ from torch import nn
 from evtrack.evaluation.sequences import Sequence
 from evtrack.training.batches import VALIDATION
 from evtrack.training.clips import ClipStyle, simulated_clips
-from evtrack.training.footage import Footage
+from evtrack.training.dataset import LabelledDataset
 from evtrack.training.losses import corners, iou_and_giou, peak_boxes
 from evtrack.training.passes import TrainingPass
 from evtrack.training.recipes import Recipe
@@ -30,8 +30,8 @@ def validation_samples(recipe: Recipe, count: int, sequences: list[Sequence] | N
     rngs = (np.random.default_rng([VALIDATION, index]) for index in range(count))
     if not sequences:
         return [simulated_sample(rng, recipe, replace(recipe.clips, min_distractors=MIN_DISTRACTORS)) for rng in rngs]
-    with closing(Footage(sequences, recipe.spec)) as footage:
-        return [recipe.sampler.plain(rng, footage.clip(rng), recipe.spec) for rng in rngs]
+    with closing(LabelledDataset(sequences, recipe.spec)) as dataset:
+        return [recipe.sampler.plain(rng, dataset.clip(rng), recipe.spec) for rng in rngs]
 
 
 @torch.no_grad()

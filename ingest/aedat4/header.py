@@ -16,7 +16,7 @@ from evtrack.ingest.shared_file import SharedFile
 
 MAGIC = b"#!AER-DAT4.0\r\n"
 NO_INDEX = -1
-LONGEST_HEADER_BYTES = 2**24
+MAX_HEADER_BYTES = 2**24
 ASSUMPTIONS_KEY = "evtrackAssumptions"
 STREAM_NAMES = {EVENTS: "events", FRAME: "frames", TRIGGERS: "triggers"}
 
@@ -42,8 +42,8 @@ class Header(NamedTuple):
 def read_header(file: BinaryIO | SharedFile) -> Header:
     """Leaves `file` at the first packet. Raises one of DAMAGE."""
     (size,) = struct.unpack("<I", file.read(len(MAGIC) + 4)[len(MAGIC) :])
-    if size > LONGEST_HEADER_BYTES:
-        raise ValueError(f"it is longer than the limit of {LONGEST_HEADER_BYTES // 2**20} MiB")
+    if size > MAX_HEADER_BYTES:
+        raise ValueError(f"it is longer than the limit of {MAX_HEADER_BYTES // 2**20} MiB")
     table = Table.root(file.read(size), b"IOHE", start=0)
     if table.scalar(0, "I") > ZSTD_HIGH:
         raise ValueError("unknown compression")

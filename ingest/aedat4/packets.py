@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from evtrack.ingest.aedat4 import payloads
 from evtrack.ingest.aedat4.header import NO_INDEX, Header
-from evtrack.ingest.aedat4.payloads import DAMAGE, ELEMENTS, LARGEST_PAYLOAD_BYTES, PLACE, SIZE, Packet
+from evtrack.ingest.aedat4.payloads import DAMAGE, ELEMENTS, MAX_PAYLOAD_BYTES, PLACE, SIZE, Packet
 from evtrack.ingest.shared_file import SharedFile
 
 PACKET_HEADER = struct.Struct("<ii")
@@ -29,7 +29,7 @@ class PacketFile:
 
     def content(self, offset: int, size: int) -> bytes:
         """A decompressed payload. Raises one of DAMAGE."""
-        if not (0 < size <= LARGEST_PAYLOAD_BYTES and 0 <= offset <= self._size - size):
+        if not (0 < size <= MAX_PAYLOAD_BYTES and 0 <= offset <= self._size - size):
             raise ValueError("payload lies outside the file")
         return payloads.decompress(self._file.read_at(offset, size), self._header.compression)
 

@@ -16,7 +16,7 @@ from evtrack.ingest.aedat4.tables import Table, add_struct_vector, add_table, ad
 
 EVENTS, FRAME, TRIGGERS, INDEX = b"EVTS", b"FRME", b"TRIG", b"FTAB"
 UNCOMPRESSED, LZ4, LZ4_HIGH, ZSTD, ZSTD_HIGH = range(5)
-LARGEST_PAYLOAD_BYTES = 2**28
+MAX_PAYLOAD_BYTES = 2**28
 DAMAGE = (ValueError, RuntimeError, IndexError, struct.error, zstandard.ZstdError)
 """What decoding a damaged payload raises."""
 
@@ -47,8 +47,8 @@ def decompress(payload: bytes, compression: int) -> bytes:
     if compression in (LZ4, LZ4_HIGH):
         # LZ4 expands at most 255-fold, so a small payload is safe as it is. A large one is held to its stated size.
         if (
-            255 * len(payload) <= LARGEST_PAYLOAD_BYTES
-            and not lz4.frame.get_frame_info(payload)["content_size"] > LARGEST_PAYLOAD_BYTES
+            255 * len(payload) <= MAX_PAYLOAD_BYTES
+            and not lz4.frame.get_frame_info(payload)["content_size"] > MAX_PAYLOAD_BYTES
         ):
             content = lz4.frame.decompress(payload)
         else:
@@ -66,7 +66,7 @@ def decompress(payload: bytes, compression: int) -> bytes:
 
 def _stated_size(content: bytes) -> int:
     (size,) = struct.unpack_from("<I", content)
-    if not 0 < size <= LARGEST_PAYLOAD_BYTES:
+    if not 0 < size <= MAX_PAYLOAD_BYTES:
         raise ValueError("payload has an impossible size")
     return size
 

@@ -20,11 +20,11 @@ from evtrack.ingest.live.ring import RING_EVENTS, Ring
 
 LIST = "--list"
 TICK_S = 0.1
-LONGEST_OPENING_S = 20
-LONGEST_HANG_S = 5
+MAX_OPENING_S = 20
+MAX_HANG_S = 5
 # What waits here while the parent is too busy to empty the ring. Beyond that, the oldest is dropped and counted.
-LONGEST_WAIT_S = 3
-MOST_WAITING_EVENTS = 2**25
+MAX_WAIT_S = 3
+MAX_WAITING_EVENTS = 2**25
 
 Send = Callable[..., None]
 
@@ -55,7 +55,7 @@ class Forwarder:
                 extras = batch.frames, batch.triggers if len(batch.triggers) else None, batch.overflowed
                 self._send("batch", count, arrival_s, self._dropped, *extras)
                 self._dropped = 0
-            elif self._waiting_events > MOST_WAITING_EVENTS or time.monotonic() - arrival_s > LONGEST_WAIT_S:
+            elif self._waiting_events > MAX_WAITING_EVENTS or time.monotonic() - arrival_s > MAX_WAIT_S:
                 self._dropped += count
             else:
                 return
@@ -77,7 +77,7 @@ def capture(device: Device, ring: Ring, send: Send) -> None:
         while not ring.stopping:
             if time.monotonic() > tick_s:
                 tick_s = time.monotonic() + TICK_S
-                faulthandler.dump_traceback_later(LONGEST_HANG_S, exit=True)
+                faulthandler.dump_traceback_later(MAX_HANG_S, exit=True)
                 send("alive")
                 if ring.settings != settings:
                     settings = ring.settings
@@ -105,7 +105,7 @@ def main(address: str, opener: Callable[[str], Device] = open_device) -> None:
         pickle.dump(message, pipe)
         pipe.flush()
 
-    faulthandler.dump_traceback_later(LONGEST_OPENING_S, exit=True)
+    faulthandler.dump_traceback_later(MAX_OPENING_S, exit=True)
     try:
         if address == LIST:
             send("cameras", list_cameras())

@@ -3,7 +3,7 @@
 import numpy as np
 
 from evtrack.events import EARLIEST_US, CameraFrame, Events, Triggers
-from evtrack.ingest.repairs import LONGEST_STEP_BACK_US, first_step_back
+from evtrack.ingest.repairs import MAX_STEP_BACK_US, first_step_back
 
 
 class LiveClock:
@@ -25,7 +25,7 @@ class LiveClock:
             times_us += self._offset_us
         while (index := first_step_back(times_us, self._latest_us)) < len(times_us):
             before_us = int(times_us[index - 1]) if index else self._latest_us
-            if before_us - times_us[index] > LONGEST_STEP_BACK_US:
+            if before_us - times_us[index] > MAX_STEP_BACK_US:
                 elapsed_us = 1 if index else 1 + round((arrival_s - self._latest_arrival_s) * 1e6)
                 shift_us = before_us + elapsed_us - int(times_us[index])
                 self._offset_us += shift_us
@@ -33,7 +33,7 @@ class LiveClock:
                 times_us[index:] += shift_us
             else:
                 late = times_us[index:]
-                late[(late < before_us) & (late >= before_us - LONGEST_STEP_BACK_US)] = before_us
+                late[(late < before_us) & (late >= before_us - MAX_STEP_BACK_US)] = before_us
         if len(times_us):
             self._latest_us, self._latest_arrival_s = int(times_us[-1]), arrival_s
         return events

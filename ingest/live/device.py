@@ -8,14 +8,14 @@ from msgspec import Meta, Struct
 
 from evtrack.events import TRIGGER_DTYPE, CameraFrame, Events, Triggers, join_events
 
-MOST_SENSITIVITY = 4
-LONGEST_EXPOSURE_US = 1_000_000
+MAX_SENSITIVITY = 4
+MAX_EXPOSURE_US = 1_000_000
 
 
 class CameraSettings(Struct, frozen=True):
-    sensitivity: Annotated[int, Meta(ge=-MOST_SENSITIVITY, le=MOST_SENSITIVITY)] = 0
+    sensitivity: Annotated[int, Meta(ge=-MAX_SENSITIVITY, le=MAX_SENSITIVITY)] = 0
     """Steps from the camera's own thresholds; more gives more events, and more noise."""
-    exposure_us: Annotated[int, Meta(ge=0, le=LONGEST_EXPOSURE_US)] = 0
+    exposure_us: Annotated[int, Meta(ge=0, le=MAX_EXPOSURE_US)] = 0
     """Of camera frames; zero is automatic."""
 
 

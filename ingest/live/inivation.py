@@ -16,11 +16,11 @@ from evtrack.ingest.live.device import Batch, CameraSettings, DeviceInfo
 # The default of 10 ms would be most of the delay.
 BATCH_INTERVAL = timedelta(milliseconds=1)
 IDLE_S = 0.0003
-LARGEST_DVXPLORER_THRESHOLD = 17
+MAX_DVXPLORER_THRESHOLD = 17
 THRESHOLD_RATIO_PER_STEP = 0.87
 # A DAVIS bias current is COARSE_PA[coarse] × fine / 255.
 COARSE_PA = (11, 94, 756, 6054, 48_437, 387_500, 3_100_000, 24_800_000)
-LARGEST_DVS128_BIAS = 2**24 - 1
+MAX_DVS128_BIAS = 2**24 - 1
 
 
 def discover() -> list[tuple[str, str]]:
@@ -93,8 +93,8 @@ def _sensitivity_setter(camera: Any) -> Callable[[int], None]:
         on, off = camera.getContrastThresholdOn(), camera.getContrastThresholdOff()
 
         def set_thresholds(steps: int) -> None:
-            camera.setContrastThresholdOn(min(max(on - 2 * steps, 0), LARGEST_DVXPLORER_THRESHOLD))
-            camera.setContrastThresholdOff(min(max(off - 2 * steps, 0), LARGEST_DVXPLORER_THRESHOLD))
+            camera.setContrastThresholdOn(min(max(on - 2 * steps, 0), MAX_DVXPLORER_THRESHOLD))
+            camera.setContrastThresholdOff(min(max(off - 2 * steps, 0), MAX_DVXPLORER_THRESHOLD))
 
         return set_thresholds
     if isinstance(camera, models.DVS128):
@@ -102,7 +102,7 @@ def _sensitivity_setter(camera: Any) -> Callable[[int], None]:
         return _current_setter(
             (bias.DIFF, bias.DIFF_ON, bias.DIFF_OFF),
             camera.getBias,
-            lambda name, current: camera.setBias(name, min(round(current), LARGEST_DVS128_BIAS)),
+            lambda name, current: camera.setBias(name, min(round(current), MAX_DVS128_BIAS)),
         )
     chip = {240: "240", 346: "346", 640: "346"}.get(camera.getEventResolution()[0])
     if isinstance(camera, models.DAVIS) and chip:

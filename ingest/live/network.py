@@ -10,7 +10,7 @@ import struct
 
 from evtrack.errors import DeviceError
 from evtrack.ingest.aedat4 import payloads
-from evtrack.ingest.aedat4.header import LONGEST_HEADER_BYTES, MAGIC, read_header
+from evtrack.ingest.aedat4.header import MAGIC, MAX_HEADER_BYTES, read_header
 from evtrack.ingest.aedat4.packets import PACKET_HEADER
 from evtrack.ingest.live.addresses import host_and_port
 from evtrack.ingest.live.device import Batch, CameraSettings, DeviceInfo
@@ -40,10 +40,8 @@ class NetworkDevice:
                 self._socket.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
         try:
             prefix = self._receive(4)
-            size = min(struct.unpack("<I", prefix)[0], LONGEST_HEADER_BYTES + 1)
-            self._header = read_header(
-                io.BytesIO(MAGIC + prefix + self._receive(size * (size <= LONGEST_HEADER_BYTES)))
-            )
+            size = min(struct.unpack("<I", prefix)[0], MAX_HEADER_BYTES + 1)
+            self._header = read_header(io.BytesIO(MAGIC + prefix + self._receive(size * (size <= MAX_HEADER_BYTES))))
             self._kinds = {stream.id: stream.kind for stream in self._header.streams}
             events = next(stream for stream in self._header.streams if stream.kind == payloads.EVENTS)
         except (*payloads.DAMAGE, StopIteration, DeviceError) as error:
@@ -60,7 +58,7 @@ class NetworkDevice:
             raise EOFError
         stream, size = PACKET_HEADER.unpack(head)
         try:
-            if not 0 < size <= payloads.LARGEST_PAYLOAD_BYTES:
+            if not 0 < size <= payloads.MAX_PAYLOAD_BYTES:
                 raise ValueError("impossible packet size")
             kind, content = self._kinds.get(stream), payloads.decompress(self._receive(size), self._header.compression)
             if kind == payloads.EVENTS:

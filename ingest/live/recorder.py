@@ -16,7 +16,7 @@ from evtrack.ingest.live.device import DeviceInfo
 
 WRITE_EVERY_S = 0.1
 # 1 GiB: a disk may stall this long before anything is lost.
-MOST_WAITING_EVENTS = 2**26
+MAX_WAITING_EVENTS = 2**26
 
 
 def check_recording_path(path: Path) -> None:
@@ -57,7 +57,7 @@ class Recorder:
     def add(self, events: Events, frames: list[CameraFrame], triggers: Triggers | None) -> None:
         if not self.is_running:
             return
-        if self._waiting_events > MOST_WAITING_EVENTS and len(events):
+        if self._waiting_events > MAX_WAITING_EVENTS and len(events):
             if not self.dropped_events:
                 self._report(f"The disk is too slow, and {self.path} is losing events; record to a faster one.")
             self.dropped_events += len(events)

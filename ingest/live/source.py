@@ -8,13 +8,13 @@ from typing import Any, Literal, Self, TypeAlias
 
 from evtrack.errors import DeviceError
 from evtrack.events import LATEST_US, CameraFrame, Triggers
-from evtrack.ingest.checks import LARGEST_SENSOR_SIDE_PX
+from evtrack.ingest.checks import MAX_SENSOR_SIDE_PX
 from evtrack.ingest.live import preferences
 from evtrack.ingest.live.addresses import host_and_port
 from evtrack.ingest.live.clock import LiveClock
 from evtrack.ingest.live.device import CameraSettings, DeviceInfo
+from evtrack.ingest.live.event_buffer import EventBuffer
 from evtrack.ingest.live.process import CAPTURE_COMMAND, CaptureProcess
-from evtrack.ingest.live.recent import RecentPast
 from evtrack.ingest.live.recorder import Recorder
 from evtrack.ingest.live.ring import Ring, ring_file
 
@@ -25,11 +25,11 @@ REPORT_AFTER_S = 1.2
 RESTART_AFTER_S = 3
 RETRY_EVERY_S = 0.5
 STOPPING_S = 1.5
-MOST_REMEMBERED = 1000
+MAX_REMEMBERED = 1000
 CRASHED = "The capture process crashed; check the camera and its cable."
 
 
-class LiveSource(RecentPast):
+class LiveSource(EventBuffer):
     """Raises DeviceError if the device does not open. From then on it reconnects by itself until `close`."""
 
     info: DeviceInfo
@@ -40,11 +40,11 @@ class LiveSource(RecentPast):
         if address.lower().startswith("tcp://"):
             host_and_port(address)
         self.health: Health = "reconnecting"
-        self.notices: deque[str] = deque(maxlen=MOST_REMEMBERED)
+        self.notices: deque[str] = deque(maxlen=MAX_REMEMBERED)
         """For the operator, oldest first; whoever shows them pops them."""
-        self.gaps_us: deque[tuple[int, int]] = deque(maxlen=MOST_REMEMBERED)
+        self.gaps_us: deque[tuple[int, int]] = deque(maxlen=MAX_REMEMBERED)
         """Stretches in which events were lost."""
-        self.trigger_times_us: deque[int] = deque(maxlen=MOST_REMEMBERED)
+        self.trigger_times_us: deque[int] = deque(maxlen=MAX_REMEMBERED)
         self.dropped_events = 0
         self.recorder: Recorder | None = None
         self.camera_settings = CameraSettings()
@@ -69,7 +69,6 @@ class LiveSource(RecentPast):
             raise
 
     def is_in_gap(self, start_us: int, end_us: int) -> bool:
-        """Whether this whole window fell into a stretch without a connection."""
         open_gap = [] if (since_us := self._gap_start_us) is None else [(since_us, LATEST_US)]
         return any(first_us < start_us and end_us <= last_us for first_us, last_us in [*open_gap, *self.gaps_us])
 
@@ -138,7 +137,7 @@ class LiveSource(RecentPast):
         return CRASHED
 
     def _connected(self, info: DeviceInfo) -> str | None:
-        if not all(0 < side <= LARGEST_SENSOR_SIDE_PX for side in (info.width, info.height)):
+        if not all(0 < side <= MAX_SENSOR_SIDE_PX for side in (info.width, info.height)):
             return f"{self._address} states a {info.width}×{info.height} sensor, which cannot be; check the source."
         if not self._opened.is_set():
             self.info, self.width, self.height, self._address = info, info.width, info.height, info.address

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import evtrack
-from evtrack.session.document import Work, write_session
-from evtrack.session.targets import Anchor, Segment, Target
-from evtrack.session.tracking import weights_sha256
+from evtrack.session.document import SessionState, write_session
+from evtrack.session.loaded_models import weights_sha256
+from evtrack.session.targets import Keyframe, Segment, Target
 from evtrack.settings import ByDuration, Settings
 from support.data import ring_events
 from support.datasets import PATH, TRUTH, write_sequence
@@ -33,9 +33,9 @@ def write_table(name):
 
 def save_session(name):
     settings = Settings(ByDuration(10_000, 10_000))
-    anchor = Anchor(0, evtrack.Box(*TRUTH[0].tolist()), settings, weights_sha256(settings.model))
+    anchor = Keyframe(0, evtrack.Box(*TRUTH[0].tolist()), settings, weights_sha256(settings.model))
     with evtrack.open(f"data/{name}.txt") as recording:
-        write_session(Path(f"{name}.evtrack"), recording, Work((Target("ring", (Segment(anchor),)),)))
+        write_session(Path(f"{name}.evtrack"), recording, SessionState((Target("ring", (Segment(anchor),)),)))
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ def test_no_export_of_the_window_replaces_a_recording(tmp_path, qapp, monkeypatc
     from PySide6.QtWidgets import QWidget
 
     from evtrack.gui import exports
-    from evtrack.session.replaying import ReplaySession
+    from evtrack.session.replay_session import ReplaySession
 
     other = ring_recording(tmp_path)
     session = Mock(ReplaySession, path=None, source=Mock(path=DEMO))
@@ -262,6 +262,6 @@ def test_a_reader_that_leaves_stops_the_run_and_the_rows_stay(tmp_path, cli, mon
     def leave(self, result):
         raise BrokenPipeError
 
-    monkeypatch.setattr("evtrack.export.relay.JsonLines.__call__", leave)
+    monkeypatch.setattr("evtrack.export.sinks.JsonLines.__call__", leave)
     status, _, said = cli("track", ring_recording(tmp_path), *BOX, "--jsonl")
     assert status == 1 and f"kept {len(csv_rows('track.csv'))} rows" in said

@@ -7,8 +7,8 @@ import pytest
 
 import evtrack
 from evtrack.evaluation.datasets import find_sequences
-from evtrack.trackers.specs import TrainingRecord
-from evtrack.trackers.weights_files import write_weights
+from evtrack.models.specs import TrainingRecord
+from evtrack.models.weights_files import write_weights
 from support.data import FIXTURES
 from support.datasets import LAYOUTS, ROWS, TRUTH, write_sequence
 from support.networks import weights_of

@@ -9,7 +9,7 @@ from triton.runtime.jit import JITFunction
 
 from evtrack.nn.gpu.scan import scan_pair_triton
 from evtrack.nn.gpu.token_conv import conv_silu_triton
-from evtrack.nn.reference import Lane
+from evtrack.nn.reference import ScanInputs
 
 
 def compile_instead(kernel, *arguments, warmup, launch=JITFunction.run, **options):
@@ -27,5 +27,5 @@ with mock.patch.object(JITFunction, "run", compile_instead):
     conv_silu_triton(tokens, torch.zeros(768, 1, 4), torch.zeros(768), 0, True)
     for states, gate in ((16, tokens), (128, None), (256, None)):
         B = tokens.new_zeros(1, 384, states)
-        lane = Lane(tokens, tokens, torch.zeros(768, states), B, B, torch.zeros(768))
+        lane = ScanInputs(tokens, tokens, torch.zeros(768, states), B, B, torch.zeros(768))
         torch.add(*scan_pair_triton(lane, lane._replace(reverse=True), gate)).sum().backward()

@@ -6,10 +6,10 @@ from importlib.util import find_spec
 import pytest
 import torch
 
+from evtrack.models.loading import load_model, prepare_model
 from evtrack.nn.devices import half_dtype
 from evtrack.nn.gpu.graphs import GraphRunner
 from evtrack.settings import ModelChoice
-from evtrack.trackers.models import load_model, prepare_model
 from support.networks import KINDS, weights_of
 from support.tracks import assert_same_estimates, ring_estimates
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from evtrack.nn.reference import Lane
+from evtrack.nn.reference import ScanInputs
 from evtrack.nn.scan import conv_silu, scan_pair, scanning_with
 from support.twins import assert_same_with_gradients
 
@@ -21,7 +21,7 @@ GPU_SHAPES = [(3, 384, 768, 16), (2, 96, 128, 8), (1, 389, 70, 128), (1, 768, 33
 def pair(back_end, reverses, gate, *tensors):
     """B and C are slices of wider tokens, and the gate too, as in the networks."""
     lanes = [
-        Lane(u, logit, a_log, *projected[..., 2:].chunk(2, dim=-1), D, reverse)
+        ScanInputs(u, logit, a_log, *projected[..., 2:].chunk(2, dim=-1), D, reverse)
         for (u, logit, a_log, projected, D), reverse in zip((tensors[:5], tensors[5:]), reverses, strict=True)
     ]
     with scanning_with(back_end):

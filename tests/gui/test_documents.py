@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QMessageBox
 from evtrack.gui.timeline import CURVES_PX, MARKS_PX
 from evtrack.session import autosave
 from evtrack.session.document import read_document
-from evtrack.session.replaying import ReplaySession
+from evtrack.session.replay_session import ReplaySession
 from support.data import RING_PATH, line, ring_box, ring_recording
 from support.operator import LEFT
 from support.sessions import WINDOW, draw, stop_early

@@ -40,8 +40,8 @@ def tracked(opened):
     return opened
 
 
-def anchors(operator):
-    return [(segment.anchor.t_start_us, segment.anchor.box) for segment in operator.session.target.segments]
+def keyframes(operator):
+    return [(segment.keyframe.t_start_us, segment.keyframe.box) for segment in operator.session.target.segments]
 
 
 def test_a_whole_day(opened, tmp_path, monkeypatch):
@@ -52,7 +52,7 @@ def test_a_whole_day(opened, tmp_path, monkeypatch):
     )
     operator.drag(BOX[:2], (BOX.x + BOX.w, BOX.y + BOX.h))
     operator.settle()
-    ((_, drawn),) = anchors(operator)
+    ((_, drawn),) = keyframes(operator)
     assert np.allclose(drawn, BOX, atol=0.3)
     assert threads and threading.main_thread() not in threads
     first_track = operator.session.target.table()
@@ -63,12 +63,12 @@ def test_a_whole_day(opened, tmp_path, monkeypatch):
     assert operator.colour_at(shown.box.x, shown.box.y + shown.box.h / 4) == STATE_COLOURS["tracking"]
     operator.draw(Box(120, 5, 20, 20))
     operator.settle()
-    assert [t_us for t_us, _ in anchors(operator)] == [0, 200_000]
+    assert [t_us for t_us, _ in keyframes(operator)] == [0, 200_000]
     assert not np.array_equal(operator.session.target.table(), first_track)
     operator.press("Ctrl+Z")
     assert np.array_equal(operator.session.target.table(), first_track)
     operator.press("Ctrl+Shift+Z")
-    assert len(anchors(operator)) == 2
+    assert len(keyframes(operator)) == 2
     operator.press("Ctrl+Z")
 
     operator.will_answer(tmp_path / "day")
@@ -110,7 +110,7 @@ def test_play_pause_step_and_seek(opened):
 def test_handles_resize_the_inside_moves_and_escape_cancels(tracked):
     tracked.press("Home")
     tracked.settle()
-    ((_, box),) = anchors(tracked)
+    ((_, box),) = keyframes(tracked)
     for start, end, wanted in (
         ((42, 52), (50, 56), (18, 28, 32, 28)),
         ((30, 40), (35, 37), (23, 25, 32, 28)),
@@ -120,13 +120,13 @@ def test_handles_resize_the_inside_moves_and_escape_cancels(tracked):
         tracked.settle()
         tracked.press("Home")
         tracked.settle()
-        ((_, box),) = anchors(tracked)
+        ((_, box),) = keyframes(tracked)
         assert np.allclose(box, wanted, atol=0.8)
     tracked.drag((100, 10), (130, 40), release=False)
     tracked.press("Esc")
     QTest.mouseRelease(tracked.window.view, LEFT, pos=tracked.point(130, 40))
     QTest.mouseClick(tracked.window.view, LEFT, pos=tracked.point(100, 100))
-    assert anchors(tracked) == [(0, box)]
+    assert keyframes(tracked) == [(0, box)]
 
 
 def test_zoom_and_pan_allow_a_box_of_three_pixels(opened):
@@ -136,7 +136,7 @@ def test_zoom_and_pan_allow_a_box_of_three_pixels(opened):
     opened.drag((30, 40), (33, 40), Qt.MouseButton.RightButton)
     assert opened.point(30, 40).x() - about.x() > 60
     opened.drag((29, 39), (32, 42))
-    assert np.allclose(anchors(opened)[0][1], (29, 39, 3, 3), atol=0.11)
+    assert np.allclose(keyframes(opened)[0][1], (29, 39, 3, 3), atol=0.11)
 
 
 def test_the_panel_shows_libraries_and_after_a_switch_bsi_masks(tracked):
@@ -181,7 +181,7 @@ def test_a_wrong_weights_file_leaves_the_track_alone(tracked):
     tracked.choose(tracked.window.commands.model, "Weights file…")
     assert "not a weights file" in tracked.dismiss_error()
     tracked.settle()
-    assert (len(anchors(tracked)), tracked.window.commands.model.currentText()) == (1, "MambaEVT")
+    assert (len(keyframes(tracked)), tracked.window.commands.model.currentText()) == (1, "MambaEVT")
 
 
 def test_the_camera_frame_shows_beneath_with_the_chosen_opacity(operator, tmp_path):
@@ -274,14 +274,14 @@ def test_assumptions_are_listed_and_an_unclear_file_is_asked_about(operator, tmp
 def test_unsaved_work_is_asked_about_and_offered_back_after_a_signal(tracked):
     tracked.will_answer("Cancel")
     assert not tracked.window.close()
-    before = anchors(tracked)
+    before = keyframes(tracked)
     tracked.window.shut_down(keep_autosave=True)
     tracked.window.hide()
     tracked.start()
     tracked.will_answer("Recover")
     assert tracked.window.documents.offer_recovery()
     tracked.settle()
-    assert anchors(tracked) == before
+    assert keyframes(tracked) == before
     tracked.will_answer("Discard")
     assert tracked.window.close()
     assert not list(autosave.autosave_folder().iterdir())

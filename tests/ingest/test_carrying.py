@@ -171,7 +171,7 @@ def write_mvsec_with_imu(path):
     ],
 )
 def test_what_cannot_be_copied_is_named(tmp_path, monkeypatch, write, suffix, named):
-    monkeypatch.setattr("evtrack.ingest.index_cache.SMALLEST_CACHED_BYTES", 0)
+    monkeypatch.setattr("evtrack.ingest.index_cache.MIN_CACHED_BYTES", 0)
     write(source := tmp_path / "source.aedat4")
     evtrack.open(source).close()
     out = tmp_path / f"out{suffix}"

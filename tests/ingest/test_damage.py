@@ -134,7 +134,7 @@ def test_foreign_and_oversized_files_are_refused(tmp_path, content, message):
 
 
 def test_a_packet_that_would_unpack_past_the_limit_is_never_unpacked(tmp_path, monkeypatch):
-    monkeypatch.setattr(payloads, "LARGEST_PAYLOAD_BYTES", 2**20)
+    monkeypatch.setattr(payloads, "MAX_PAYLOAD_BYTES", 2**20)
     (tmp_path / "a").write_bytes(aedat4_with(payload=lz4.frame.compress(struct.pack("<I", 2**26) + bytes(2**26))))
     tracemalloc.start()
     found, _ = read_damaged(tmp_path / "a")
@@ -172,7 +172,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path, name):
 def test_an_index_is_built_once_with_progress_and_again_when_the_file_changes(tmp_path, monkeypatch):
     from evtrack.ingest.opening import open_recording
 
-    monkeypatch.setattr("evtrack.ingest.index_cache.SMALLEST_CACHED_BYTES", 0)
+    monkeypatch.setattr("evtrack.ingest.index_cache.MIN_CACHED_BYTES", 0)
 
     def opened(count):
         shares = []

@@ -29,8 +29,8 @@ def small_blocks(monkeypatch):
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_format_gives_the_same_events_and_seeks(tmp_path, monkeypatch, name, large):
     if large:
-        monkeypatch.setattr("evtrack.ingest.recording.SMALLEST_KERNEL_FILE_BYTES", 0)
-        monkeypatch.setattr("evtrack.ingest.index_cache.SMALLEST_CACHED_BYTES", 0)
+        monkeypatch.setattr("evtrack.ingest.recording.MIN_KERNEL_FILE_BYTES", 0)
+        monkeypatch.setattr("evtrack.ingest.index_cache.MIN_CACHED_BYTES", 0)
     folder = tmp_path / "données 事件"
     folder.mkdir()
     WRITERS[name](path := folder / "no suffix", EVENTS)

@@ -154,7 +154,7 @@ def test_the_index_cache_never_stops_a_read(tmp_path, monkeypatch, fault):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     path, cache = written(tmp_path, "evt2"), tmp_path / "cache"
-    monkeypatch.setattr("evtrack.ingest.index_cache.SMALLEST_CACHED_BYTES", 0)
+    monkeypatch.setattr("evtrack.ingest.index_cache.MIN_CACHED_BYTES", 0)
     monkeypatch.setattr("platformdirs.user_cache_path", lambda _: cache)
     if fault == "no folder":
         cache.touch()

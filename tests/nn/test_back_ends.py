@@ -11,13 +11,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 from evtrack.errors import EvtrackWarning, SettingsError
+from evtrack.models.loading import Model, first_trusted, load_model
 from evtrack.nn import scan
-from evtrack.nn.freezing import frozen_as
+from evtrack.nn.fusing import fused_as
 from evtrack.nn.gpu.graphs import GraphRunner
 from evtrack.nn.mamba_ssm_scan import load_selective_scan_fn
 from evtrack.nn.runner import Runner
 from evtrack.settings import ModelChoice
-from evtrack.trackers.models import Model, first_trusted, load_model
 from support.networks import KINDS, weights_of
 from support.tracks import assert_same_estimates, ring_estimates
 
@@ -88,7 +88,7 @@ def pretended_cuda(monkeypatch):
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_pass_can_be_captured_and_replayed_and_warm_up_meets_them_all(kind, pretended_cuda):
     weights = weights_of(kind)
-    runner = GraphRunner(frozen_as(weights.network, torch.float32), CPU, "reference")
+    runner = GraphRunner(fused_as(weights.network, torch.float32), CPU, "reference")
     model = first_trusted([runner], plain(weights), weights.spec)
     captured = len(pretended_cuda)
     assert model.runner is runner and captured >= 2

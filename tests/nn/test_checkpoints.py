@@ -10,13 +10,13 @@ import torch
 
 import evtrack
 from evtrack.errors import EvtrackWarning, SettingsError, WeightsError
+from evtrack.models.loading import load_model
+from evtrack.models.mambaevt.network import MambaEVT, MambaEVTConfig
+from evtrack.models.specs import TrainingRecord
+from evtrack.models.weights_files import build_network, read_weights, write_weights
 from evtrack.nn.checkpoints import read_checkpoint, write_checkpoint
 from evtrack.nn.devices import choose_device
-from evtrack.nn.mambaevt import MambaEVT, MambaEVTConfig
 from evtrack.settings import ModelChoice
-from evtrack.trackers.models import load_model
-from evtrack.trackers.specs import TrainingRecord
-from evtrack.trackers.weights_files import build_network, read_weights, write_weights
 from evtrack.weights import bundled_weights
 from support.data import FIXTURES, RING_PATH, ring_box, ring_recording
 

@@ -73,7 +73,7 @@ def test_a_stuck_callback_does_not_stall_tracking(circling):
     release = threading.Event()
     with evtrack.track(circling, BOX, window="10ms", callback=lambda row: release.wait()) as track:
         assert len(list(islice(track, 60))) == 60
-        assert track.relays[0].dropped_results > 20
+        assert track.sinks[0].dropped_results > 20
         release.set()
 
 

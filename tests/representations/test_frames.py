@@ -22,7 +22,9 @@ EVENTS = random_events(4000, 40, 30, start_us=0, length_us=8000)
 
 
 def draw(representation):
-    return representation.render(single_window(np.array_split(EVENTS, 7), 7000, 8000, representation.reach), 40, 30)
+    return representation.render(
+        single_window(np.array_split(EVENTS, 7), 7000, 8000, representation.lookback_windows), 40, 30
+    )
 
 
 def where(chosen):
@@ -49,7 +51,9 @@ def test_graded_levels_follow_the_counts_in_each_bin(bin_px):
     for channel, (since_us, gain) in enumerate(zip((7500, 7000, 4000), look.gains, strict=True)):
         counts = np.histogram2d(*where(EVENTS["t_us"] >= since_us), wanted.shape[:2], [(0, 30), (0, 40)])[0]
         wanted[..., channel] = 255 * (1 - (1 - gain / bin_px**1.25) ** counts)
-    drawn = look.render(single_window(np.array_split(EVENTS, 7), 7000, 8000, look.reach), 40, 30, 0, 0, bin_px)
+    drawn = look.render(
+        single_window(np.array_split(EVENTS, 7), 7000, 8000, look.lookback_windows), 40, 30, 0, 0, bin_px
+    )
     assert len(np.unique(drawn)) > 8
     # Each event's rise is rounded to a whole level.
     assert np.abs(drawn - wanted).max() <= 1 + bin_px / 2
@@ -96,7 +100,7 @@ def test_motion_equals_a_box_filter(box):
 @pytest.mark.parametrize("look", [MultiScale(), TimeSurface(), Picture(), Graded()])
 @pytest.mark.parametrize("part", [(5, 3, 10, 12), (-7, -9, 60, 60), (35, 25, 9, 9), (90, 0, 4, 4)])
 def test_a_region_drawn_alone_equals_that_part_of_the_whole(look, part):
-    observation = Observation(single_window([EVENTS], 7000, 8000, look.reach), 40, 30)
+    observation = Observation(single_window([EVENTS], 7000, 8000, look.lookback_windows), 40, 30)
     assert_array_equal(observation.stream(look)(*part), padded_part(observation.draw(look), *part))
 
 

@@ -22,25 +22,28 @@ def summary(windows):
 
 
 @given(cuts, st.integers(900, 2000), st.integers(1, 400), st.integers(5, 400), st.sampled_from([1, 2.5, 4]))
-def test_windows_by_duration_equal_plain_slices_however_the_input_is_cut(cuts, start_us, length_us, stride_us, reach):
-    windows = list(windows_by_duration(np.split(EVENTS, cuts), start_us, length_us, stride_us, reach))
+def test_windows_by_duration_equal_plain_slices_however_the_input_is_cut(
+    cuts, start_us, length_us, stride_us, lookback_windows
+):
+    windows = list(windows_by_duration(np.split(EVENTS, cuts), start_us, length_us, stride_us, lookback_windows))
     assert [window.t_start_us for window in windows] == list(range(start_us, TIMES[-1] + 1, stride_us))
     for window in windows:
         assert same_events(window.events, between(window.t_start_us, window.t_start_us + length_us))
         assert same_events(
-            join_events(window.history), between(window.t_start_us - round(length_us * (reach - 1)), window.t_start_us)
+            join_events(window.history),
+            between(window.t_start_us - round(length_us * (lookback_windows - 1)), window.t_start_us),
         )
-    assert summary([single_window([EVENTS], windows[-1].t_start_us, windows[-1].t_end_us, reach)]) == summary(
-        windows[-1:]
-    )
+    assert summary(
+        [single_window([EVENTS], windows[-1].t_start_us, windows[-1].t_end_us, lookback_windows)]
+    ) == summary(windows[-1:])
 
 
 @given(cuts, st.integers(1, 120))
 def test_windows_by_count_hold_every_event_once(cuts, count):
-    windows = list(windows_by_count(np.split(EVENTS, cuts), 1200, count, reach=3))
+    windows = list(windows_by_count(np.split(EVENTS, cuts), 1200, count, lookback_windows=3))
     assert same_events(join_events([window.events for window in windows]), between(1200, 10**9))
     assert {window.event_count for window in windows[:-1]} <= {count}
-    assert summary(windows) == summary(windows_by_count([EVENTS], 1200, count, reach=3))
+    assert summary(windows) == summary(windows_by_count([EVENTS], 1200, count, lookback_windows=3))
 
 
 @given(cuts, st.sets(st.integers(1000, 2900), min_size=2, max_size=12).map(sorted))

@@ -1,6 +1,6 @@
 import pytest
 
-from evtrack.session.replaying import ReplaySession
+from evtrack.session.replay_session import ReplaySession
 from support.data import ring_recording
 from support.sessions import WINDOW
 

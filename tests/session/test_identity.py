@@ -10,7 +10,7 @@ import pytest
 from evtrack.errors import EvtrackWarning, MissingRecordingError, RecordingError
 from evtrack.ingest.opening import open_recording
 from evtrack.session import fingerprint as fingerprints
-from evtrack.session.document import Work, read_document, read_session, write_session
+from evtrack.session.document import SessionState, read_document, read_session, write_session
 from evtrack.session.fingerprint import fingerprint
 from support.checkpoints import save_pictures
 from support.data import FIXTURES, RING_PATH, ring_box, ring_events, ring_recording
@@ -34,7 +34,7 @@ def make_images(folder, variant=0):
 
 def save_session(recording_path):
     with open_recording(recording_path) as recording:
-        write_session(path := recording_path.parent / "a.evtrack", recording, Work())
+        write_session(path := recording_path.parent / "a.evtrack", recording, SessionState())
     return path
 
 
@@ -126,8 +126,8 @@ def test_format_1_opens_whole_and_is_saved_as_format_2_with_nothing_lost(tmp_pat
         ("target 1", 2, 10),
         ("second", 1, 5),
     ]
-    anchor = session.work.targets[1].segments[0].anchor
-    assert (anchor.box, anchor.settings.model.name) == (ring_box(RING_PATH[45]), "sttrack")
+    keyframe = session.work.targets[1].segments[0].keyframe
+    assert (keyframe.box, keyframe.settings.model.name) == (ring_box(RING_PATH[45]), "sttrack")
     session.save(path)
     new = json.loads(path.read_text())
     for target in new["targets"]:

@@ -70,7 +70,7 @@ def test_resuming_with_other_weights_can_be_undone(unfinished, open_session):
         session.resume_tracking()
     finish(session)
     assert session.target.table()["box"][3].tolist() != [1, 2, 3, 4]
-    assert session.target.segments[0].anchor.weights_sha256 == present_sha256
+    assert session.target.segments[0].keyframe.weights_sha256 == present_sha256
     session.undo()
     assert session.progress is None and not session.has_unsaved_work
     assert session.target.table().tobytes() == before.tobytes()
@@ -92,7 +92,7 @@ def test_a_run_that_is_stopped_replaces_only_the_rows_it_made(session, step_gate
     before = session.target.table()
     show(session, at_us)
     stop_early(session, step_gate, lambda: action(session), 5)
-    after, made = session.target.table(), session.target.segments[-1].anchor.t_start_us // 10_000 + 5
+    after, made = session.target.table(), session.target.segments[-1].keyframe.t_start_us // 10_000 + 5
     assert after["t_us"].tolist() == before["t_us"].tolist()
     assert after[made:].tobytes() == before[made:].tobytes()
     assert not session.is_complete and len(session.target.table(with_earlier=False)) == made
@@ -126,7 +126,7 @@ def test_a_setting_changed_before_the_first_new_row_keeps_the_operators_box(sess
     session.place_box(ELSEWHERE)
     session.change_settings(raw=True)
     step_gate.allow()
-    assert session.target.segments[-1].anchor.box == ELSEWHERE
+    assert session.target.segments[-1].keyframe.box == ELSEWHERE
 
 
 def test_undo_and_redo_in_mid_run_keep_its_rows(session, step_gate):

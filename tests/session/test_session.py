@@ -138,7 +138,7 @@ def test_another_recording_a_newer_format_and_other_weights_are_noticed(session,
 def test_work_survives_a_kill(tmp_path, open_session):
     script = f"""
 import time, pathlib, evtrack
-from evtrack.session.replaying import ReplaySession
+from evtrack.session.replay_session import ReplaySession
 session = ReplaySession(pathlib.Path({str(ring_recording(tmp_path))!r}))
 session.place_box(evtrack.Box(18, 28, 24, 24))
 time.sleep(999)
@@ -153,7 +153,7 @@ time.sleep(999)
     session = open_session(found)
     session.take_over(found)
     finish(session)
-    assert (session.target.segments[0].anchor.box, session.is_complete, session.has_unsaved_work) == (
+    assert (session.target.segments[0].keyframe.box, session.is_complete, session.has_unsaved_work) == (
         (18, 28, 24, 24),
         True,
         True,

@@ -3,9 +3,10 @@
 import torch
 from msgspec.structs import replace
 
+from evtrack.models.mambaevt.spec import MambaEVTSpec
+from evtrack.models.sttrack.spec import STTrackSpec
+from evtrack.models.weights_files import Weights, build_network, read_weights
 from evtrack.settings import ModelChoice
-from evtrack.trackers.specs import MambaEVTSpec, STTrackSpec
-from evtrack.trackers.weights_files import Weights, build_network, read_weights
 
 KINDS = ["mambaevt", "sttrack", "reduced mambaevt", "reduced sttrack"]
 

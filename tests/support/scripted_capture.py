@@ -41,5 +41,5 @@ class ScriptedCamera:
 
 
 if "flood" in sys.argv[1]:
-    capture.MOST_WAITING_EVENTS = 10**6
+    capture.MAX_WAITING_EVENTS = 10**6
 capture.main(sys.argv[1], ScriptedCamera)

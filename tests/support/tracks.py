@@ -11,7 +11,9 @@ from support.data import RING_PATH, ring_box, ring_events
 def ring_estimates(model, steps=8):
     """The tracker's estimates on the ring. Each search is centred on the truth, so that errors do not add up."""
     camera = CameraFrame(0, np.random.default_rng(0).integers(100, 140, (120, 160), np.uint8))
-    windows = windows_by_duration([ring_events(RING_PATH[: steps + 1])], 0, 10_000, reach=model.spec.reach)
+    windows = windows_by_duration(
+        [ring_events(RING_PATH[: steps + 1])], 0, 10_000, lookback_windows=model.spec.lookback_windows
+    )
     first, *frames = (model.spec.draw(Observation(window, 160, 120, camera)) for window in windows)
     tracker, estimates = model.tracker(), []
     tracker.start(first, ring_box(RING_PATH[0]))

@@ -101,16 +101,16 @@ def snapshot(inputs):
 
 def eval_results(inputs):
     from evtrack.evaluation.datasets import find_sequences
-    from evtrack.evaluation.following import Followed
     from evtrack.evaluation.ledger import Ledger, Run
     from evtrack.evaluation.result_folder import ResultFolder
+    from evtrack.evaluation.sequence_results import SequenceResult
 
     (sequence,) = find_sequences([write_sequence("lab", inputs)])
     results = ResultFolder(inputs / "r", Ledger.begin(Run(ModelChoice()), [], ()), [sequence], (), False)
 
     def write(folder):
         results.filling = folder / "r"
-        results.add(sequence, Followed(TRUTH, np.ones(len(TRUTH)), []))
+        results.add(sequence, SequenceResult(TRUTH, np.ones(len(TRUTH)), []))
 
     return ["r/ring.txt", "r/ring_time.txt", "r.json"], write
 
@@ -132,8 +132,8 @@ def eval_report(inputs):
 
 
 def weights(inputs):
-    from evtrack.trackers.specs import TrainingRecord
-    from evtrack.trackers.weights_files import read_weights, write_weights
+    from evtrack.models.specs import TrainingRecord
+    from evtrack.models.weights_files import read_weights, write_weights
 
     stored = read_weights(ModelChoice(weights=str(FIXTURES / "mambaevt-format-1.safetensors")))
     record = TrainingRecord("", 1, 1, 0)

@@ -7,15 +7,15 @@ import pytest
 import torch
 
 from evtrack.boxes import Box
+from evtrack.models.base import TrainingOutputs
+from evtrack.models.crops import Crop
+from evtrack.models.decoding import find_candidates
 from evtrack.nn.head import Maps
 from evtrack.representations.streams import Frame
-from evtrack.trackers.crops import Crop
-from evtrack.trackers.decoding import find_candidates
 from evtrack.training import losses, own_runs
 from evtrack.training.augmenting import View
 from evtrack.training.batches import Batches, Feed
 from evtrack.training.clips import Clip
-from evtrack.training.passes import Outputs
 from evtrack.training.recipes import RECIPES
 from evtrack.training.samples import NO_QUEUE, Answers, Sample, stack
 
@@ -108,7 +108,7 @@ def best_score(visibility, width):
     def loss(peak):
         score = torch.full((len(visibility), 16, 16), 0.01)
         score[:, 8, 8] = peak
-        return losses.tracking_loss(Outputs(Maps(score, size, torch.zeros_like(size)), batch.queue), batch)
+        return losses.tracking_loss(TrainingOutputs(Maps(score, size, torch.zeros_like(size)), batch.queue), batch)
 
     return min(np.arange(1, 100) / 100, key=loss)
 

@@ -6,13 +6,13 @@ import pytest
 import evtrack
 from evtrack.events import EVENT_DTYPE, join_events
 from evtrack.export.tables import read_tracks
-from evtrack.training.simulator import render, sensor
-from evtrack.training.simulator.bodies import Part, Surface, random_body
-from evtrack.training.simulator.camera import CameraTraits, photograph
-from evtrack.training.simulator.materials import ELLIPSE, RECTANGLE, materials
-from evtrack.training.simulator.random_scenes import animals, random_scene, tumbling
-from evtrack.training.simulator.scene import SceneBuilder, plain_course
-from evtrack.training.simulator.scripts import demo_scene
+from evtrack.simulator import render, sensor
+from evtrack.simulator.bodies import Part, Surface, random_body
+from evtrack.simulator.camera import CameraTraits, photograph
+from evtrack.simulator.materials import ELLIPSE, RECTANGLE, materials
+from evtrack.simulator.random_scenes import animals, random_scene, tumbling
+from evtrack.simulator.scene import SceneBuilder, plain_course
+from evtrack.simulator.scripts import demo_scene
 from support.data import read_all, same_events
 
 

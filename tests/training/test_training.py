@@ -17,20 +17,20 @@ from tensorboardX.proto.event_pb2 import Event
 import evtrack
 from evtrack.errors import EvtrackWarning, SettingsError, WeightsError
 from evtrack.evaluation.datasets import find_sequences
+from evtrack.models.weights_files import build_network, read_weights
 from evtrack.representations.frames import MultiScale, TimeSurface
-from evtrack.session.document import Work, write_session
+from evtrack.session.document import SessionState, write_session
 from evtrack.session.rows import Rows
-from evtrack.session.targets import Anchor, Segment, Target
+from evtrack.session.targets import Keyframe, Segment, Target
 from evtrack.settings import ByDuration, ModelChoice, Settings
-from evtrack.trackers.weights_files import build_network, read_weights
-from evtrack.training import footage, losses, run
+from evtrack.training import dataset, losses, run
+from evtrack.training.distributed import Distributed
 from evtrack.training.muon import orthogonalise
 from evtrack.training.optimising import Schedule
 from evtrack.training.paper_recipes import PAPER_RECIPES
 from evtrack.training.recipes import RECIPES
 from evtrack.training.samples import stack
 from evtrack.training.starting import starting_weights
-from evtrack.training.team import Team
 from evtrack.training.trainer import Trainer
 from evtrack.training.validation import mean_iou, validation_samples
 from support.checkpoints import save_as_authors
@@ -38,7 +38,7 @@ from support.data import FIXTURES, RING_PATH, ring_box, ring_recording
 from support.datasets import LAYOUTS, ROWS, write_sequence
 from support.networks import reduced
 
-ALONE = Team(torch.device("cpu"))
+ALONE = Distributed(torch.device("cpu"))
 SMALL_RECIPES = RECIPES | {name: replace(recipe, spec=reduced(recipe.spec)) for name, recipe in PAPER_RECIPES.items()}
 QUICK = "--batch", 2, "--workers", 0
 
@@ -140,7 +140,7 @@ def test_each_layout_gives_samples_whose_box_is_on_the_target(tmp_path, layout):
     paper = PAPER_RECIPES["sttrack-paper" if layout in ("LasHeR", "VisEvent", "lab") else "mambaevt-paper"]
     for recipe in [paper, *RECIPES.values()][: 1 if layout == "LasHeR" else 3]:
         rng = np.random.default_rng(0)
-        with closing(footage.Footage(sequences, recipe.spec)) as clips:
+        with closing(dataset.LabelledDataset(sequences, recipe.spec)) as clips:
             samples = recipe.sampler.supply(clips.clip, recipe.spec, 4).draw(rng, 0)
         errors = []
         for crop, box, present in zip(*(part.flatten(0, 1).numpy() for part in stack(samples)[1:4]), strict=True):
@@ -158,8 +158,10 @@ def corrected_session(folder):
         rows = Rows()
         for row in evtrack.track(recording, ring_box(RING_PATH[0]), window="10ms"):
             rows.append(row)
-        anchor = Anchor(0, ring_box(RING_PATH[0]), Settings(ByDuration(10_000, 10_000)), "")
-        write_session(folder / "ring.evtrack", recording, Work((Target("ring", (Segment(anchor, rows, True),)),)))
+        anchor = Keyframe(0, ring_box(RING_PATH[0]), Settings(ByDuration(10_000, 10_000)), "")
+        write_session(
+            folder / "ring.evtrack", recording, SessionState((Target("ring", (Segment(anchor, rows, True),)),))
+        )
     return folder / "ring.evtrack"
 
 
@@ -167,8 +169,8 @@ def test_what_is_kept_back_is_never_learnt_from(tmp_path):
     for name in "abcde":
         write_sequence("lab", tmp_path, name)
     sequences = find_sequences([tmp_path])
-    assert footage.keep_back(sequences, 0.2) == (sequences[:4], sequences[4:])
-    (learning,), (scoring,) = footage.keep_back(sequences[:1], 0.25)
+    assert dataset.keep_back(sequences, 0.2) == (sequences[:4], sequences[4:])
+    (learning,), (scoring,) = dataset.keep_back(sequences[:1], 0.25)
     assert (len(learning.spans_us), len(scoring.spans_us)) == (18, ROWS - 18)
     assert learning.spans_us.max() <= scoring.spans_us.min()
 

@@ -1,1 +1,1 @@
-"""Numba kernels, and the frozen layers made of them."""
+"""Numba kernels, and the fused layers made of them."""

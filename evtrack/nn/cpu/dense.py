@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from evtrack.nn.cpu.tiles import LANES, ROWS, multiply_1, multiply_2, multiply_3
-from evtrack.nn.cpu.tools import Floats, kernel
+from evtrack.nn.cpu.fast_math import Floats, kernel
+from evtrack.nn.cpu.gemm import LANES, ROWS, multiply_1, multiply_2, multiply_3
 
 
 class Packed(NamedTuple):

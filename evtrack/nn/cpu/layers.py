@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from evtrack.nn.cpu.dense import convolve, cosines, linear, pack
-from evtrack.nn.cpu.tools import Floats, as_arrays
+from evtrack.nn.cpu.fast_math import Floats, as_arrays
 from evtrack.nn.cpu.vim_block import Direction, rms_normalised, vim_block
 from evtrack.nn.embedding import ConvStem, Embedded
 from evtrack.nn.head import PROBABILITY_MARGIN, CentreHead, Maps
@@ -41,7 +41,7 @@ def _packed_conv(layer: nn.Conv2d, relu: bool = False, gain: float = 1) -> tuple
     return layer.kernel_size[0], layer.stride[0], layer.padding[0], *pack(gain * layer.weight, layer.bias, relu)
 
 
-class FrozenLinear(nn.Module):
+class FusedLinear(nn.Module):
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
         self._layer = pack(layer.weight, layer.bias)
@@ -61,7 +61,7 @@ class ThreadedLinear(nn.Module):
         return torch.ops.mkldnn._linear_pointwise(tokens.contiguous(), self._weight, self._bias, "none", [], "")
 
 
-class FrozenRMSNorm(nn.Module):
+class FusedRMSNorm(nn.Module):
     def __init__(self, layer: nn.RMSNorm) -> None:
         super().__init__()
         self.weight, self._gains = layer.weight, as_arrays(layer.weight)[0]
@@ -70,7 +70,7 @@ class FrozenRMSNorm(nn.Module):
         return torch.from_numpy(rms_normalised(_rows(tokens.numpy()), self._gains, RMS_EPSILON).reshape(tokens.shape))
 
 
-class FrozenVimBlock(nn.Module):
+class FusedVimBlock(nn.Module):
     def __init__(self, block: VimBlock) -> None:
         super().__init__()
         mixer = block.mixer
@@ -90,7 +90,7 @@ class FrozenVimBlock(nn.Module):
         return torch.from_numpy(vim_block(np.ascontiguousarray(tokens.numpy()), *self._arguments))
 
 
-class FrozenStem(nn.Module):
+class FusedStem(nn.Module):
     """Its batch norms must have been folded."""
 
     def __init__(self, stem: ConvStem) -> None:
@@ -105,7 +105,7 @@ class FrozenStem(nn.Module):
         return Embedded(_tokens(convolve(detail, *self._to_tokens)), _maps(detail))
 
 
-class FrozenMatching(nn.Module):
+class FusedMatching(nn.Module):
     """Its batch norm must have been folded."""
 
     def __init__(self, matching: TemplateMatching) -> None:
@@ -129,7 +129,7 @@ class FrozenMatching(nn.Module):
         return _maps(evidence), _tokens(convolve(evidence, *self._to_tokens))
 
 
-class FrozenNeck(nn.Module):
+class FusedNeck(nn.Module):
     """Its first batch norm is folded into the three maps before it. The second must have been folded."""
 
     def __init__(self, neck: DetailNeck) -> None:
@@ -153,7 +153,7 @@ class FrozenNeck(nn.Module):
         return _maps(convolve(np.maximum(joined, 0).reshape(batch, 2 * rows, 2 * columns, -1), *self._blend))
 
 
-class FrozenHead(nn.Module):
+class FusedHead(nn.Module):
     """The three branches side by side, as one. Their batch norms must have been folded."""
 
     def __init__(self, head: CentreHead) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evtrack.nn.cpu.tools import LOG2_E, Floats, as_arrays, exp2, kernel
+from evtrack.nn.cpu.fast_math import LOG2_E, Floats, as_arrays, exp2, kernel
 
 
 @kernel

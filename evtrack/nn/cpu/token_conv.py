@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evtrack.nn.cpu.tools import Floats, as_arrays, kernel, sigmoid
+from evtrack.nn.cpu.fast_math import Floats, as_arrays, kernel, sigmoid
 
 
 @kernel

@@ -3,9 +3,9 @@
 import numpy as np
 
 from evtrack.nn.cpu.dense import linear
+from evtrack.nn.cpu.fast_math import Floats, kernel, sigmoid, softplus
 from evtrack.nn.cpu.scan import scan_forward
 from evtrack.nn.cpu.token_conv import conv_silu_forward
-from evtrack.nn.cpu.tools import Floats, kernel, sigmoid, softplus
 
 # Plain tuples, which Numba takes from Python several times faster than named ones.
 Layer = tuple[Floats, Floats, int, float]

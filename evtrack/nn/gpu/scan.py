@@ -9,7 +9,7 @@ from torch import Tensor
 
 from evtrack.nn.gpu.scan_kernels import scan_backward, scan_forward
 from evtrack.nn.gpu.token_conv import evenly_spaced
-from evtrack.nn.reference import Lane
+from evtrack.nn.reference import ScanInputs
 
 # Of (steps, channels, states): 16 values a thread, which the backward kernel's several tiles can keep in registers.
 TILE_VALUES, WARPS = 4096, 8
@@ -29,7 +29,7 @@ def tile_for(states: int) -> Tile:
     return Tile(max(2, TILE_VALUES // (channels * padded)), channels, padded)
 
 
-def scan_pair_triton(first: Lane, second: Lane, gate: Tensor | None) -> tuple[Tensor, Tensor]:
+def scan_pair_triton(first: ScanInputs, second: ScanInputs, gate: Tensor | None) -> tuple[Tensor, Tensor]:
     """See `scan_pair`."""
     tensors = [*first[:-1], *second[:-1]]
     is_learning = torch.is_grad_enabled() and any(part is not None and part.requires_grad for part in (gate, *tensors))
@@ -38,7 +38,7 @@ def scan_pair_triton(first: Lane, second: Lane, gate: Tensor | None) -> tuple[Te
 
 
 def _laid_out(gate: Tensor | None, tensors: Sequence[Tensor]) -> tuple[tuple[Any, ...], tuple[int, ...]]:
-    """Both lanes and the gate as the kernels read them, and their strides."""
+    """Both scans and the gate as the kernels read them, and their strides."""
 
     def alike(*parts: Tensor) -> list[Tensor]:
         spaced = [evenly_spaced(part) for part in parts]
@@ -56,24 +56,24 @@ def _laid_out(gate: Tensor | None, tensors: Sequence[Tensor]) -> tuple[tuple[Any
     )
 
 
-def _launch(kernel: Any, reversed_lanes: int, gate: Tensor | None, tensors: Sequence[Tensor], *buffers: Any) -> None:
+def _launch(kernel: Any, reversed_scans: int, gate: Tensor | None, tensors: Sequence[Tensor], *buffers: Any) -> None:
     (batch, length, channels), states = tensors[0].shape, tensors[2].shape[1]
     tile, (inputs, strides) = tile_for(states), _laid_out(gate, tensors)
     grid = batch, triton.cdiv(channels, tile.channels), 2
-    kernel[grid](*inputs, *buffers, length, channels, states, strides, reversed_lanes, *tile, num_warps=WARPS)
+    kernel[grid](*inputs, *buffers, length, channels, states, strides, reversed_scans, *tile, num_warps=WARPS)
 
 
 class _ScanPair(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, reversed_lanes: int, is_learning: bool, gate: Tensor | None, *tensors: Tensor) -> Tensor:
+    def forward(ctx: Any, reversed_scans: int, is_learning: bool, gate: Tensor | None, *tensors: Tensor) -> Tensor:
         u, a_log = tensors[0], tensors[2]
         y, starts = u.new_empty(2, *u.shape), None
         if is_learning:
             chunks = triton.cdiv(u.shape[1], tile_for(a_log.shape[1]).steps)
             starts = u.new_empty(2, len(u), chunks, *a_log.shape, dtype=torch.float32)
             ctx.save_for_backward(starts, gate, *tensors)
-            ctx.reversed_lanes = reversed_lanes
-        _launch(scan_forward, reversed_lanes, gate, tensors, y, starts)
+            ctx.reversed_scans = reversed_scans
+        _launch(scan_forward, reversed_scans, gate, tensors, y, starts)
         return y
 
     @staticmethod
@@ -83,6 +83,6 @@ class _ScanPair(torch.autograd.Function):
         shapes = u.shape, u.shape, (len(u), *a_log.shape), B.shape, B.shape, (len(u), *D.shape)
         du, dlogit, da_log, dB, dC, dD = gradients = tuple(starts.new_zeros(2, *shape) for shape in shapes)
         dgate = None if gate is None else torch.empty_like(du)
-        _launch(scan_backward, ctx.reversed_lanes, gate, tensors, dy[0].contiguous(), starts, gradients, dgate)
+        _launch(scan_backward, ctx.reversed_scans, gate, tensors, dy[0].contiguous(), starts, gradients, dgate)
         summed = du, dlogit, da_log.sum(1), dB, dC, dD.sum(1)
         return None, None, None if dgate is None else dgate.sum(0), *(part[i] for i in (0, 1) for part in summed)

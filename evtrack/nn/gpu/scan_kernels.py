@@ -1,10 +1,10 @@
 """Triton kernels for a pair of selective scans, with softplus, the exponential of A, the skip and the gate fused in.
 
-A program takes one lane of one sequence, and a few channels with all their states. It goes through the tokens in
+A program takes one scan of one sequence, and a few channels with all their states. It goes through the tokens in
 chunks, and scans each chunk in parallel. Tiles are (steps, channels, states). The letters are the reference's.
 
-`first` and `second` are each lane's u, Δ logit, A log, B, C and D. `strides` lie between the tokens of u, of the
-Δ logit, of B and C, and of the gate. Every other tensor is dense, with the lane as its first axis.
+`first` and `second` are each scan's u, Δ logit, A log, B, C and D. `strides` lie between the tokens of u, of the
+Δ logit, of B and C, and of the gate. Every other tensor is dense, with the scan as its first axis.
 """
 
 import triton
@@ -17,7 +17,7 @@ def _chain(decay: tl.tensor, state: tl.tensor, later_decay: tl.tensor, drive: tl
 
 
 @triton.jit
-def _this_lane(first: tl.tuple, second: tl.tuple) -> tuple[tl.tensor, ...]:
+def _this_scan(first: tl.tuple, second: tl.tuple) -> tuple[tl.tensor, ...]:
     u, logit, a_log, B, C, D = first
     if tl.program_id(2) == 1:
         u, logit, a_log, B, C, D = second
@@ -25,9 +25,9 @@ def _this_lane(first: tl.tuple, second: tl.tuple) -> tuple[tl.tensor, ...]:
 
 
 @triton.jit
-def _rows(steps: tl.tensor, length: int, reversed_lanes: int) -> tl.tensor:
+def _rows(steps: tl.tensor, length: int, reversed_scans: int) -> tl.tensor:
     """(steps, 1): the tokens that this program meets at those steps, counted through the batch."""
-    is_reversed = (reversed_lanes >> tl.program_id(2)) & 1 == 1
+    is_reversed = (reversed_scans >> tl.program_id(2)) & 1 == 1
     return (tl.program_id(0).to(tl.int64) * length + tl.where(is_reversed, length - 1 - steps, steps))[:, None]
 
 
@@ -61,13 +61,13 @@ def scan_forward(
     channels: int,
     states: int,
     strides: tl.tuple,
-    reversed_lanes: int,
+    reversed_scans: int,
     STEPS: tl.constexpr,
     CHANNELS: tl.constexpr,
     STATES: tl.constexpr,
 ) -> None:
     """`starts`, unless None, receives the state before each chunk: (2, batch, chunks, channels, states)."""
-    us, logits, a_logs, Bs, Cs, Ds = _this_lane(first, second)
+    us, logits, a_logs, Bs, Cs, Ds = _this_scan(first, second)
     e, n = tl.program_id(1) * CHANNELS + tl.arange(0, CHANNELS), tl.arange(0, STATES)
     cell, has_cell = e[:, None] * states + n[None, :], (e < channels)[:, None] & (n < states)[None, :]
     A, D = -tl.exp(_load(a_logs + cell, has_cell)), _load(Ds + e, e < channels)
@@ -78,7 +78,7 @@ def scan_forward(
             place = (earlier_sequences + tl.program_id(0)) * chunks + chunk
             tl.store(starts + place * channels * states + cell, state, has_cell)
         steps = chunk * STEPS + tl.arange(0, STEPS)
-        rows = _rows(steps, length, reversed_lanes)
+        rows = _rows(steps, length, reversed_scans)
         has_e, has_n = (steps < length)[:, None] & (e < channels), (steps < length)[:, None] & (n < states)
         u, delta = _load(us + rows * strides[0] + e, has_e), _delta(_load(logits + rows * strides[1] + e, has_e), has_e)
         B, C = _load(Bs + rows * strides[2] + n, has_n), _load(Cs + rows * strides[2] + n, has_n)
@@ -106,13 +106,13 @@ def scan_backward(
     channels: int,
     states: int,
     strides: tl.tuple,
-    reversed_lanes: int,
+    reversed_scans: int,
     STEPS: tl.constexpr,
     CHANNELS: tl.constexpr,
     STATES: tl.constexpr,
 ) -> None:
-    """`gradients` are in a lane's order. Those of A and D are per sequence; those of B and C must start at zero."""
-    us, logits, a_logs, Bs, Cs, Ds = _this_lane(first, second)
+    """`gradients` are in a scan's order. Those of A and D are per sequence; those of B and C must start at zero."""
+    us, logits, a_logs, Bs, Cs, Ds = _this_scan(first, second)
     dus, dlogits, da_logs, dBs, dCs, dDs = gradients
     e, n = tl.program_id(1) * CHANNELS + tl.arange(0, CHANNELS), tl.arange(0, STATES)
     cell, has_cell = e[:, None] * states + n[None, :], (e < channels)[:, None] & (n < states)[None, :]
@@ -124,7 +124,7 @@ def scan_backward(
     for done in range(chunks):
         chunk = chunks - 1 - done
         steps = chunk * STEPS + tl.arange(0, STEPS)
-        rows = _rows(steps, length, reversed_lanes)
+        rows = _rows(steps, length, reversed_scans)
         dense_rows = earlier_sequences * length + rows
         has_e, has_n = (steps < length)[:, None] & (e < channels), (steps < length)[:, None] & (n < states)
         u, logit = _load(us + rows * strides[0] + e, has_e), _load(logits + rows * strides[1] + e, has_e)
@@ -140,7 +140,7 @@ def scan_backward(
             dy *= gate * opening
         # A state's gradient comes back to it through the next step's decay.
         has_next = (steps + 1 < length)[:, None] & (e < channels)
-        next_logit = _load(logits + _rows(steps + 1, length, reversed_lanes) * strides[1] + e, has_next)
+        next_logit = _load(logits + _rows(steps + 1, length, reversed_scans) * strides[1] + e, has_next)
         next_decay = tl.exp(_delta(next_logit, has_next)[:, :, None] * A)
         kept, dh = tl.associative_scan((next_decay, dy[:, :, None] * C[:, None, :]), 0, _chain, reverse=True)
         dh += kept * later_dh

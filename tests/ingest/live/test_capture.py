@@ -16,7 +16,7 @@ import pytest
 import evtrack
 from evtrack.errors import DeviceError, SettingsError
 from evtrack.events import GAP, CameraFrame, join_events, make_events, make_triggers
-from evtrack.ingest.live import recent
+from evtrack.ingest.live import event_buffer
 from evtrack.ingest.live.clock import LiveClock
 from evtrack.ingest.live.device import CameraSettings
 from evtrack.ingest.live.inivation import DvInput
@@ -135,7 +135,7 @@ def test_a_quiet_camera_is_left_alone_and_its_clock_runs_on():
 
 
 def test_a_flood_is_dropped_counted_and_marked_and_memory_stays_bounded(monkeypatch):
-    monkeypatch.setattr(recent, "MOST_KEPT_EVENTS", 2_000_000)
+    monkeypatch.setattr(event_buffer, "MAX_KEPT_EVENTS", 2_000_000)
     read = Ring.read
     monkeypatch.setattr(Ring, "read", lambda ring, count: time.sleep(count / 3e6) or read(ring, count))
     with scripted("flood") as live:

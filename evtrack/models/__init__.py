@@ -1,0 +1,1 @@
+"""The networks, each with its options, its tracker and its training pass."""

@@ -1,0 +1,109 @@
+"""From the head's maps to candidate boxes on the sensor."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from evtrack.jit import cached_njit
+from evtrack.models.crops import Crop
+from evtrack.nn.head import Maps
+from evtrack.results import Overlay, Shelf
+from evtrack.tracking.protocol import Candidate, Search
+
+MAX_CANDIDATES = 4
+MIN_CANDIDATE_SCORE = 0.02
+SAME_OBJECT_IOU = 0.5
+
+
+def pack_maps(maps: Maps) -> Tensor:
+    """(batch, 5, cells, cells): score, width, height, x offset and y offset, so that one copy brings them to the host."""
+    return torch.cat([maps.score[:, None], maps.size, maps.offset], dim=1)
+
+
+def decode(
+    maps: NDArray[np.float32],
+    crop: Crop,
+    radius_cells: int,
+    shelves: tuple[Shelf, ...],
+    masks: Overlay | None = None,
+    carry: Any = None,
+) -> list[Candidate]:
+    """The candidates in one search region. maps: (5, cells, cells), from `pack_maps`."""
+    # A cell stands for centres within half a cell of its top-left corner, so the grid lies half a cell up and left.
+    half_cell_px = crop.region.w / maps.shape[-1] / 2
+    response = Overlay(maps[0].copy().view, crop.region.shifted(-half_cell_px * (1 + 1j)))
+    search = Search(crop.region, response, masks, shelves)
+    peaks = find_peaks(np.ascontiguousarray(maps), radius_cells).tolist()
+    return [Candidate(crop.to_sensor(*box), score, prior, search, carry) for *box, score, prior in peaks]
+
+
+@cached_njit(nogil=True)
+def find_peaks(maps: NDArray[np.float32], radius_cells: int) -> NDArray[np.float64]:
+    """The peaks of one response, as (peaks, 6): centre and size as fractions of the crop, score, and prior.
+
+    The first is the best under the prior, a Hann window. The other local maxima follow by score, without those whose
+    box an earlier peak already has.
+    """
+    score, cells = maps[0], maps.shape[-1]
+    profile = np.sin(np.pi * np.arange(1, cells + 1) / (cells + 1)) ** 2
+    ranks = np.zeros((cells, cells))
+    best = -1.0
+    best_row = best_column = 0
+    for row in range(cells):
+        for column in range(cells):
+            weighted = score[row, column] * profile[row] * profile[column]
+            if weighted > best:
+                best, best_row, best_column = weighted, row, column
+            if score[row, column] >= MIN_CANDIDATE_SCORE and _is_local_maximum(score, row, column):
+                ranks[row, column] = score[row, column]
+    peaks, count = np.zeros((MAX_CANDIDATES, 6)), 0
+    row, column = best_row, best_column
+    while count < MAX_CANDIDATES and (count == 0 or ranks[row, column] > 0):
+        ranks[row, column] = 0
+        _vote_on_box(maps, row, column, radius_cells, peaks[count])
+        peaks[count, 4], peaks[count, 5] = score[row, column], profile[row] * profile[column]
+        is_new = True
+        for earlier in range(count):
+            is_new &= _iou(peaks[earlier], peaks[count]) < SAME_OBJECT_IOU
+        count += is_new
+        row, column = ranks.argmax() // cells, ranks.argmax() % cells
+    return peaks[:count]
+
+
+@cached_njit(nogil=True)
+def _is_local_maximum(score: NDArray[np.float32], row: int, column: int) -> bool:
+    for other_row in range(max(0, row - 1), min(len(score), row + 2)):
+        for other_column in range(max(0, column - 1), min(len(score), column + 2)):
+            if score[other_row, other_column] > score[row, column]:
+                return False
+    return True
+
+
+@cached_njit(nogil=True, error_model="numpy")
+def _vote_on_box(
+    maps: NDArray[np.float32], peak_row: int, peak_column: int, radius_cells: int, box: NDArray[np.float64]
+) -> None:
+    """Writes into box[:4] the mean of the boxes round a peak, weighted by their squared scores."""
+    cells = maps.shape[-1]
+    x = y = w = h = votes = 0.0
+    for row in range(max(0, peak_row - radius_cells), min(cells, peak_row + radius_cells + 1)):
+        for column in range(max(0, peak_column - radius_cells), min(cells, peak_column + radius_cells + 1)):
+            vote = np.float64(maps[0, row, column]) ** 2
+            x += vote * (column + maps[3, row, column]) / cells
+            y += vote * (row + maps[4, row, column]) / cells
+            w += vote * maps[1, row, column]
+            h += vote * maps[2, row, column]
+            votes += vote
+    box[0], box[1], box[2], box[3] = x / votes, y / votes, w / votes, h / votes
+
+
+@cached_njit(nogil=True, error_model="numpy")
+def _iou(a: NDArray[np.float64], b: NDArray[np.float64]) -> float:
+    """Of two boxes given as centre and size."""
+    across = min((a[2] + b[2]) / 2 - abs(a[0] - b[0]), a[2], b[2])
+    down = min((a[3] + b[3]) / 2 - abs(a[1] - b[1]), a[3], b[3])
+    overlap = max(across, 0.0) * max(down, 0.0)
+    return overlap / (a[2] * a[3] + b[2] * b[3] - overlap)

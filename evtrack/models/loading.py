@@ -1,0 +1,118 @@
+"""A model, ready to run: the quickest way to run its network that can be trusted on this machine."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from evtrack.boxes import Box
+from evtrack.errors import EvtrackWarning, SettingsError
+from evtrack.events import CameraFrame, Source, make_events
+from evtrack.models.specs import MODELS, Model, Spec
+from evtrack.models.weights_files import Weights, read_weights
+from evtrack.nn.devices import choose_device, half_dtype
+from evtrack.nn.fusing import fused_as, fused_for_cpu
+from evtrack.nn.isolation import isolated_torch
+from evtrack.nn.mamba_ssm_scan import load_selective_scan_fn
+from evtrack.nn.runner import Runner
+from evtrack.nn.scan import usual_back_end
+from evtrack.nn.scan_check import sample_scans
+from evtrack.representations.frames import Picture
+from evtrack.representations.observation import Observation
+from evtrack.representations.windows import Window
+from evtrack.settings import ModelChoice, ScanBackEnd
+
+SAMPLE_BOX = Box(24, 24, 16, 16)
+# STTrack's longest queue is full by then, so that every shape has been met.
+WARM_UP_STEPS = 4
+# Of the largest value. Half precision stays well inside it, and a wrong kernel does not.
+MAX_DISAGREEMENT = 0.1
+
+
+def make_model(runner: Runner, spec: Spec) -> Model:
+    return MODELS[spec.name].tracker(runner, spec)
+
+
+def load_model_for(source: Source | None, choice: ModelChoice, device: str) -> Model:
+    """None stands for a live source that is not yet connected."""
+    model = load_model(choice, device, source.modality if source else "events")
+    check_suits(model.spec, source)
+    return model
+
+
+def check_suits(spec: Spec, source: Source | None) -> None:
+    if source and not source.has_events and not isinstance(spec.representation, Picture):
+        raise SettingsError(
+            "The folder holds photographs, thermal images or depth maps, and this model knows only events; "
+            "pass --weights with the authors' checkpoint for that kind of image."
+        )
+
+
+def load_model(choice: ModelChoice, device: str = "auto", modality: str = "events") -> Model:
+    """`modality` is what the second stream shows: `events`, `thermal` or `depth`."""
+    target = choose_device(device)
+    scan = _back_end(choice, target)
+    is_half = choice.precision == "half" or (choice.precision == "auto" and target.type == "cuda")
+    dtype = half_dtype(target) if is_half else torch.float32
+    # One thread, so that a compact model never starts OpenMP's, which would hang the caller's forked workers.
+    with isolated_torch(single_threaded=True):
+        return prepare_model(read_weights(choice, modality), target, scan, dtype)
+
+
+def prepare_model(weights: Weights, device: torch.device, scan: ScanBackEnd, dtype: torch.dtype) -> Model:
+    network, spec = weights.network.to(device), weights.spec
+    if device.type == "cuda":
+        from evtrack.nn.gpu.graphs import GraphRunner
+
+        quickest = GraphRunner(fused_as(network, dtype), device, scan, dtype)
+        return first_trusted([quickest, Runner(network, device, scan)], Runner(network, device, "reference"), spec)
+    if dtype != torch.float32:
+        network = fused_as(network, dtype)
+    elif scan == "numba":
+        network = fused_for_cpu(network, is_compact=bool(spec.network.detail_width))
+    return make_model(Runner(network, device, scan, dtype), spec)
+
+
+def first_trusted(runners: list[Runner], twin: Runner, spec: Spec) -> Model:
+    """The first of `runners` that agrees with `twin` on a sample, warmed up; else the twin itself."""
+    wanted = next(_sample_responses(make_model(twin, spec))), *sample_scans(twin, spec.network.state_counts)
+    for runner, fallback in zip(runners, [*runners[1:], twin], strict=True):
+        try:
+            response, *_ = _sample_responses(make_model(runner, spec))
+            pairs = zip((response, *sample_scans(runner, spec.network.state_counts)), wanted, strict=True)
+            disagreement = np.max([np.abs(got - right).max() / np.abs(right).max() for got, right in pairs])
+            if disagreement <= MAX_DISAGREEMENT:
+                return make_model(runner, spec)
+            fault = f"differs from the plain network by {disagreement:.0%}"
+        except Exception as error:  # Drivers and compilers fail in every way, and a slower path is at hand.
+            fault = f"fails ({type(error).__name__}: {' '.join(str(error).split())[:200]})"
+        warnings.warn(f"The fast path ({runner}) {fault}; trying a slower one ({fallback}).", EvtrackWarning, 2)
+    return make_model(twin, spec)
+
+
+def sample_observation() -> Observation:
+    """A square of events in SAMPLE_BOX, with a camera frame."""
+    x, y = np.indices((16, 16)).reshape(2, -1) + 24
+    window = Window(0, 1000, (make_events(np.zeros(len(x)), x, y, x % 2),))
+    return Observation(window, 64, 64, CameraFrame(0, np.zeros((64, 64), np.uint8)))
+
+
+def _sample_responses(model: Model) -> Iterator[np.ndarray]:
+    frame = sample_observation()
+    state = model.init(frame, SAMPLE_BOX)
+    for _ in range(WARM_UP_STEPS):
+        best = model.locate([frame], [state], [SAMPLE_BOX])[0][0]
+        assert best.search is not None
+        yield best.search.response.values
+        state = model.update(state, frame, best._replace(box=SAMPLE_BOX))
+
+
+def _back_end(choice: ModelChoice, device: torch.device) -> ScanBackEnd:
+    if choice.scan == "auto":
+        return usual_back_end(device)
+    if choice.scan != "reference" and (choice.scan == "numba") != (device.type == "cpu"):
+        raise SettingsError(f"The {choice.scan} scan does not run on {device.type}; leave out --scan.")
+    if choice.scan == "mamba-ssm":
+        load_selective_scan_fn()
+    return choice.scan

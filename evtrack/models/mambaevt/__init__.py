@@ -1,0 +1,1 @@
+"""MambaEVT: a Vision Mamba tracker with template libraries."""

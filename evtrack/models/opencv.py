@@ -1,0 +1,53 @@
+"""OpenCV's trackers on event pictures, as baselines."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+
+from evtrack.boxes import Box
+from evtrack.errors import WeightsError
+from evtrack.representations.frames import Picture, Representation
+from evtrack.representations.observation import Observation
+from evtrack.tracking.conduct import Conduct
+from evtrack.tracking.protocol import Candidate
+
+
+class OpenCVTracker:
+    """OpenCV keeps the position and the appearance inside its object, which `locate` moves on. So run it raw."""
+
+    def __init__(self, create: Callable[[], Any], representation: Representation = Picture()) -> None:  # noqa: B008  (frozen)
+        self.create, self.representation = create, representation
+        self.conduct = Conduct(representation.lookback_windows, keeps_windows=True)
+
+    def init(self, frame: Observation, box: Box) -> Any:
+        state = self.create()
+        state.init(frame.draw(self.representation), [round(value) for value in box])
+        return state
+
+    def locate(
+        self, frames: Sequence[Observation], states: Sequence[Any], regions: Sequence[Box]
+    ) -> list[list[Candidate]]:
+        answers = (state.update(frame.draw(self.representation)) for frame, state in zip(frames, states, strict=True))
+        return [[Candidate(Box(*box), 1.0)] if is_found and min(box[2:]) > 0 else [] for is_found, box in answers]
+
+    def update(self, state: Any, frame: Observation, candidate: Candidate) -> Any:
+        return state
+
+
+def opencv_trackers(nanotrack_folder: Path | None) -> dict[str, OpenCVTracker]:
+    """Those at hand: NanoTrack needs its two ONNX files, and CSRT the contrib build of OpenCV."""
+    found: dict[str, OpenCVTracker] = {}
+    if nanotrack_folder:
+        files = [next(nanotrack_folder.glob(f"*{part}*.onnx"), None) for part in ("backbone", "head")]
+        if None in files:
+            raise WeightsError(f"{nanotrack_folder} lacks NanoTrack's backbone and head ONNX files; check the path.")
+        parameters = cv2.TrackerNano.Params()
+        parameters.backbone, parameters.neckhead = map(str, files)
+        # It warns of an ignored setting that it makes itself.
+        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
+        found["NanoTrack"] = OpenCVTracker(lambda: cv2.TrackerNano.create(parameters))
+    if hasattr(cv2, "TrackerCSRT"):
+        found["CSRT"] = OpenCVTracker(cv2.TrackerCSRT.create)
+    return found | {"MIL": OpenCVTracker(cv2.TrackerMIL.create)}

@@ -1,0 +1,1 @@
+"""STTrack: a two-stream tracker with background suppression and temporal tokens."""

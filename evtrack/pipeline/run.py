@@ -1,0 +1,50 @@
+"""The one loop that feeds an engine."""
+
+from collections.abc import Iterator, Mapping
+from typing import TypeAlias
+
+import numpy as np
+
+from evtrack.boxes import Box
+from evtrack.events import CameraFrame, make_events
+from evtrack.ingest.live.event_buffer import EventBuffer
+from evtrack.representations.observation import Observation
+from evtrack.representations.shrinking import shrink_keeping_edges
+from evtrack.representations.window_reader import WindowReader
+from evtrack.results import Result
+from evtrack.settings import ByDuration, Filters
+from evtrack.tracking.engine import Engine, RawEngine
+from evtrack.tracking.protocol import Tracker
+
+Batches: TypeAlias = Iterator[list[Result]]
+"""After each window, the rows that have become final. A batch may be empty."""
+
+
+def make_engine(tracker: Tracker, reader: WindowReader, raw: bool) -> Engine | RawEngine:
+    return RawEngine(tracker, reader) if raw else Engine(tracker, reader)
+
+
+def run(engine: Engine | RawEngine, windows: Iterator[Observation], boxes: Mapping[str, Box]) -> Batches:
+    """Tracks the named boxes, which belong to the first window, through the windows that a schedule yields."""
+    if (first := next(windows, None)) is None:
+        return
+    yield engine.start(first, boxes)
+    for row in windows:
+        span_us = row.window.t_start_us, row.window.t_end_us
+        if engine.source.is_in_gap(*span_us):
+            yield [Result(*span_us, None, 0.0, "lost", target=name) for name in boxes]
+        else:
+            yield engine.advance(row)
+    yield engine.finish()
+
+
+def warm_up(tracker: Tracker) -> None:
+    """Runs every kernel once, so that no live window waits for a compiler."""
+    source, (t, x, y) = EventBuffer(64, 64), np.indices((4, 16, 16)).reshape(3, -1)
+    source.add_events(make_events(1000 * t, 24 + t + x, 24 + y, x % 2), 0)
+    source.add_frame(CameraFrame(0, np.zeros((64, 64), np.uint8)))
+    source.finish()
+    reader = WindowReader(source, Filters())
+    engine = Engine(tracker, reader)
+    list(run(engine, reader.run(ByDuration(1000, 1000), 0, engine.lookback_windows), {"": Box(24, 24, 16, 16)}))
+    shrink_keeping_edges(np.zeros((2, 2, 3), np.uint8), 1)

@@ -1,1 +1,0 @@
-"""Trackers: crops, template memory and the loop round each network."""

@@ -1,0 +1,68 @@
+"""A constant-velocity Kalman filter for a box, in sensor pixels and microseconds."""
+
+import math
+from typing import NamedTuple
+
+from evtrack.boxes import Box
+
+# Standard deviations in box extents. The steps follow a target's speed, so these hold for fast and slow ones alike.
+VELOCITY_CHANGE_PER_STEP = 0.08
+FIRST_VELOCITY_PER_STEP = 0.3
+MEASUREMENT_ERROR = 0.035
+# Small boxes are no more exact than this.
+MIN_EXTENT_PX = 10
+SIZE_ERROR = 0.15
+"""In log size."""
+SIZE_INERTIA = 0.7
+
+
+class MotionFilter(NamedTuple):
+    """The estimate at one instant. Both axes share one covariance, so places are complex numbers, x + iy."""
+
+    t_us: float
+    box: Box
+    velocity_px_us: complex
+    covariance: tuple[float, float, float]
+    """Of place with place, place with velocity, and velocity with velocity."""
+
+    @classmethod
+    def at(cls, t_us: float, box: Box, step_us: float) -> "MotionFilter":
+        """For a box whose velocity is not known."""
+        scale_px = _scale_px(box)
+        variances = (MEASUREMENT_ERROR * scale_px) ** 2, 0, (FIRST_VELOCITY_PER_STEP * scale_px / step_us) ** 2
+        return cls(t_us, box, 0, variances)
+
+    def predicted(self, t_us: float, step_us: float) -> "MotionFilter":
+        """The estimate at a later time. `step_us` is the target's time scale."""
+        dt_us, (pp, pv, vv) = t_us - self.t_us, self.covariance
+        noise = (VELOCITY_CHANGE_PER_STEP * _scale_px(self.box)) ** 2 / max(step_us, dt_us) ** 3 * dt_us
+        covariance = (
+            pp + dt_us * (2 * pv + dt_us * (vv + noise / 3)),
+            pv + dt_us * (vv + noise / 2),
+            vv + noise,
+        )
+        return MotionFilter(t_us, self.box.shifted(self.velocity_px_us * dt_us), self.velocity_px_us, covariance)
+
+    def distance_squared(self, box: Box) -> float:
+        """Of a measured box from this estimate, in place and size, in variances."""
+        variance = self.covariance[0] + (2 * MEASUREMENT_ERROR * _scale_px(self.box)) ** 2
+        sizes = math.log(box.w / self.box.w) ** 2 + math.log(box.h / self.box.h) ** 2
+        return abs(box.position - self.box.position) ** 2 / variance + sizes / SIZE_ERROR**2
+
+    def updated(self, box: Box, score: float, trust: float, steering: float = 1) -> "MotionFilter":
+        """The estimate after a measured box. `trust`, from 0 to 1, is the chance that the box is the right one.
+
+        Only the share `steering` of the usual correction is made to the velocity.
+        """
+        (pp, pv, vv), own = self.covariance, self.box
+        variance = pp + (MEASUREMENT_ERROR * _scale_px(own)) ** 2
+        place_gain, velocity_gain, error_px = trust * pp / variance, trust * pv / variance, box.position - own.position
+        centre, size_gain = own.position + place_gain * error_px, trust * (1 - SIZE_INERTIA * (1 - score))
+        w, h = own.w + size_gain * (box.w - own.w), own.h + size_gain * (box.h - own.h)
+        covariance = pp * (1 - place_gain), pv * (1 - place_gain), vv - velocity_gain * pv
+        velocity_px_us = self.velocity_px_us + steering * velocity_gain * error_px
+        return MotionFilter(self.t_us, Box.around(centre.real, centre.imag, w, h), velocity_px_us, covariance)
+
+
+def _scale_px(box: Box) -> float:
+    return max(box.extent_px, MIN_EXTENT_PX)

@@ -1,0 +1,168 @@
+"""All tracks, named and unnamed, and one step for them: predict, locate in one batch, associate, update."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evtrack.boxes import Box
+from evtrack.tracking.association import Detection, assign, pool
+from evtrack.tracking.distractors import Distractor, find_blobs
+from evtrack.tracking.motion_filter import MotionFilter
+from evtrack.tracking.protocol import Candidate, Tracker
+from evtrack.tracking.redetection import Redetection
+from evtrack.tracking.target import Target, View
+
+# A peak with this score is an object, even if it is not the target.
+OBJECT_SCORE = 0.08
+# While a target is tracked, its neighbours are sought this many box sizes round it, and must be about as large.
+NEIGHBOURHOOD, MAX_SIZE_RATIO = 5, 2.2
+MAX_DISTRACTORS = 32
+MEETING_REACH = 1.2
+
+
+class Query(NamedTuple):
+    target: Target
+    region: Box
+    suspect: Distractor | None = None
+
+
+class Scene:
+    def __init__(self, tracker: Tracker, has_events: bool) -> None:
+        """Without events, as on thermal images, there are no blobs."""
+        self.targets: list[Target] = []
+        self._tracker, self._has_events = tracker, has_events
+        self._distractors: list[Distractor] = []
+        self._redetections: dict[Target, Redetection] = {}
+
+    def step(self, views: Mapping[Target, View]) -> None:
+        """Steps these targets, whose windows end together, and the unnamed tracks near them."""
+        targets = list(views)
+        quickest = min(targets, key=lambda target: target.time_scale.step_us)
+        t_us, step_us = views[quickest].t_us, quickest.time_scale.step_us
+        queries = [Query(target, region) for target in targets if (region := target.predict(views[target]))]
+        distractors = self._distractors_near(targets)
+        for distractor in distractors:
+            distractor.filter = distractor.filter.predicted(max(t_us, distractor.filter.t_us), step_us)
+        for target in filter(self._redetections.__contains__, targets):
+            for suspect in self._redetections[target].suspects():
+                queries.append(Query(target, suspect.box.resized(*target.usual.box[2:]), suspect))
+        answers = list(zip(queries, self._locate(queries, views), strict=True))
+        detections = pool((query.target, one) for query, found in answers if not query.suspect for one in found)
+        detections += self._blobs(views, detections)
+        gains = self._gains(views, distractors, detections)
+        columns = assign(gains)
+
+        crowding = {target: self._crowding(target) for target in targets}
+        followed = [target.filter.box for target in self.targets if target.is_followed]
+        for distractor, column in zip(distractors, columns[len(targets) :], strict=True):
+            if column is None:
+                distractor.miss(followed, views[quickest].motion)
+            else:
+                distractor.take(detections[column].box)
+        for target, column, own_gains in zip(targets, columns, gains, strict=False):
+            own = {index: one.candidates[target] for index, one in enumerate(detections) if target in one.candidates}
+            best = max(own, key=own_gains.__getitem__, default=None)
+            if self._redetect(target, views[target], answers, is_assigned=column is not None):
+                continue
+            if column is not None:
+                target.take(views[target], own[column], crowding[target])
+            elif best is not None and own_gains[best] > 0 and target.is_under(views[target], own[best]):
+                target.take(views[target], own[best], crowding[target], is_shared=True)
+            else:
+                target.miss(views[target], None if best is None else own[best])
+        unassigned = [detection for column, detection in enumerate(detections) if column not in columns]
+        self._start_distractors(unassigned, quickest, views[quickest])
+        for target in targets:
+            if target.state == "tracking" or not target.has_template:
+                self._redetections.pop(target, None)
+            elif target in self._redetections or target.trajectory.previous_state != "tracking":
+                self._redetections.setdefault(target, Redetection(target))
+        for redetection in self._redetections.values():
+            redetection.note(self._distractors)
+
+    def _distractors_near(self, targets: list[Target]) -> list[Distractor]:
+        """Those that step with these targets: each goes with the nearest target, and all with a missing one."""
+        if len(targets) == len(self.targets) or any(target.state != "tracking" for target in targets):
+            return list(self._distractors)
+        return [
+            distractor
+            for distractor in self._distractors
+            if min(self.targets, key=lambda one: abs(one.filter.box.position - distractor.box.position)) in targets
+        ]
+
+    def _locate(self, queries: list[Query], views: Mapping[Target, View]) -> list[list[Candidate]]:
+        if not queries:
+            return []
+        frames = [views[query.target].frame for query in queries]
+        states = [query.target.tracker_state for query in queries]
+        return self._tracker.locate(frames, states, [query.region for query in queries])
+
+    def _blobs(self, views: Mapping[Target, View], peaks: list[Detection[Target]]) -> list[Detection[Target]]:
+        """The moving things that no search has found, and that do not touch a target that is being followed."""
+        if not self._has_events:
+            return []
+        blobs: list[Box] = []
+        followed = [target.filter.box for target in self.targets if target.is_followed]
+        followed += [
+            detection.box
+            for detection in peaks
+            if detection.score > 0.5 and any(t.is_followed for t in detection.candidates)
+        ]
+        objects = [detection.box for detection in peaks if detection.score >= OBJECT_SCORE]
+        seeker = next((target for target in views if target.state != "tracking"), None)
+        for target, view in views.items():
+            if seeker not in (None, target):
+                continue
+            extent_px = target.usual.box.extent_px
+            region = view.sensor if seeker else target.filter.box.scaled(NEIGHBOURHOOD)
+            for blob in find_blobs(view.motion, region, extent_px, (2 if seeker else 5) * target.min_moving_px):
+                is_alike = 1 / MAX_SIZE_RATIO < blob.extent_px / extent_px < MAX_SIZE_RATIO
+                is_known = any(map(blob.touches, followed)) or any(blob.iou(box) > 0.3 for box in objects + blobs)
+                if (seeker or is_alike) and not is_known:
+                    blobs.append(blob)
+        return [Detection(blob) for blob in blobs]
+
+    def _gains(
+        self, views: Mapping[Target, View], distractors: list[Distractor], detections: list[Detection[Target]]
+    ) -> NDArray[np.float64]:
+        """(targets + distractors, detections): how much better each pair is than none."""
+        gains = np.full((len(views) + len(distractors), len(detections)), -1.0)
+        for column, detection in enumerate(detections):
+            for row, (target, view) in enumerate(views.items()):
+                if candidate := detection.candidates.get(target):
+                    gains[row, column] = target.gain(view, candidate)
+            if not detection.candidates or detection.score >= OBJECT_SCORE:
+                gains[len(views) :, column] = [distractor.gain(detection.box) for distractor in distractors]
+        return gains
+
+    def _crowding(self, target: Target) -> float:
+        others = [other.filter.box for other in self.targets if other is not target and other.state != "lost"]
+        others += [distractor.box for distractor in self._distractors if distractor.is_established]
+        return max(map(target.filter.box.scaled(MEETING_REACH).overlap, others), default=0)
+
+    def _redetect(
+        self, target: Target, view: View, answers: list[tuple[Query, list[Candidate]]], is_assigned: bool
+    ) -> bool:
+        """Ends the target's step, and returns True, if one of the unnamed tracks has turned out to be it."""
+        taken = [other.filter.box for other in self.targets if other is not target and other.state != "lost"]
+        for (owner, _, suspect), candidates in answers:
+            if owner is target and suspect in self._distractors and suspect:
+                found = self._redetections[target].judge(view, suspect, candidates, taken)
+                if found and not (is_assigned and target.log_odds > -1):
+                    self._distractors.remove(suspect)
+                    target.take_over(view, suspect.filter, found)
+                    return True
+        return False
+
+    def _start_distractors(self, unassigned: list[Detection[Target]], target: Target, view: View) -> None:
+        self._distractors = [distractor for distractor in self._distractors if not distractor.has_ended]
+        known = [distractor.box for distractor in self._distractors if distractor.misses <= 1]
+        known += [other.filter.box for other in self.targets if other.is_followed]
+        for detection in unassigned:
+            box = detection.box
+            is_object = not detection.candidates or (detection.score >= OBJECT_SCORE and target.stirs(view, box))
+            if is_object and len(self._distractors) < MAX_DISTRACTORS and all(box.overlap(one) < 0.3 for one in known):
+                self._distractors.append(Distractor(MotionFilter.at(view.t_us, box, target.time_scale.step_us)))
+                known.append(box)

@@ -1,0 +1,97 @@
+"""Decides when each target steps, and reads its windows."""
+
+from evtrack.boxes import Box
+from evtrack.representations.activity import Motion, MotionEverywhere
+from evtrack.representations.observation import Observation
+from evtrack.representations.window_reader import WindowReader
+from evtrack.representations.windows import Window
+from evtrack.tracking.conduct import Conduct
+from evtrack.tracking.protocol import Tracker
+from evtrack.tracking.scene import Scene
+from evtrack.tracking.target import Target, View
+
+# Events that were made from video come in clumps this far apart at most. Between them nothing is known.
+MAX_CLUMP_GAP_US = 110_000
+# A burst this late in a step does not cut it short, so that steps stay in line with the rows.
+LATE_BURST_SHARE = 0.7
+
+
+class Stepper:
+    def __init__(self, tracker: Tracker, conduct: Conduct, reader: WindowReader) -> None:
+        self._tracker, self._conduct, self._reader = tracker, conduct, reader
+        self._scene = Scene(tracker, reader.source.has_events)
+        self._last_event_us = self._row_end_us = 0
+        self.targets = self._scene.targets
+        self.lookback_windows = conduct.lookback_windows
+
+    def add(self, name: str, frame: Observation, box: Box) -> Target:
+        """Starts a target, with `frame` as its first step."""
+        self.targets.append(Target(name, self._tracker, self._conduct, self._view(frame), box))
+        self._last_event_us = self._row_end_us = frame.window.t_end_us
+        return self.targets[-1]
+
+    def advance(self, row: Observation) -> None:
+        """Takes every step that is due by the row's end."""
+        window = row.window
+        has_skipped = self._reader.source.is_live and window.t_start_us > self._row_end_us
+        self._row_end_us = window.t_end_us
+        for scale in (target.time_scale for target in self.targets):
+            scale.row_us = window.duration_us
+            if has_skipped:
+                scale.end_step(max(scale.end_us, min(window.t_start_us, window.t_end_us - round(scale.step_us))))
+        if self._conduct.keeps_windows:
+            self._scene.step(dict.fromkeys(self.targets, self._view(row)))
+            return
+        due_us = {target: self._due_us(target, window.t_end_us) for target in self.targets}
+        while (end_us := min(due_us.values())) <= window.t_end_us:
+            stepping = [target for target in self.targets if due_us[target] == end_us]
+            stepping += [target for target in self.targets if self._joins(target, stepping, end_us)]
+            self._step(stepping, end_us)
+            due_us |= {target: self._due_us(target, window.t_end_us) for target in stepping}
+        scales = (target.time_scale for target in self.targets)
+        self._reader.keep_from(min(one.end_us - round(2 * self.lookback_windows * one.step_us) for one in scales))
+
+    def _step(self, targets: list[Target], end_us: int) -> None:
+        views, by_start = {}, dict[int, View]()
+        for target in targets:
+            start_us = target.time_scale.start_us(end_us)
+            target.time_scale.end_step(end_us)
+            if start_us not in by_start:
+                frame = self._reader.at(start_us, end_us, self.lookback_windows)
+                if not self._has_data(frame.window):
+                    continue
+                by_start[start_us] = self._view(frame)
+            views[target] = by_start[start_us]
+        if views:
+            self._scene.step(views)
+
+    def _due_us(self, target: Target, row_end_us: int) -> int:
+        """When the target's next step ends; any time past the row's end if that is not yet known."""
+        scale = target.time_scale
+        planned_us = scale.planned_end_us(row_end_us)
+        until_us = min(planned_us, row_end_us)
+        if until_us <= scale.counted_us:
+            return planned_us
+        burst_us = scale.count(self._reader.window(scale.counted_us, until_us).pieces, target.filter.box, until_us)
+        if burst_us is None or target.state == "lost":
+            return planned_us
+        return until_us if burst_us - scale.end_us > LATE_BURST_SHARE * (until_us - scale.end_us) else burst_us
+
+    def _joins(self, target: Target, stepping: list[Target], end_us: int) -> bool:
+        """Whether to step a target early because it is near one that steps now. Neighbours are judged together."""
+        if target in stepping or target.state == "lost" or end_us <= target.time_scale.end_us:
+            return False
+        near = target.filter.box.scaled(2)
+        return any(other.state != "lost" and near.touches(other.filter.box) for other in stepping)
+
+    def _has_data(self, window: Window) -> bool:
+        """False for an empty window that may just lie between two clumps."""
+        if window.pieces:
+            self._last_event_us = window.t_end_us
+        return window.t_end_us - self._last_event_us > MAX_CLUMP_GAP_US or bool(window.pieces)
+
+    def _view(self, frame: Observation) -> View:
+        window = frame.window
+        if not self._reader.source.has_events:
+            return View(frame, MotionEverywhere(frame.width, frame.height))
+        return View(frame, Motion(window.pieces, frame.width, frame.height))

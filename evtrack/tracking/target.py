@@ -1,0 +1,232 @@
+"""One named target: its tracker state, motion filter, time scale and row state."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from evtrack.boxes import Box
+from evtrack.representations.activity import Motion
+from evtrack.representations.observation import Observation
+from evtrack.results import State
+from evtrack.tracking.border import outward, share_in_view
+from evtrack.tracking.conduct import Conduct, Cues, clip_to_sensor
+from evtrack.tracking.margin import Margin, swept
+from evtrack.tracking.motion_filter import MotionFilter
+from evtrack.tracking.protocol import Candidate, Tracker
+from evtrack.tracking.time_scale import TimeScale
+from evtrack.tracking.trajectory import Step, Trajectory
+
+# Fewer moving pixels than this share of the target's usual number is stillness.
+STILL_SHARE, MIN_MOVING_PX = 0.04, 3
+# With this score, a candidate may be too faint to count as motion.
+FAINT_SCORE = 0.3
+USUAL_RATE = 0.1
+# Log odds of being on the target: at the operator's box, for `tracking`, and below which it is nearly sure not to be.
+FIRST_LOG_ODDS, TRACKING_LOG_ODDS, HOPELESS_LOG_ODDS = 5, 0.7, -2
+# Without a detection, the search goes on along the predicted path for so many steps, and the target is then lost.
+COASTING_STEPS, LOST_STEPS = 4, 20
+# It has slowed down if its speed is below this share of its recent highest, or this many extents a step.
+SLOWED_SHARE, CREEPING_SHIFT = 0.4, 0.04
+TOP_SPEED_DECAY = 0.95
+# With less than this share left in view, a target that heads out has left; with twice that, if it is no longer seen.
+LEFT_SHARE = 0.3
+# The gain of a perfect candidate at the predicted place: for a moving target, and for a still one, which may stay so.
+MOVING_GAIN, STARTING_GAIN = 6.5, 4
+# Two tracks meet when this share of the smaller box lies in the other. A target then keeps its course and its size.
+MEETING_OVERLAP, MEETING_STEERING, MEETING_SIZE_SHARE = 0.05, 0.04, 0.05
+
+
+class View(NamedTuple):
+    """One step's window."""
+
+    frame: Observation
+    motion: Motion
+
+    @property
+    def t_us(self) -> float:
+        return (self.frame.t_start_us + self.frame.t_us) / 2
+
+    @property
+    def sensor(self) -> Box:
+        return Box(0, 0, self.frame.width, self.frame.height)
+
+
+@dataclass
+class Usual:
+    """Running means over the steps in which a target was tracked, whole and alone."""
+
+    box: Box
+    moving_px: float
+    score: float = 0
+
+    def add(self, box: Box, moving_px: int, score: float) -> None:
+        self.box = self.box.towards(box, USUAL_RATE)
+        self.moving_px += USUAL_RATE * (moving_px - self.moving_px)
+        self.score += (USUAL_RATE if self.score else 1) * (score - self.score)
+
+
+class Target:
+    def __init__(self, name: str, tracker: Tracker, conduct: Conduct, view: View, box: Box) -> None:
+        window = view.frame.window
+        self.name, self._tracker, self._conduct, self._sensor = name, tracker, conduct, view.sensor
+        self.time_scale, self._margin = TimeScale(window, box), Margin(box)
+        self.filter = self.last_seen = MotionFilter.at(view.t_us, box, window.duration_us)
+        self.usual = Usual(box, view.motion.count(box))
+        self.log_odds: float = FIRST_LOG_ODDS
+        """That the latest detection was the target."""
+        self.cues: Cues | None = None
+        """Of that detection."""
+        self.has_left = self._is_meeting = False
+        self._misses = self._hopeless_steps = 0
+        self._top_speed_px_us = 0.0
+        self.has_template = self.stirs(view, box)
+        """A box drawn round a still object gives an empty template; the real one is cut when something moves there."""
+        self.tracker_state: Any = tracker.init(view.frame, box)
+        self.state: State = "tracking" if self.has_template else "uncertain"
+        self.trajectory = Trajectory(Step(window.t_start_us, window.t_end_us, box, 0, 1.0, self.state))
+
+    @property
+    def is_followed(self) -> bool:
+        """Whether it was seen to move so lately that the prediction says where to look."""
+        return self.has_template and self.state in ("tracking", "uncertain") and self._misses < COASTING_STEPS
+
+    @property
+    def min_moving_px(self) -> float:
+        return max(MIN_MOVING_PX, STILL_SHARE * self.usual.moving_px)
+
+    def stirs(self, view: View, box: Box) -> bool:
+        return view.motion.count(box) >= self.min_moving_px
+
+    def predict(self, view: View) -> Box | None:
+        """Moves the filter on to this step, and returns where to search: nowhere if nothing fires at a still target."""
+        step_us, place = self.time_scale.step_us, self.last_seen.box
+        stirs_there = not self.is_followed or self._misses
+        stirs_there = stirs_there and not self.has_left and self.stirs(view, place)
+        if self.is_followed and not (stirs_there and self._misses > 1):
+            self.filter = self.filter.predicted(view.t_us, step_us)
+            return self._on_sensor(self.filter.box)
+        self.filter = MotionFilter.at(view.t_us - step_us / 2, place, step_us).predicted(view.t_us, step_us)
+        if stirs_there and not self.has_template:
+            self.tracker_state = self._tracker.init(view.frame, place)
+        return place if stirs_there else None
+
+    def gain(self, view: View, candidate: Candidate) -> float:
+        """How much better it is to take this candidate than none, as a log likelihood ratio."""
+        # The frames show earlier windows too, so a tracker also sees a target that has just stopped firing.
+        is_faint = candidate.score >= FAINT_SCORE and view.motion.excess(candidate.box) >= self.min_moving_px
+        if not is_faint and not self.stirs(view, candidate.box):
+            return -1
+        log_score, distance = math.log(max(candidate.score, 1e-3)), self._distance(candidate.box)
+        if self.is_followed:
+            return MOVING_GAIN + log_score - distance
+        return STARTING_GAIN + 2 * log_score - distance if candidate.box.touches(self.filter.box) else -1
+
+    def is_under(self, view: View, candidate: Candidate) -> bool:
+        """Whether the target may well be part of a detection that went to another track."""
+        box = self.filter.box
+        return (
+            self.is_followed and box.overlap(candidate.box) > 0.5 and view.motion.count(box) > self.usual.moving_px / 2
+        )
+
+    def take(self, view: View, candidate: Candidate, crowding: float, is_shared: bool = False) -> None:
+        """Ends the step with a detection, which is shared if another track has a better claim to it.
+
+        `crowding` is the largest share by which the target's predicted box overlaps another track's.
+        """
+        box, earlier_log_odds = self._on_sensor(candidate.box), self.log_odds if self.is_followed else TRACKING_LOG_ODDS
+        self.cues = self._cues(view, candidate, crowding)
+        self.log_odds = self._conduct.evidence.updated(earlier_log_odds, self.cues)
+        self._is_meeting = crowding > MEETING_OVERLAP or is_shared
+        trust = 1 / (1 + math.exp(1 - self.gain(view, candidate))) if self.is_followed else 1
+        if self._is_meeting:
+            # The tracker's box may span both objects, or only what shows of this one.
+            box = self.filter.box.fitted_to(box).towards(box, MEETING_SIZE_SHARE)
+        steering = MEETING_STEERING if self._is_meeting else 1
+        self.filter = self.filter.updated(box, candidate.score, trust, steering)
+        self._found()
+        self._hopeless_steps = self._hopeless_steps + 1 if self.log_odds < HOPELESS_LOG_ODDS else 0
+        self.state = "tracking" if self.log_odds >= TRACKING_LOG_ODDS and not is_shared else "uncertain"
+        speed_px_us = abs(self.filter.velocity_px_us)
+        self._top_speed_px_us = max(speed_px_us, TOP_SPEED_DECAY * self._top_speed_px_us)
+        self.has_left = self._share_in_view() < (LEFT_SHARE if self.state == "tracking" else 2 * LEFT_SHARE)
+        if self.has_left or self._hopeless_steps >= LOST_STEPS:
+            self.state = "lost"
+        elif self.log_odds > HOPELESS_LOG_ODDS and not self._is_meeting:
+            self._learn(view, candidate._replace(box=self.filter.box))
+        self.time_scale.adapt(view.motion, self.filter.box, speed_px_us, view.frame.window.duration_us)
+        self._record(view, candidate)
+
+    def miss(self, view: View, best: Candidate | None) -> None:
+        """Ends the step without a detection."""
+        if self.is_followed:
+            is_still = self._has_slowed() and not self.stirs(view, self.last_seen.box)
+            self.has_left = not is_still and self._share_in_view() < 2 * LEFT_SHARE
+            self.state = "resting" if is_still else "lost" if self.has_left else "uncertain"
+        elif self.state == "uncertain" and self.has_template and self._misses >= LOST_STEPS:
+            self.state = "lost"
+        self._misses += 1
+        self._record(view, best)
+
+    def take_over(self, view: View, track: MotionFilter, candidate: Candidate) -> None:
+        """Ends the step by continuing an unnamed track, which has turned out to be this target."""
+        self.filter = track._replace(box=self._on_sensor(candidate.box))
+        self._found()
+        self.state, self.log_odds, self._hopeless_steps = "tracking", FIRST_LOG_ODDS, 0
+        self._record(view, candidate)
+
+    def _found(self) -> None:
+        if self._misses:
+            self.trajectory.revise(self.last_seen, self.filter)
+        self.last_seen, self._misses, self.has_template, self.has_left = self.filter, 0, True, False
+
+    def _learn(self, view: View, candidate: Candidate) -> None:
+        box = candidate.box
+        if self.state == "tracking":
+            self.tracker_state = self._tracker.update(
+                self.tracker_state, view.frame, candidate._replace(box=self._on_sensor(box))
+            )
+        if not outward(box, self._sensor):
+            self.usual.add(box, view.motion.count(box), candidate.score)
+            self._margin.measure(self._swept(view))
+
+    def _distance(self, box: Box) -> float:
+        expected = self.filter._replace(box=self._on_sensor(self.filter.box))
+        return math.log1p(expected.distance_squared(self._on_sensor(box)))
+
+    def _cues(self, view: View, candidate: Candidate, crowding: float) -> Cues:
+        score, box, usual = min(max(candidate.score, 0.01), 0.95), candidate.box, self.usual
+        return Cues(
+            math.log(score / (1 - score)),
+            min(0, math.log(score / (usual.score or score))),
+            self._distance(box),
+            abs(math.log((view.motion.count(box) + 1) / (usual.moving_px + 1))),
+            0
+            if outward(box, self._sensor)
+            else abs(math.log(box.w / usual.box.w)) + abs(math.log(box.h / usual.box.h)),
+            crowding,
+        )
+
+    def _record(self, view: View, candidate: Candidate | None) -> None:
+        box = (
+            None
+            if self.state == "lost"
+            else self._margin.added_to(self.last_seen.box if self._misses else self._swept(view))
+        )
+        score, search = (candidate.score, candidate.search) if candidate else (0.0, None)
+        velocity_px_us = 0 if self._misses else self.filter.velocity_px_us
+        step = Step(view.frame.t_start_us, view.frame.t_us, box, velocity_px_us, score, self.state, search)
+        self.trajectory.append(step, is_revisable=self._misses > 0 and self.state != "resting" and not self.has_left)
+
+    def _swept(self, view: View) -> Box:
+        return swept(self.filter.box, self.filter.velocity_px_us, view.frame.window.duration_us, self.time_scale.row_us)
+
+    def _has_slowed(self) -> bool:
+        creeping_px_us = CREEPING_SHIFT * self.usual.box.extent_px / self.time_scale.step_us
+        limit_px_us = max(SLOWED_SHARE * self._top_speed_px_us, creeping_px_us)
+        return abs(self.last_seen.velocity_px_us) <= limit_px_us and self.log_odds > 0
+
+    def _share_in_view(self) -> float:
+        return share_in_view(self.filter.box, self.usual.box, self.last_seen.velocity_px_us, self._sensor)
+
+    def _on_sensor(self, box: Box) -> Box:
+        return clip_to_sensor(box, int(self._sensor.w), int(self._sensor.h), self._conduct.decoding.smallest_side_px)

@@ -1,0 +1,118 @@
+"""Choose a window length from the events themselves: long enough to show a shape, short enough not to smear it.
+
+The choice errs short. Half the right length costs the models about a point of SR, and twice the length many.
+"""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from evtrack.boxes import Box
+from evtrack.events import Source
+from evtrack.representations.activity import Motion
+from evtrack.representations.window_reader import WindowReader
+from evtrack.settings import ByDuration, Filters
+from evtrack.tracking.time_scale import full_picture_px
+
+CHOICES_US = (100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 50_000)
+# When nothing moves, there is nothing to go by.
+FALLBACK_US = 20_000
+# Of a full picture's moving pixels: enough to tell a shape, and where it went.
+SHAPED_SHARE = 0.05
+# From one window to the next, in box extents; but a small target may always move a few pixels.
+MAX_SHIFT, MIN_SHIFT_LIMIT_PX = 0.15, 2.5
+# A larger shift counts only if its correlation is better by this over the root of the number of pixels, because a few
+# pixels match anywhere by chance.
+CORRELATION_MARGIN = 0.8
+# With less than this share of its pixels left in the box, and more than that nearby, the target has left.
+EMPTIED_SHARE = 0.3
+CELLS_PER_EXTENT = 20
+# The choice errs short, so a window this many times as long still suits the target.
+MAX_WINDOW_RATIO = 2.6
+MAX_PARTS, FULL_SHARE = 16, 0.7
+VIEW_SHARE = 0.005
+MAX_VIEW_US = 20_000
+
+
+def window_for_box(reader: WindowReader, box: Box, start_us: int) -> ByDuration:
+    """The longest length at which the object in `box` is not smeared, and does not move far between two windows."""
+    max_px = full_picture_px(box)
+    chosen_us, shaped_px, was_too_long = FALLBACK_US, 0, False
+    for length_us in CHOICES_US:
+        first = _motion(reader, start_us, length_us)
+        moving_px = len(first.within(box)[0])
+        if moving_px < SHAPED_SHARE * max_px:
+            continue
+        # The shortest length that shows a shape is always allowed, because events may come in clumps.
+        if shaped_px:
+            if moving_px > max_px or (moving_px == shaped_px and not reader.source.reaches(start_us + length_us)):
+                break
+            is_too_long = _has_moved_far(first, _motion(reader, start_us + length_us, length_us), box)
+            # Sparse pictures mislead now and then, but seldom at two lengths running.
+            if is_too_long and was_too_long:
+                break
+            was_too_long = is_too_long
+        shaped_px = moving_px
+        if not was_too_long:
+            chosen_us = length_us
+    return ByDuration(chosen_us, chosen_us)
+
+
+def first_step(reader: WindowReader, box: Box, start_us: int, end_us: int) -> tuple[int, int]:
+    """The span of a target's first model step, for a box that was drawn on the window [start_us, end_us)."""
+    chosen_us, length_us = window_for_box(reader, box, start_us).length_us, end_us - start_us
+    if length_us <= MAX_WINDOW_RATIO * chosen_us:
+        return start_us, max(end_us, start_us + chosen_us) if reader.source.reaches(start_us + chosen_us) else end_us
+    # The window smears the target, so the template comes from the part of it in which the box is fullest.
+    parts = min(MAX_PARTS, length_us // chosen_us)
+    starts_us = [start_us + (length_us - chosen_us) * part // (parts - 1) for part in range(parts)]
+    counts = [_motion(reader, t_us, chosen_us).count(box) for t_us in starts_us]
+    start_us = next(t_us for t_us, count in zip(starts_us, counts, strict=True) if count >= FULL_SHARE * max(counts))
+    return start_us, start_us + chosen_us
+
+
+def window_for_view(source: Source, start_us: int) -> ByDuration:
+    """A length that shows the scene well enough to draw a first box."""
+    reader, wanted_px, errors = WindowReader(source, Filters()), VIEW_SHARE * source.width * source.height, {}
+    for length_us in (length_us for length_us in CHOICES_US if length_us <= MAX_VIEW_US):
+        moving_px = len(_motion(reader, start_us, length_us).everywhere[0])
+        if moving_px >= SHAPED_SHARE * wanted_px:
+            errors[length_us] = abs(np.log(moving_px / wanted_px))
+        if moving_px >= wanted_px:
+            break
+    length_us = min(errors, key=errors.__getitem__, default=FALLBACK_US)
+    return ByDuration(length_us, length_us)
+
+
+def _motion(reader: WindowReader, start_us: int, length_us: int) -> Motion:
+    source = reader.source
+    return Motion(reader.window(start_us, start_us + length_us).pieces, source.width, source.height)
+
+
+def _has_moved_far(first: Motion, second: Motion, box: Box) -> bool:
+    """Whether the pattern in `box` has left it, or matches the second window better far off than near its place."""
+    cell_px = max(1, box.extent_px / CELLS_PER_EXTENT)
+    reach_cells = round(box.extent_px / cell_px)
+    pattern = _picture(first, box, cell_px, 0)
+    scene = _picture(second, box, cell_px, reach_cells)
+    if not scene.any():
+        return False
+    if len(second.within(box)[0]) < EMPTIED_SHARE * pattern.sum() < scene.sum():
+        return True
+    # Normalised by the pattern alone, or a nearly empty place would match well.
+    centred = pattern - pattern.mean()
+    correlation = cv2.matchTemplate(scene, centred, cv2.TM_CCORR) / max(np.square(centred).sum(), 1e-9)
+    shifts_px = cell_px * np.hypot(*(np.indices(correlation.shape) - reach_cells))
+    is_near = shifts_px <= max(MAX_SHIFT * box.extent_px, MIN_SHIFT_LIMIT_PX)
+    return bool(correlation.max() > correlation[is_near].max() + CORRELATION_MARGIN / np.sqrt(pattern.sum()))
+
+
+def _picture(motion: Motion, box: Box, cell_px: float, margin_cells: int) -> NDArray[np.float32]:
+    """The blurred number of moving pixels in each cell of the box, and of a margin round it."""
+    margin_px = margin_cells * cell_px
+    region = Box(box.x - margin_px, box.y - margin_px, box.w + 2 * margin_px, box.h + 2 * margin_px)
+    shape = [int(np.ceil(side_px / cell_px)) + 2 * margin_cells for side_px in (box.h, box.w)]
+    edges = [start + cell_px * np.arange(cells + 1) for start, cells in zip((region.y, region.x), shape, strict=True)]
+    y, x = motion.within(region)
+    counts, _, _ = np.histogram2d(y + 0.5, x + 0.5, edges)
+    return np.asarray(cv2.GaussianBlur(counts.astype(np.float32), (0, 0), 1), np.float32)

@@ -1,0 +1,151 @@
+"""The last seconds of a live source, readable like a recording."""
+
+import threading
+import time
+from bisect import bisect_left, bisect_right
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from evtrack.errors import DeviceError
+from evtrack.events import EARLIEST_US, LATEST_US, CameraFrame, Capabilities, Events, count_before, least_depth_bits
+
+KEPT_US = 20_000_000
+MAX_KEPT_EVENTS = 2**24
+MAX_KEPT_FRAME_BYTES = 2**28
+# After this long without events, a window counts as complete and empty rather than late.
+SILENCE_GRACE_S = 0.03
+
+
+class Arrival(NamedTuple):
+    t_first_us: int
+    t_last_us: int
+    host_s: float
+    """On the monotonic clock, when the capture process received it."""
+    events: Events
+    events_before: int
+    """Since the source was opened."""
+
+
+class EventBuffer(Capabilities):
+    """One thread adds; any may read."""
+
+    is_live = True
+
+    def __init__(self, width: int, height: int) -> None:
+        self.width, self.height = width, height
+        self.t_origin_us: int | None = None
+        self.changed = threading.Condition()
+        self._arrivals: deque[Arrival] = deque()
+        self._frames: deque[CameraFrame] = deque()
+        self._kept_events = self.received_events = 0
+        self._finished = self.closed = False
+        self._depth_bits = 0
+
+    @property
+    def t_first_us(self) -> int | None:
+        with self.changed:
+            return self._arrivals[0].t_first_us if self._arrivals else None
+
+    @property
+    def t_last_us(self) -> int | None:
+        """Everything before this has arrived. In silence it runs on by the host's clock."""
+        with self.changed:
+            if not self._arrivals:
+                return None
+            latest = self._arrivals[-1]
+            silence_s = 0 if self._finished else time.monotonic() - latest.host_s - SILENCE_GRACE_S
+            return latest.t_last_us + max(0, round(silence_s * 1e6))
+
+    def reaches(self, t_us: int) -> bool:
+        return (last_us := self.t_last_us) is not None and t_us <= last_us
+
+    def events(self, start_us: int | None = None, end_us: int | None = None) -> Iterator[Events]:
+        """The events of [start_us, end_us) that are still kept. None leaves that end open."""
+        self._check_open()
+        return self._chunks(EARLIEST_US if start_us is None else start_us, LATEST_US if end_us is None else end_us)
+
+    def _chunks(self, start_us: int, end_us: int) -> Iterator[Events]:
+        with self.changed:
+            arrivals = self._arrivals
+            first = bisect_left(arrivals, start_us, key=attrgetter("t_last_us"))
+            stop = bisect_left(arrivals, end_us, key=attrgetter("t_first_us"))
+            # From the newest end, where a deque is quick and the tracker reads.
+            chosen = list(islice(reversed(arrivals), len(arrivals) - stop, len(arrivals) - first))
+        for t_first_us, t_last_us, _, events, _ in reversed(chosen):
+            if t_first_us < start_us or t_last_us >= end_us:
+                events = events[count_before(events, start_us) : count_before(events, end_us)]
+            if len(events):
+                yield events
+
+    def latest_frame(self, t_us: int) -> CameraFrame | None:
+        self._check_open()
+        with self.changed:
+            index = bisect_right(self._frames, t_us, key=attrgetter("t_us"))
+            return self._frames[index - 1] if index else None
+
+    def arrival_s(self, start_us: int, end_us: int) -> float | None:
+        """When the last event of [start_us, end_us) arrived; None if there is none."""
+        with self.changed:
+            index = bisect_left(self._arrivals, end_us, key=attrgetter("t_first_us"))
+            arrival = self._arrivals[index - 1] if index else None
+        return arrival.host_s if arrival and arrival.t_last_us >= start_us else None
+
+    def counts_before(self, times_us: list[int]) -> list[int]:
+        """To the nearest arrival, how many events came before each time."""
+        with self.changed:
+            arrivals, total = list(self._arrivals), self.received_events
+        indices = (bisect_left(arrivals, t_us, key=attrgetter("t_first_us")) for t_us in times_us)
+        return [arrivals[index].events_before if index < len(arrivals) else total for index in indices]
+
+    def add_events(self, events: Events, host_s: float) -> None:
+        arrival = Arrival(int(events["t_us"][0]), int(events["t_us"][-1]), host_s, events, self.received_events)
+        with self.changed:
+            if self.t_origin_us is None:
+                self.t_origin_us = arrival.t_first_us
+            self._arrivals.append(arrival)
+            self._kept_events += len(events)
+            self.received_events += len(events)
+            while self._kept_events > MAX_KEPT_EVENTS or self._arrivals[0].t_last_us < arrival.t_last_us - KEPT_US:
+                self._kept_events -= len(self._arrivals.popleft().events)
+            self.changed.notify_all()
+
+    def add_frame(self, frame: CameraFrame) -> None:
+        if frame.pixels.dtype == np.uint16:
+            # A live source cannot look ahead, so its depth is the greatest seen so far.
+            self._depth_bits = max(self._depth_bits, least_depth_bits(frame.pixels))
+            frame = replace(frame, depth_bits=self._depth_bits)
+        with self.changed:
+            frames = self._frames
+            frames.append(frame)
+            while len(frames) > 1 and (
+                len(frames) * frame.pixels.nbytes > MAX_KEPT_FRAME_BYTES or frames[1].t_us < frame.t_us - KEPT_US
+            ):
+                frames.popleft()
+
+    def finish(self) -> None:
+        """Nothing more will come, so the clock stops."""
+        with self.changed:
+            self._finished = True
+            self.changed.notify_all()
+
+    def wait_for_events(self, stop: threading.Event) -> bool:
+        return self.wait_until(EARLIEST_US, stop)
+
+    def wait_until(self, t_us: int, stop: threading.Event) -> bool:
+        """Returns False if the source ended first, or `stop` was set."""
+        with self.changed:
+            while (now_us := self.t_last_us) is None or now_us < t_us:
+                if self._finished or stop.is_set():
+                    return False
+                self.changed.wait(0.05 if now_us is None else min(0.05, max(0.001, (t_us - now_us) / 1e6)))
+        return not stop.is_set()
+
+    def _check_open(self) -> None:
+        if self.closed:
+            raise DeviceError("The live source has been closed; open it again to read it.")
