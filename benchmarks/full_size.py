@@ -1,4 +1,4 @@
-"""From frame to box: the fast path beside the plain network, at full size with random weights, and the bundled models.
+"""From events to box: the fast path beside the plain network, at full size with random weights, and the bundled models.
 
 On a CPU the plain network has the reference scan. On a GPU it runs eagerly with the same Triton scan.
 """
@@ -6,7 +6,7 @@ On a CPU the plain network has the reference scan. On a GPU it runs eagerly with
 import argparse
 import time
 from collections.abc import Iterator
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,16 +14,16 @@ from common import LAP_US, first_ring_box, one_lap
 
 from evtrack.evaluation.speed import hardware, threads
 from evtrack.events import CameraFrame
-from evtrack.models.loading import Model, prepare_model
+from evtrack.models.loading import make_model, prepare_model
 from evtrack.models.mambaevt.spec import MambaEVTSpec
-from evtrack.models.specs import Spec
+from evtrack.models.specs import Model, Spec
 from evtrack.models.sttrack.spec import STTrackSpec
 from evtrack.models.weights_files import Weights, build_network, read_weights
 from evtrack.nn.devices import choose_device, half_dtype, has_fast_bfloat16
 from evtrack.nn.runner import Runner
 from evtrack.nn.scan import usual_back_end
 from evtrack.representations.observation import Observation
-from evtrack.representations.windows import windows_by_duration
+from evtrack.representations.windows import Backlog, windows_by_duration
 from evtrack.settings import ModelChoice
 
 WIDTH, HEIGHT, WINDOW_US = 346, 260, 10_000
@@ -33,14 +33,13 @@ def step_seconds(model: Model) -> Iterator[float]:
     """Each search is centred on the same box, because random weights would wander off."""
     camera, box = CameraFrame(0, np.zeros((HEIGHT, WIDTH), np.uint8)), first_ring_box(WIDTH, HEIGHT)
     windows = windows_by_duration(
-        [one_lap(WIDTH, HEIGHT, 250_000)], 0, WINDOW_US, lookback_windows=model.spec.lookback_windows
+        Backlog([one_lap(WIDTH, HEIGHT, 250_000)]), 0, WINDOW_US, lookback_windows=model.spec.lookback_windows
     )
-    frames = [model.spec.draw(Observation(window, WIDTH, HEIGHT, camera)).drawn() for window in windows]
-    tracker = model.tracker()
-    tracker.start(frames[0], box)
+    frames = [Observation(window, WIDTH, HEIGHT, camera) for window in windows]
+    state: Any = model.init(frames[0], box)
     for frame in frames:
         began_s = time.perf_counter()
-        tracker.learn(frame, replace(tracker.look(frame, box), box=box))
+        state = model.update(state, frame, model.locate([frame], [state], [box])[0][0]._replace(box=box))
         if model.runner.device.type == "cuda":
             torch.cuda.synchronize()
         yield time.perf_counter() - began_s
@@ -50,7 +49,7 @@ def compare(title: str, weights: Weights, device: torch.device, steps: int) -> N
     scan, is_gpu = usual_back_end(device), device.type == "cuda"
     dtypes = [torch.float32, *([half_dtype(device)] if is_gpu or has_fast_bfloat16(device) else [])]
     models = [prepare_model(weights, device, scan, dtype) for dtype in dtypes]
-    models.append(Model(Runner(weights.network, device, scan if is_gpu else "reference"), weights.spec))
+    models.append(make_model(Runner(weights.network, device, scan if is_gpu else "reference"), weights.spec))
     turns = zip(range(steps + 1), *map(step_seconds, models), strict=False)
     seconds = np.array([times for _, *times in turns])[1:]
     for model, median_s, worst_s in zip(models, np.median(seconds, 0), np.percentile(seconds, 99, 0), strict=True):

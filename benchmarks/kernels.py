@@ -15,7 +15,7 @@ from evtrack.events import Events
 from evtrack.nn.cpu.scan import selective_scan_cpu
 from evtrack.nn.reference import selective_scan_reference
 from evtrack.representations.frames import Picture
-from evtrack.representations.windows import windows_by_duration
+from evtrack.representations.windows import Backlog, windows_by_duration
 
 WINDOW_US = 10_000
 
@@ -28,7 +28,7 @@ def windowing(width: int, height: int, folder: Path) -> None:
         chunks: list[Events] = list(recording.events())
 
     def ours() -> None:
-        for window in windows_by_duration(chunks, 0, WINDOW_US):
+        for window in windows_by_duration(Backlog(chunks), 0, WINDOW_US):
             Picture().render(window, width, height)
 
     def theirs() -> None:

@@ -1,4 +1,4 @@
-"""How often the supervisor's states are right, on simulated targets that rest for 20 s, resume, leave and return."""
+"""How often the rows' states are right, on simulated targets that rest for 20 s, resume, leave and return."""
 
 import argparse
 import tempfile
@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from evtrack.ingest.opening import open_recording
-from evtrack.models.loading import Model, load_model
+from evtrack.models.loading import load_model
+from evtrack.models.specs import Model
 from evtrack.pipeline.replay import replay
 from evtrack.results import Result
 from evtrack.settings import ByDuration, ModelChoice, Settings
@@ -40,8 +41,10 @@ def track(model: Model, path: Path, truth: list[Result]) -> dict[int, Result]:
     first = truth[FIRST_STEP]
     assert first.box is not None
     with open_recording(path) as recording:
-        rows = replay(recording, first.box, first.t_start_us, None, Settings(ByDuration(STEP_US, STEP_US)), model)
-        return {row.t_start_us // STEP_US: row.without_maps() for row in rows}
+        batches = replay(
+            recording, {"": first.box}, first.t_start_us, None, Settings(ByDuration(STEP_US, STEP_US)), model
+        )
+        return {row.t_start_us // STEP_US: row.without_maps() for batch in batches for row in batch}
 
 
 def judge(episode: Episode, truth: list[Result], rows: dict[int, Result]) -> dict[str, float]:
@@ -68,11 +71,13 @@ def main() -> None:
     parser.add_argument("--sequences", type=int, default=20, help="for each number of passers-by")
     parser.add_argument("--rest-steps", type=int, default=1000)
     parser.add_argument("--models", nargs="+", default=["mambaevt", "sttrack"])
+    parser.add_argument("--weights", help="in place of the bundled ones")
+    parser.add_argument("--first-seed", type=int, default=0, help="0 is for reports, not tuning")
     options = parser.parse_args()
-    models = {name: load_model(ModelChoice(name)) for name in options.models}
+    models = {name: load_model(ModelChoice(name, options.weights)) for name in options.models}
     for passers_by in (0, 1):
         scores: dict[str, list[dict[str, float]]] = {name: [] for name in models}
-        for seed in range(options.sequences):
+        for seed in range(options.first_seed, options.first_seed + options.sequences):
             with tempfile.TemporaryDirectory() as folder:
                 path = Path(folder) / "episode.aedat4"
                 episode, truth = simulate(seed, options.rest_steps, passers_by, path)

@@ -1,4 +1,4 @@
-"""A step's cost on two sensors at one event rate, and how quickly commands start."""
+"""A row's cost on two sensors at one event rate, and how quickly commands start."""
 
 import subprocess
 import sys
@@ -7,22 +7,24 @@ from functools import partial
 from common import LAP_US, best_seconds, first_ring_box, one_lap
 
 from evtrack.events import Events
-from evtrack.models.loading import Model, load_model
-from evtrack.pipeline.follower import Follower
+from evtrack.ingest.arrays import ArrayRecording
+from evtrack.ingest.options import ReadOptions
+from evtrack.models.loading import load_model
+from evtrack.models.specs import Model
+from evtrack.pipeline.replay import replay
 from evtrack.recordings import DEMO
-from evtrack.representations.observation import Observation
-from evtrack.representations.windows import windows_by_duration
-from evtrack.settings import ModelChoice
+from evtrack.settings import ByDuration, ModelChoice, Settings
 
 WINDOW_US = 10_000
 
 
 def one_pass(model: Model, events: Events, width: int, height: int) -> None:
-    follower = Follower(model, raw=False)
-    windows = windows_by_duration([events], 0, WINDOW_US, lookback_windows=follower.lookback_windows)
-    observations = (Observation(window, width, height) for window in windows)
-    follower.start(next(observations), first_ring_box(width, height))
-    if {follower.step(observation).state for observation in observations} != {"tracking"}:
+    source, settings = (
+        ArrayRecording(events, ReadOptions(sensor=(width, height))),
+        Settings(ByDuration(WINDOW_US, WINDOW_US)),
+    )
+    batches = replay(source, {"": first_ring_box(width, height)}, 0, None, settings, model)
+    if {row.state for batch in batches for row in batch} != {"tracking"}:
         sys.exit("The ring was lost, so the two sensors did not do the same work.")
 
 

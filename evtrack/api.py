@@ -166,7 +166,9 @@ class Track(Iterator[Result]):
             elif isinstance(source, OpenSource):
                 self._batches = self._replay(source, request)
             else:
-                self._batches = self._replay(self._resources.enter_context(open(source, **read)), request)
+                opened = open(source, **read)
+                self._resources.callback(opened.close)
+                self._batches = self._replay(opened, request)
         except BaseException:
             self.close()
             raise

@@ -1,4 +1,4 @@
-"""Durations, boxes and windows as people type them."""
+"""Durations, lengths, boxes and windows as people type them."""
 
 import math
 import re
@@ -20,6 +20,8 @@ from evtrack.settings import (
 
 UNITS_US = {"s": 1_000_000, "ms": 1000, "us": 1}
 DURATION = re.compile(r"(\d{1,15}(?:\.\d*)?(?:e[+-]?\d)?|\.\d+)\s*(us|[µμ]s|ms|s)")
+UNITS_MM = {"": 1, "um": 1e-3, "µm": 1e-3, "μm": 1e-3, "mm": 1, "cm": 10, "m": 1e3, "km": 1e6, "in": 25.4, "ft": 304.8}
+LENGTH = re.compile(r"(\d{1,9}(?:[.,]\d{0,9})?|[.,]\d{1,9})\s*(\D*)")
 NUMBER = re.compile(r"\s*[-+.\deE]+\s*")
 MAX_TARGETS = 256
 
@@ -54,6 +56,20 @@ def format_duration(duration_us: float) -> str:
     """
     unit = next((unit for unit, size_us in UNITS_US.items() if abs(duration_us) >= size_us), "s")
     return f"{duration_us / UNITS_US[unit]:.10g}{unit}"
+
+
+def parse_length_mm(text: str) -> float:
+    """A bare number is in millimetres.
+
+    >>> parse_length_mm("4.5 m"), parse_length_mm("2,5CM"), parse_length_mm("50")
+    (4500.0, 25.0, 50.0)
+    """
+    match = LENGTH.fullmatch(text.strip().lower())
+    if not match or match[2] not in UNITS_MM or not float(number := match[1].replace(",", ".")):
+        raise SettingsError(f"{text!r} is not a length; give a number and µm, mm, cm, m, km, in or ft, such as 4.5 m.")
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", match[1]):
+        raise SettingsError(f"The comma in {text!r} may be decimal or for thousands; write it without one.")
+    return float(number) * UNITS_MM[match[2]]
 
 
 def parse_box(box: str | Sequence[float]) -> Box:

@@ -77,7 +77,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     model: ModelChoice = ModelChoice()
     filters: Filters = Filters()
     raw: bool = False
-    """The network's box on every row, without the supervisor."""
+    """The network's box on every row, with one step for each window, and no motion filter or states."""
 
 
 def checked(kind: type[Checked], **fields: Any) -> Checked:

@@ -39,6 +39,7 @@ class EventView(QWidget):
     drag_dropped = Signal()
     """It was cancelled, or too short to mean anything."""
     box_drawn = Signal(object)
+    target_clicked = Signal(int)
     region_drawn = Signal(object)
     line_drawn = Signal(float)
     """Its length in sensor pixels."""
@@ -119,6 +120,8 @@ class EventView(QWidget):
             self._panning_from = event.position()
             return
         point, grip = self.to_sensor(event.position()), self._grip(event)
+        if grip is None and not self._draws(event) and (index := self._target_at(point)) is not None:
+            return self.target_clicked.emit(index)
         self._drag = Drag(point, point) if grip is None else Drag(point, point, self._active_box(), grip)
         self.drag_began.emit()
 
@@ -172,12 +175,18 @@ class EventView(QWidget):
     def _active_box(self) -> Box | None:
         return self.scene.result.box if self.scene and self.scene.result else None
 
+    def _draws(self, event: QMouseEvent) -> bool:
+        """Shift draws a new box even inside an old one."""
+        return bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier) or self.tool != "box"
+
     def _grip(self, event: QMouseEvent) -> Grip | None:
-        """Shift draws a new box even inside the old one."""
-        box, draws = self._active_box(), event.modifiers() & Qt.KeyboardModifier.ShiftModifier or self.tool != "box"
-        return (
-            None if draws or box is None else grip_at(box, self.to_sensor(event.position()), REACH_PX / self._scale())
-        )
+        if (box := self._active_box()) is None or self._draws(event):
+            return None
+        return grip_at(box, self.to_sensor(event.position()), REACH_PX / self._scale())
+
+    def _target_at(self, point: Point) -> int | None:
+        rows = enumerate(self.scene.results if self.scene else ())
+        return next((index for index, row in rows if row and row.box and grip_at(row.box, point, 0)), None)
 
     def _paint_track(self, painter: QPainter, scene: Scene) -> None:
         layers, result = self._layers, scene.result

@@ -21,7 +21,7 @@ from evtrack.gui.scene import Layers, gather
 from evtrack.gui.settings_panel import SettingsPanel
 from evtrack.gui.status import Banner, StatusBar
 from evtrack.gui.timeline import Timeline
-from evtrack.quantities import parse_box
+from evtrack.quantities import parse_box, parse_length_mm
 from evtrack.session.base import Session
 from evtrack.session.replay_session import ReplaySession
 
@@ -112,6 +112,7 @@ class MainWindow(QMainWindow):
         self.view.drag_began.connect(self._hold)
         self.view.drag_dropped.connect(self._release)
         self.view.box_drawn.connect(self._place_box)
+        self.view.target_clicked.connect(self._select)
         self.view.region_drawn.connect(self._exclude)
         self.view.line_drawn.connect(self._ask_length)
         self.timeline.sought.connect(self._seek)
@@ -180,6 +181,11 @@ class MainWindow(QMainWindow):
                 self.session.place_box(parse_box(box))
         self.refresh_controls()
 
+    def _select(self, index: int) -> None:
+        if self.session:
+            self.session.active = index
+        self.refresh_controls()
+
     def _exclude(self, region: Box) -> None:
         with reporting(self):
             if self.session:
@@ -188,11 +194,12 @@ class MainWindow(QMainWindow):
         self._release()
 
     def _ask_length(self, length_px: float) -> None:
-        question = f"The line is {length_px:.1f} pixels long. Its length in millimetres:"
-        length_mm, accepted = QInputDialog.getDouble(self, "Scale", question, 100, 0.001, 1e9, 3)
-        if accepted and self.session:
-            self.session.set_scale(length_mm / length_px)
-            self.announce(f"Scale: {length_mm / length_px:.4g} mm per pixel.")
+        question = f"The line is {length_px:.1f} pixels long. Its length, such as 100 mm or 4.5 m:"
+        text, accepted = QInputDialog.getText(self, "Scale", question, text="100 mm")
+        with reporting(self):
+            if accepted and self.session:
+                self.session.set_scale(mm_per_px := parse_length_mm(text) / length_px)
+                self.announce(f"Scale: {mm_per_px:.4g} mm per pixel.")
         self._release()
 
     def _seek(self, t_us: int) -> None:

@@ -26,11 +26,6 @@ class Frame(NamedTuple):
         height, width, channels = pixels.shape
         return cls(width, height, tuple(partial(padded_part, part) for part in np.dsplit(pixels, channels // 3)))
 
-    def drawn(self) -> "Frame":
-        """The same, drawn in full now: quicker for a small frame that is cut many times."""
-        images = [stream(0, 0, self.width, self.height) for stream in self.streams]
-        return self._replace(streams=tuple(partial(padded_part, image) for image in images))
-
 
 def padded_part(image: Image, left: int, top: int, width: int, height: int, bin_px: int = 1) -> Image:
     x, y, w, h = map(int, Box(left, top, width, height).intersection(Box(0, 0, image.shape[1], image.shape[0])))

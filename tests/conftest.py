@@ -53,19 +53,18 @@ def _is_resource_tracker(process):
 
 @pytest.fixture
 def step_gate(monkeypatch):
-    """Every tracker step passes through it. It begins open."""
-    from evtrack.pipeline.follower import Follower
+    """Every row that a session's worker stores passes through it. It begins open."""
+    from evtrack.session.rows import Rows
     from support.sessions import StepGate
 
-    gate, step = StepGate(), Follower.step
+    gate, append = StepGate(), Rows.append
 
-    def gated_step(follower, observation):
-        # Not the step that warms a new model up.
-        if observation.window.t_start_us > 0:
+    def gated_append(*arguments):
+        if threading.current_thread().name == "evtrack tracker":
             gate.pass_through()
-        return step(follower, observation)
+        append(*arguments)
 
-    monkeypatch.setattr(Follower, "step", gated_step)
+    monkeypatch.setattr(Rows, "append", gated_append)
     yield gate
     gate.allow()
 

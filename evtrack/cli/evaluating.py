@@ -122,7 +122,7 @@ def _fill(folder: "ResultFolder", sequences: list["Sequence"], run: "Run", devic
     from evtrack.evaluation.runs import tracking
 
     faults, count = [], len(sequences)
-    tell(f"Tracking {count:,} sequences {'without' if run.raw else 'with'} the supervisor, into {folder.path}.")
+    tell(f"Tracking {count:,} sequences {'raw' if run.raw else 'with the engine'}, into {folder.path}.")
     with progress_bar("Tracking") as progress, tracking(folder.waiting, run, device, jobs) as outcomes:
         for done, (sequence, outcome) in enumerate(outcomes, start=count - len(folder.waiting) + 1):
             if isinstance(outcome, str):

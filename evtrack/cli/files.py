@@ -45,7 +45,7 @@ def convert(
     """Write a recording, or a span of it, as AEDAT4 or HDF5."""
     from evtrack.errors import SettingsError
     from evtrack.ingest import convert as converting
-    from evtrack.pipeline.spans import span_us
+    from evtrack.pipeline.request import span_us
     from evtrack.quantities import parse_span_us
 
     if (target := out or destination) is None:

@@ -38,7 +38,7 @@ Raw = Annotated[bool, Option("--raw", help="The network's box on every row, as b
 Memory = Annotated[str | None, Option(metavar="libraries|queue", help="MambaEVT's memory rule.")]
 ShortTerm = Annotated[int | None, Option(help="Templates in MambaEVT's short-term library or queue.")]
 LongTerm = Annotated[int | None, Option(help="Templates in MambaEVT's long-term library.")]
-UpdateInterval = Annotated[int | None, Option(help="Windows between template updates.")]
+UpdateInterval = Annotated[int | None, Option(help="Steps between template updates.")]
 UpdateThreshold = Annotated[float | None, Option(help="The score that STTrack's template update needs.")]
 Queue = Annotated[str | None, Option(metavar="v2024|v2025", help="The queue rule of the authors' STTrack.")]
 

@@ -19,7 +19,7 @@ SAME_OBJECT_IOU = 0.5
 
 
 def pack_maps(maps: Maps) -> Tensor:
-    """(batch, 5, cells, cells): score, width, height, x offset and y offset, so that one copy brings them to the host."""
+    """(batch, 5, cells, cells): score, width, height, x offset and y offset, to go to the host in one copy."""
     return torch.cat([maps.score[:, None], maps.size, maps.offset], dim=1)
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -100,7 +101,7 @@ def sample_observation() -> Observation:
 
 def _sample_responses(model: Model) -> Iterator[np.ndarray]:
     frame = sample_observation()
-    state = model.init(frame, SAMPLE_BOX)
+    state: Any = model.init(frame, SAMPLE_BOX)
     for _ in range(WARM_UP_STEPS):
         best = model.locate([frame], [state], [SAMPLE_BOX])[0][0]
         assert best.search is not None

@@ -21,7 +21,7 @@ def stored_results(target: Target) -> list[Result]:
 
 
 def track_again(context: Context, targets: list[Target], progress: Progress) -> Iterator[tuple[str, Result]]:
-    """Every row, made afresh from the boxes, with its target's name. Each comes as soon as those before it are final."""
+    """Every row, made afresh from the boxes, with its target's name. Each comes once those before it are final."""
     targets = [target.untracked() for target in targets]
     jobs, given, index = open_jobs(targets), 0, 0
     total = len(jobs)

@@ -1,4 +1,4 @@
-"""Between two of the operator's boxes: where the track from the first gives way to the one backwards from the second."""
+"""Between two of the operator's boxes: where the track from the first gives way to that back from the second."""
 
 from bisect import bisect_left
 

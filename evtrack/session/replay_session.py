@@ -172,7 +172,7 @@ class ReplaySession(Session[Recording]):
             self._edit_track(self.target.with_segments(kept, self.tracks_backwards))
 
     def track_again(self) -> None:
-        """From the box that the track under the playhead comes from. This brings back the maps, which a file does not hold."""
+        """From the box that the row on show comes from. This brings back the maps, which a file does not hold."""
         if keyframe := self.target.keyframe_at(self._shown_start_us()):
             self._track(with_present_weights(keyframe))
 

@@ -185,7 +185,7 @@ class Target:
 
     def with_segments(self, segments: Iterable[Segment], backwards: bool = True) -> "Target":
         """With `backwards`, a box that is new, or follows another one than before, is also tracked backwards."""
-        segments, backtracks = tuple(segments), []
+        segments, backtracks = tuple(segments), list[Backtrack]()
         previous_of = {id(later): segment.keyframe for segment, later in self.spans()}
         known = {id(segment.keyframe) for segment in self.segments}
         for previous, keyframe in zip(

@@ -107,13 +107,18 @@ def animals(rng: Generator, keyframes: int, room: complex, size_px: float, count
             path = sway(walked, room.real, room.imag, 0.9 * size_px)
         else:
             path = _pursuit(rng, path, pace, size_px, 1.5 * speed_px)
-        steps_px = np.gradient(path)
-        heading = _lagging(steps_px / speed_px, np.exp(2j * np.pi * rng.random()), np.abs(steps_px) / size_px * 3)
-        gait = np.sin(np.cumsum(np.abs(steps_px)) / size_px * rng.uniform(6, 20))
-        course = plain_course(path, size_px * np.exp(rng.normal(0, 0.08)), np.unwrap(np.angle(heading)), gait)
-        fidget = bursts(rng, keyframes) * (0.7 + 0.3 * wander(rng, keyframes, 0.8)).clip(0, 1)
-        layers.append(Layer(rng.random(), body, course._replace(fidget=fidget), index))
+        course = walking(rng, path, size_px, speed_px)
+        layers.append(Layer(rng.random(), body, course, index))
     return layers
+
+
+def walking(rng: Generator, path: Series, size_px: float, speed_px: float) -> Course:
+    """The course of an animal that faces where it goes along `path`, and fidgets. `speed_px` is its usual step."""
+    steps_px, keyframes = np.gradient(path), len(path)
+    heading = _lagging(steps_px / speed_px, np.exp(2j * np.pi * rng.random()), np.abs(steps_px) / size_px * 3)
+    gait = np.sin(np.cumsum(np.abs(steps_px)) / size_px * rng.uniform(6, 20))
+    course = plain_course(path, size_px * np.exp(rng.normal(0, 0.08)), np.unwrap(np.angle(heading)), gait)
+    return course._replace(fidget=bursts(rng, keyframes) * (0.7 + 0.3 * wander(rng, keyframes, 0.8)).clip(0, 1))
 
 
 def tumbling(rng: Generator, course: Course, turn_rate: float) -> Course:

@@ -1,4 +1,4 @@
-"""Scenes that follow a script: the demo, and a target that rests, resumes, leaves and returns."""
+"""Scenes that follow a script: the demo, an arena, and a target that rests, resumes, leaves and returns."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -6,10 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from evtrack.simulator.bodies import Part, Surface, random_body, random_surface
+from evtrack.simulator.bodies import Part, Surface, insect_body, random_body, random_surface
 from evtrack.simulator.materials import ELLIPSE, ROUNDED
-from evtrack.simulator.motion import Series, bounce, log_uniform, travel, wander
+from evtrack.simulator.motion import Series, bounce, bursts, log_uniform, sway, travel, wander
+from evtrack.simulator.random_scenes import walking
 from evtrack.simulator.scene import Course, Scene, SceneBuilder, plain_course
+
+START_STEPS = 10
 
 
 def _still_stage(width: int, height: int, steps: int, surface: Surface) -> SceneBuilder:
@@ -36,6 +39,20 @@ def demo_scene(steps: int) -> Scene:
     path = 173 + 120j + 115 * np.sin(phase) + 62j * np.sin(2 * phase)
     flight = plain_course(path, 36, np.unwrap(np.angle(np.gradient(path))), np.sin(1.3 * np.arange(steps + 1)))
     builder.add_body(moth, flight.halted(range(steps * 11 // 20, steps * 13 // 20)), 0)
+    return builder.build()
+
+
+def arena_scene(rng: Generator, count: int, steps: int) -> Scene:
+    """On 346×260: identical insects that walk about, pause, fidget, and cross over one another."""
+    room, size_px, keyframes = 346 + 260j, 24, steps + 1
+    builder, body = _still_stage(346, 260, steps, Surface(0, 3, 0.1, 1, 0)), insect_body(rng, size_px)
+    for index in range(count):
+        pace = bursts(rng, keyframes)
+        # They start apart and on the move, as an operator would choose the moment.
+        pace[:START_STEPS] = 1
+        start = room / 2 + 85 * np.exp(2j * np.pi * index / count)
+        path = sway(start + travel(rng, pace, 0.1 * size_px), room.real, room.imag, size_px)
+        builder.add_body(body, walking(rng, path, size_px, 0.07 * size_px), index)
     return builder.build()
 
 

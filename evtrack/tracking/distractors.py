@@ -1,4 +1,4 @@
-"""Unnamed tracks: whatever else moves. They keep targets off their neighbours, and are where a missing one is sought."""
+"""Unnamed tracks: whatever else moves. They keep targets off their neighbours, and may be a missing one."""
 
 import math
 from collections.abc import Iterable
@@ -26,6 +26,8 @@ BLOB_SCORE = 0.3
 @dataclass(eq=False)
 class Distractor:
     filter: MotionFilter
+    origin: object = None
+    """The missing target in whose place it began. It may be that very target, so it is no rival of it."""
     hits: int = 1
     misses: int = 0
     hidden_steps: int = 0
@@ -38,6 +40,10 @@ class Distractor:
     @property
     def is_established(self) -> bool:
         return self.hits >= ESTABLISHED_HITS
+
+    @property
+    def is_detected(self) -> bool:
+        return not self.misses and not self.hidden_steps
 
     @property
     def has_ended(self) -> bool:

@@ -1,11 +1,13 @@
 """The engine: windows and boxes in, rows out. Every front end runs its targets through it."""
 
+import warnings
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from evtrack.boxes import Box
+from evtrack.errors import EvtrackWarning
 from evtrack.representations.observation import Observation
 from evtrack.representations.window_reader import WindowReader
 from evtrack.results import Result
@@ -45,6 +47,10 @@ class Engine:
                 span_us = first_step(self._reader, box, window.t_start_us, window.t_end_us)
                 frame = self._reader.at(*span_us, self._stepper.lookback_windows)
             target = self._stepper.add(name, frame, box)
+            if not target.has_template:
+                place = ",".join(f"{value:g}" for value in box)
+                message = f"Nothing moves in the box {place}; its rows are uncertain unless something starts there."
+                warnings.warn(message, EvtrackWarning, stacklevel=2)
             rows.append(Result(window.t_start_us, window.t_end_us, box, 1.0, target.state, target=name))
         return rows
 

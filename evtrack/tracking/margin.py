@@ -5,7 +5,7 @@ import math
 from evtrack.boxes import Box
 
 # The operator's margin is measured over a target's first steps. In log size: what is left to chance, and its limit.
-MEASURED_STEPS, MARGIN_ERROR, MAX_MARGIN = 5, 0.04, 0.4
+MEASURED_STEPS, MARGIN_ERROR, MAX_MARGIN = 5, 0.15, 0.4
 # A box grows by the way that the target covers in a row's window, up to this many steps' worth.
 MAX_SWEPT_STEPS = 3
 
@@ -23,7 +23,7 @@ class Margin:
 
     def added_to(self, box: Box) -> Box:
         means = (total / max(1, self._steps) for total in self._totals)
-        w, h = (math.copysign(min(max(abs(mean) - MARGIN_ERROR, 0), MAX_MARGIN), mean) for mean in means)
+        w, h = (min(max(mean**3 / (mean**2 + MARGIN_ERROR**2), -MAX_MARGIN), MAX_MARGIN) for mean in means)
         return box.resized(box.w * math.exp(w), box.h * math.exp(h))
 
 

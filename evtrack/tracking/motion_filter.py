@@ -6,7 +6,8 @@ from typing import NamedTuple
 from evtrack.boxes import Box
 
 # Standard deviations in box extents. The steps follow a target's speed, so these hold for fast and slow ones alike.
-VELOCITY_CHANGE_PER_STEP = 0.08
+MIN_AGILITY, FIRST_AGILITY, MAX_AGILITY = 0.06, 0.12, 0.4
+AGILITY_RATE, AGILITY_GAIN = 0.25, 1.3
 FIRST_VELOCITY_PER_STEP = 0.3
 MEASUREMENT_ERROR = 0.035
 # Small boxes are no more exact than this.
@@ -24,6 +25,8 @@ class MotionFilter(NamedTuple):
     velocity_px_us: complex
     covariance: tuple[float, float, float]
     """Of place with place, place with velocity, and velocity with velocity."""
+    agility: float = FIRST_AGILITY
+    """How much the velocity changes in a step, in box extents. It follows the recent errors of prediction."""
 
     @classmethod
     def at(cls, t_us: float, box: Box, step_us: float) -> "MotionFilter":
@@ -35,13 +38,15 @@ class MotionFilter(NamedTuple):
     def predicted(self, t_us: float, step_us: float) -> "MotionFilter":
         """The estimate at a later time. `step_us` is the target's time scale."""
         dt_us, (pp, pv, vv) = t_us - self.t_us, self.covariance
-        noise = (VELOCITY_CHANGE_PER_STEP * _scale_px(self.box)) ** 2 / max(step_us, dt_us) ** 3 * dt_us
+        noise = (self.agility * _scale_px(self.box)) ** 2 / max(step_us, dt_us) ** 3 * dt_us
         covariance = (
             pp + dt_us * (2 * pv + dt_us * (vv + noise / 3)),
             pv + dt_us * (vv + noise / 2),
             vv + noise,
         )
-        return MotionFilter(t_us, self.box.shifted(self.velocity_px_us * dt_us), self.velocity_px_us, covariance)
+        return MotionFilter(
+            t_us, self.box.shifted(self.velocity_px_us * dt_us), self.velocity_px_us, covariance, self.agility
+        )
 
     def distance_squared(self, box: Box) -> float:
         """Of a measured box from this estimate, in place and size, in variances."""
@@ -61,7 +66,10 @@ class MotionFilter(NamedTuple):
         w, h = own.w + size_gain * (box.w - own.w), own.h + size_gain * (box.h - own.h)
         covariance = pp * (1 - place_gain), pv * (1 - place_gain), vv - velocity_gain * pv
         velocity_px_us = self.velocity_px_us + steering * velocity_gain * error_px
-        return MotionFilter(self.t_us, Box.around(centre.real, centre.imag, w, h), velocity_px_us, covariance)
+        surprise = AGILITY_GAIN * abs(error_px) / _scale_px(own)
+        agility = math.sqrt(self.agility**2 + AGILITY_RATE * trust * (surprise**2 - self.agility**2))
+        box = Box.around(centre.real, centre.imag, w, h)
+        return MotionFilter(self.t_us, box, velocity_px_us, covariance, min(max(agility, MIN_AGILITY), MAX_AGILITY))
 
 
 def _scale_px(box: Box) -> float:

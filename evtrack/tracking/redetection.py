@@ -1,28 +1,39 @@
-"""Looks for a missing target among the unnamed tracks."""
+"""Looks for a missing target among the unnamed tracks.
+
+A tracker's score says little about identity, so most of the weight lies on where and when each track began.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evtrack.boxes import Box
+from evtrack.tracking.border import outward
 from evtrack.tracking.distractors import Distractor
 from evtrack.tracking.protocol import Candidate
 from evtrack.tracking.target import TRACKING_LOG_ODDS, Target, View
 
 MAX_TRIES_PER_STEP = 2
-# Successive scores of one object are much alike, so many of them say no more than this few.
-MAX_INDEPENDENT_SCORES = 3
-MAX_EVIDENCE = 3
+# Successive tries on one object are much alike, and it may have been half hidden. So their evidence is bounded: for
+# one try, and in sum.
+MAX_TRY_EVIDENCE, MIN_EVIDENCE, MAX_EVIDENCE = 1.5, -1.5, 6
 FOUND_LOG_ODDS = 1
-# The score that speaks neither for nor against a candidate, and the change in log size that is still usual.
-NEUTRAL_SCORE, SIZE_TOLERANCE = 0.42, 0.3
+# The score that speaks neither for nor against a candidate, and the usual error of its log width and height.
+NEUTRAL_SCORE, SIZE_ERROR = 0.4, 0.22
+# In box sizes: the square in which a target may turn up, and how that grows while it is missing.
+NEAR_REACH, REACH_PER_STEP = 3, 0.5
+# For so many steps after a track has crossed the target's place, the target may come out from under it.
+CARRYING_STEPS = 25
+# A part that has been apart for so many steps is an object of its own.
+SPLIT_HITS = 4
 
 # Log odds that an unnamed track is the target, before the tracker has looked at it.
 SEEN_BESIDE = -12
-"""It moved elsewhere while the target was seen for sure."""
-FAR_FROM_REST = -8
-PASSED_OVER = -4
-"""It has crossed the target's place, so the two may have changed roles; or the target was in doubt when it began."""
+"""It moved elsewhere while the target was seen for sure, or is part of such a thing."""
+OUT_OF_REACH = -8
+"""It began further away than the target can have come."""
+DOUBTFUL = -3.5
+"""It was there while the target was in doubt, or the target was not seen to go where it began."""
 NEWCOMER = -1.5
 
 
@@ -31,61 +42,62 @@ class Suspicion:
     """How likely one unnamed track is to be the target."""
 
     prior: float
-    tries: int = 0
-    mean_evidence: float = 0
+    came_us: float | None = None
+    """When it, or the track that it split from, last came to the target's place."""
+    steps_since_place: float = math.inf
+    evidence: float = 0
     tried_us: float = -math.inf
 
     @property
     def log_odds(self) -> float:
-        return self.prior + self.mean_evidence * min(self.tries, MAX_INDEPENDENT_SCORES)
+        return self.prior + self.evidence
 
     def add(self, log_ratio: float, t_us: float) -> None:
-        self.tries, self.tried_us = self.tries + 1, t_us
-        # Older tries fade, because the track may have passed to another object.
-        rate = 1 / min(self.tries, 2 * MAX_INDEPENDENT_SCORES)
-        self.mean_evidence += rate * (min(max(log_ratio, -MAX_EVIDENCE), MAX_EVIDENCE) - self.mean_evidence)
+        self.evidence = min(max(self.evidence + min(log_ratio, MAX_TRY_EVIDENCE), MIN_EVIDENCE), MAX_EVIDENCE)
+        self.tried_us = t_us
 
 
 class Redetection:
     """Lasts for as long as its target is missing."""
 
     def __init__(self, target: Target) -> None:
-        self._target = target
-        self._suspicions: dict[Distractor, Suspicion] | None = None
+        self._target, self._steps = target, 0
+        self.suspicions: dict[Distractor, Suspicion] = {}
 
     def note(self, distractors: Sequence[Distractor]) -> None:
-        """Takes in the unnamed tracks as they are after a step."""
-        target, known = self._target, self._suspicions or {}
-        is_first, place = self._suspicions is None, target.last_seen.box
-        self._suspicions = {}
-        for distractor in distractors:
-            if distractor in known:
-                suspicion = known[distractor]
-            elif is_first and (distractor.is_established or not distractor.box.touches(place.scaled(2))):
-                suspicion = Suspicion(SEEN_BESIDE if target.log_odds > TRACKING_LOG_ODDS else PASSED_OVER)
-            elif target.state == "resting" and not distractor.box.touches(place.scaled(3)):
-                suspicion = Suspicion(FAR_FROM_REST)
-            else:
-                suspicion = Suspicion(NEWCOMER)
-            if not target.has_left and distractor.box.touches(place):
-                suspicion.prior = max(suspicion.prior, PASSED_OVER)
-            self._suspicions[distractor] = suspicion
+        """Takes in the unnamed tracks as they are after one of the target's steps."""
+        known, place = self.suspicions, self._target.last_seen.box
+        self.suspicions = {one: known.get(one) or self._first_suspicion(one, known) for one in distractors}
+        self._steps += 1
+        for distractor, suspicion in self.suspicions.items():
+            suspicion.steps_since_place += 1
+            if not self._target.has_left and distractor.box.touches(place):
+                if suspicion.steps_since_place > 1:
+                    suspicion.came_us = distractor.filter.t_us
+                suspicion.steps_since_place = 0
+        for hidden in (one for one in distractors if one.is_established and one.misses == 1):
+            # It may have run into another blob, which then stands for both.
+            for other in (one for one in distractors if one.is_detected and one.box.overlap(hidden.box) > 0.5):
+                self.suspicions[other].prior = max(
+                    self.suspicions[other].prior, min(self.suspicions[hidden].prior, DOUBTFUL)
+                )
+        for newborn in (one for one in distractors if one.hits == SPLIT_HITS and not one.misses):
+            self._note_split(newborn)
 
     def suspects(self) -> list[Distractor]:
         """The tracks to try in this step: the likely ones first, and the others in turn."""
-        suspicions = self._suspicions or {}
+        suspicions = self.suspicions
         hopeful = [
             distractor
             for distractor, suspicion in suspicions.items()
-            if suspicion.prior + MAX_INDEPENDENT_SCORES * MAX_EVIDENCE > FOUND_LOG_ODDS and not distractor.misses
+            if suspicion.prior + MAX_EVIDENCE > FOUND_LOG_ODDS and distractor.is_detected
         ]
         hopeful.sort(key=lambda one: (suspicions[one].log_odds < NEWCOMER, suspicions[one].tried_us))
         return hopeful[:MAX_TRIES_PER_STEP]
 
     def judge(self, view: View, suspect: Distractor, candidates: list[Candidate], taken: list[Box]) -> Candidate | None:
         """Weighs a search round `suspect`, and returns the candidate if it is the target. `taken` are other targets."""
-        assert self._suspicions is not None
-        target, suspicion = self._target, self._suspicions[suspect]
+        target, suspicion = self._target, self.suspicions[suspect]
         eligible = (
             candidate
             for candidate in candidates
@@ -94,11 +106,49 @@ class Redetection:
             and all(candidate.box.overlap(other) < 0.5 for other in taken)
         )
         best = max(eligible, key=lambda candidate: candidate.score, default=None)
-        suspicion.add(_likeness(best, target.usual.box) if best else -math.inf, view.t_us)
-        return best if suspicion.log_odds > FOUND_LOG_ODDS else None
+        suspicion.add(_likeness(best, target.usual.box, view.sensor) if best else -math.inf, view.t_us)
+        is_likeliest = all(suspicion.log_odds >= other.log_odds for other in self.suspicions.values())
+        return best if suspicion.log_odds > FOUND_LOG_ODDS and is_likeliest else None
+
+    def _first_suspicion(self, distractor: Distractor, known: dict[Distractor, Suspicion]) -> Suspicion:
+        target, box = self._target, distractor.box
+        place = target.last_seen.box
+        if not self._steps:
+            if distractor.is_established or not box.touches(place.scaled(2)):
+                return Suspicion(SEEN_BESIDE if target.log_odds > TRACKING_LOG_ODDS else DOUBTFUL)
+        elif parents := [known[other] for other in known if _is_beside(box, other.box)]:
+            parent = min(parents, key=lambda one: one.prior)
+            return Suspicion(parent.prior, parent.came_us, parent.steps_since_place)
+        if target.has_left or box.touches(place.scaled(NEAR_REACH)):
+            return Suspicion(NEWCOMER)
+        is_in_reach = target.state != "resting" and box.touches(place.scaled(NEAR_REACH + REACH_PER_STEP * self._steps))
+        return Suspicion(DOUBTFUL if is_in_reach else OUT_OF_REACH)
+
+    def _note_split(self, newborn: Distractor) -> None:
+        """If one thing came to the target's place and two go away, one of them is the target."""
+        own = self.suspicions[newborn]
+        others = [
+            suspicion
+            for other, suspicion in self.suspicions.items()
+            if other is not newborn and other.is_detected and suspicion.came_us == own.came_us
+        ]
+        if own.steps_since_place <= CARRYING_STEPS and others:
+            for suspicion in (own, *others):
+                suspicion.prior = max(suspicion.prior, DOUBTFUL)
 
 
-def _likeness(candidate: Candidate, usual: Box) -> float:
-    """The log likelihood ratio of a candidate being the target, from its looks alone."""
-    misfit = max(0, abs(math.log(candidate.box.extent_px / usual.extent_px)) - SIZE_TOLERANCE)
-    return 4 * (math.log(max(candidate.score, 1e-3) / NEUTRAL_SCORE) - misfit)
+def _is_beside(box: Box, other: Box) -> bool:
+    gap_px = max(box.extent_px, other.extent_px)
+    return box.resized(box.w + gap_px, box.h + gap_px).touches(other)
+
+
+def _likeness(candidate: Candidate, usual: Box, sensor: Box) -> float:
+    """The log likelihood ratio of a candidate being the target, from its score and size."""
+    box, side = candidate.box, outward(candidate.box, sensor)
+    # What is coming in over a border may be smaller.
+    errors = (
+        max(error, 0) if is_cut else error
+        for error, is_cut in ((math.log(box.w / usual.w), side.real), (math.log(box.h / usual.h), side.imag))
+    )
+    misfit = sum(error**2 for error in errors) / SIZE_ERROR**2 / 2
+    return 2.5 * math.log(max(candidate.score, 1e-3) / NEUTRAL_SCORE) + 0.5 - misfit

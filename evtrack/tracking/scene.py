@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from evtrack.boxes import Box
 from evtrack.tracking.association import Detection, assign, pool
 from evtrack.tracking.distractors import Distractor, find_blobs
+from evtrack.tracking.meetings import Meetings, Track
 from evtrack.tracking.motion_filter import MotionFilter
 from evtrack.tracking.protocol import Candidate, Tracker
 from evtrack.tracking.redetection import Redetection
@@ -17,9 +18,9 @@ from evtrack.tracking.target import Target, View
 # A peak with this score is an object, even if it is not the target.
 OBJECT_SCORE = 0.08
 # While a target is tracked, its neighbours are sought this many box sizes round it, and must be about as large.
-NEIGHBOURHOOD, MAX_SIZE_RATIO = 5, 2.2
+NEIGHBOURHOOD, MIN_SIZE_RATIO, MAX_SIZE_RATIO = 5, 0.45, 3
 MAX_DISTRACTORS = 32
-MEETING_REACH = 1.2
+SURE_PARTING_LOG_ODDS = 1
 
 
 class Query(NamedTuple):
@@ -34,6 +35,7 @@ class Scene:
         self.targets: list[Target] = []
         self._tracker, self._has_events = tracker, has_events
         self._distractors: list[Distractor] = []
+        self._meetings = Meetings()
         self._redetections: dict[Target, Redetection] = {}
 
     def step(self, views: Mapping[Target, View]) -> None:
@@ -45,8 +47,10 @@ class Scene:
         distractors = self._distractors_near(targets)
         for distractor in distractors:
             distractor.filter = distractor.filter.predicted(max(t_us, distractor.filter.t_us), step_us)
-        for target in filter(self._redetections.__contains__, targets):
-            for suspect in self._redetections[target].suspects():
+        for target in (
+            one for one in targets if one in self._redetections and (one.is_hopeless or not one.is_detected)
+        ):
+            for suspect in filter(distractors.__contains__, self._redetections[target].suspects()):
                 queries.append(Query(target, suspect.box.resized(*target.usual.box[2:]), suspect))
         answers = list(zip(queries, self._locate(queries, views), strict=True))
         detections = pool((query.target, one) for query, found in answers if not query.suspect for one in found)
@@ -72,6 +76,7 @@ class Scene:
                 target.take(views[target], own[best], crowding[target], is_shared=True)
             else:
                 target.miss(views[target], None if best is None else own[best])
+        self._settle_partings(step_us)
         unassigned = [detection for column, detection in enumerate(detections) if column not in columns]
         self._start_distractors(unassigned, quickest, views[quickest])
         for target in targets:
@@ -79,8 +84,8 @@ class Scene:
                 self._redetections.pop(target, None)
             elif target in self._redetections or target.trajectory.previous_state != "tracking":
                 self._redetections.setdefault(target, Redetection(target))
-        for redetection in self._redetections.values():
-            redetection.note(self._distractors)
+            if target in self._redetections:
+                self._redetections[target].note(self._distractors)
 
     def _distractors_near(self, targets: list[Target]) -> list[Distractor]:
         """Those that step with these targets: each goes with the nearest target, and all with a missing one."""
@@ -118,7 +123,7 @@ class Scene:
             extent_px = target.usual.box.extent_px
             region = view.sensor if seeker else target.filter.box.scaled(NEIGHBOURHOOD)
             for blob in find_blobs(view.motion, region, extent_px, (2 if seeker else 5) * target.min_moving_px):
-                is_alike = 1 / MAX_SIZE_RATIO < blob.extent_px / extent_px < MAX_SIZE_RATIO
+                is_alike = MIN_SIZE_RATIO < blob.extent_px / extent_px < MAX_SIZE_RATIO
                 is_known = any(map(blob.touches, followed)) or any(blob.iou(box) > 0.3 for box in objects + blobs)
                 if (seeker or is_alike) and not is_known:
                     blobs.append(blob)
@@ -134,13 +139,32 @@ class Scene:
                 if candidate := detection.candidates.get(target):
                     gains[row, column] = target.gain(view, candidate)
             if not detection.candidates or detection.score >= OBJECT_SCORE:
-                gains[len(views) :, column] = [distractor.gain(detection.box) for distractor in distractors]
+                claimants = [target for target, gain in zip(views, gains[:, column], strict=False) if gain > 0]
+                gains[len(views) :, column] = [
+                    -1 if distractor.origin in claimants else distractor.gain(detection.box)
+                    for distractor in distractors
+                ]
         return gains
 
     def _crowding(self, target: Target) -> float:
-        others = [other.filter.box for other in self.targets if other is not target and other.state != "lost"]
-        others += [distractor.box for distractor in self._distractors if distractor.is_established]
-        return max(map(target.filter.box.scaled(MEETING_REACH).overlap, others), default=0)
+        """The largest share by which its predicted box overlaps another track's."""
+        others: list[Track] = [other for other in self.targets if other is not target and other.state != "lost"]
+        others += [
+            distractor
+            for distractor in self._distractors
+            if distractor.is_established and distractor.origin is not target
+        ]
+        return max((self._meetings.note(target, other) for other in others if target.state != "lost"), default=0)
+
+    def _settle_partings(self, step_us: float) -> None:
+        """Exchanges two tracks that have come away with each other's objects, and doubts them if that is unclear."""
+        tracks: set[Track] = {*(target for target in self.targets if target.state != "lost"), *self._distractors}
+        for first, second, log_odds in self._meetings.partings(tracks, step_us):
+            if log_odds < 0:
+                first.filter, second.filter = second.filter, first.filter
+            for track in (first, second):
+                if isinstance(track, Target) and log_odds < SURE_PARTING_LOG_ODDS:
+                    track.doubt_identity()
 
     def _redetect(
         self, target: Target, view: View, answers: list[tuple[Query, list[Candidate]]], is_assigned: bool
@@ -150,19 +174,30 @@ class Scene:
         for (owner, _, suspect), candidates in answers:
             if owner is target and suspect in self._distractors and suspect:
                 found = self._redetections[target].judge(view, suspect, candidates, taken)
-                if found and not (is_assigned and target.log_odds > -1):
+                if found and (not is_assigned or target.is_hopeless):
                     self._distractors.remove(suspect)
-                    target.take_over(view, suspect.filter, found)
+                    target.take_over(
+                        view, suspect.filter, found, self._redetections[target].suspicions[suspect].came_us
+                    )
                     return True
         return False
 
     def _start_distractors(self, unassigned: list[Detection[Target]], target: Target, view: View) -> None:
-        self._distractors = [distractor for distractor in self._distractors if not distractor.has_ended]
+        found = [one for one in self.targets if one.is_detected]
+        self._distractors = [
+            distractor
+            for distractor in self._distractors
+            if not distractor.has_ended
+            and not any(distractor.origin is one and distractor.box.touches(one.filter.box) for one in found)
+        ]
         known = [distractor.box for distractor in self._distractors if distractor.misses <= 1]
         known += [other.filter.box for other in self.targets if other.is_followed]
         for detection in unassigned:
             box = detection.box
             is_object = not detection.candidates or (detection.score >= OBJECT_SCORE and target.stirs(view, box))
             if is_object and len(self._distractors) < MAX_DISTRACTORS and all(box.overlap(one) < 0.3 for one in known):
-                self._distractors.append(Distractor(MotionFilter.at(view.t_us, box, target.time_scale.step_us)))
+                origin = next(
+                    (one for one in self.targets if not one.has_left and box.overlap(one.last_seen.box) > 0.3), None
+                )
+                self._distractors.append(Distractor(MotionFilter.at(view.t_us, box, target.time_scale.step_us), origin))
                 known.append(box)

@@ -4,16 +4,17 @@ from evtrack.boxes import Box
 from evtrack.representations.activity import Motion, MotionEverywhere
 from evtrack.representations.observation import Observation
 from evtrack.representations.window_reader import WindowReader
-from evtrack.representations.windows import Window
+from evtrack.representations.windows import MAX_SILENCE_US, Window
+from evtrack.tracking.clumps import clump_period_us
 from evtrack.tracking.conduct import Conduct
 from evtrack.tracking.protocol import Tracker
 from evtrack.tracking.scene import Scene
 from evtrack.tracking.target import Target, View
+from evtrack.tracking.time_scale import TimeScale
 
-# Events that were made from video come in clumps this far apart at most. Between them nothing is known.
-MAX_CLUMP_GAP_US = 110_000
 # A burst this late in a step does not cut it short, so that steps stay in line with the rows.
 LATE_BURST_SHARE = 0.7
+MAX_CLUMPS_MISSED = 2.5
 
 
 class Stepper:
@@ -21,19 +22,25 @@ class Stepper:
         self._tracker, self._conduct, self._reader = tracker, conduct, reader
         self._scene = Scene(tracker, reader.source.has_events)
         self._last_event_us = self._row_end_us = 0
+        self._clump_period_us: int | None = None
         self.targets = self._scene.targets
         self.lookback_windows = conduct.lookback_windows
 
     def add(self, name: str, frame: Observation, box: Box) -> Target:
         """Starts a target, with `frame` as its first step."""
-        self.targets.append(Target(name, self._tracker, self._conduct, self._view(frame), box))
+        view = self._view(frame)
+        if not self.targets and not self._conduct.keeps_windows:
+            self._clump_period_us = clump_period_us(self._reader, frame.t_start_us)
+        scale = TimeScale(frame.window, box, view.motion.count(box), self._clump_period_us)
+        self.targets.append(Target(name, self._tracker, self._conduct, view, box, scale))
         self._last_event_us = self._row_end_us = frame.window.t_end_us
         return self.targets[-1]
 
     def advance(self, row: Observation) -> None:
         """Takes every step that is due by the row's end."""
         window = row.window
-        has_skipped = self._reader.source.is_live and window.t_start_us > self._row_end_us
+        # What a live schedule has left out for lack of time, and a replay as a long silence, gets no steps either.
+        has_skipped = window.t_start_us - self._row_end_us > (0 if self._reader.source.is_live else MAX_SILENCE_US / 2)
         self._row_end_us = window.t_end_us
         for scale in (target.time_scale for target in self.targets):
             scale.row_us = window.duration_us
@@ -45,16 +52,18 @@ class Stepper:
         due_us = {target: self._due_us(target, window.t_end_us) for target in self.targets}
         while (end_us := min(due_us.values())) <= window.t_end_us:
             stepping = [target for target in self.targets if due_us[target] == end_us]
-            stepping += [target for target in self.targets if self._joins(target, stepping, end_us)]
-            self._step(stepping, end_us)
-            due_us |= {target: self._due_us(target, window.t_end_us) for target in stepping}
+            starts_us = {target: target.time_scale.end_us for target in stepping}
+            for target in (one for one in self.targets if self._joins(one, stepping, end_us)):
+                # An early step reaches further back, or it would show too little.
+                starts_us[target] = min(target.time_scale.end_us, end_us - round(target.time_scale.step_us / 2))
+            self._step(starts_us, end_us)
+            due_us |= {target: self._due_us(target, window.t_end_us) for target in starts_us}
         scales = (target.time_scale for target in self.targets)
         self._reader.keep_from(min(one.end_us - round(2 * self.lookback_windows * one.step_us) for one in scales))
 
-    def _step(self, targets: list[Target], end_us: int) -> None:
+    def _step(self, starts_us: dict[Target, int], end_us: int) -> None:
         views, by_start = {}, dict[int, View]()
-        for target in targets:
-            start_us = target.time_scale.start_us(end_us)
+        for target, start_us in starts_us.items():
             target.time_scale.end_step(end_us)
             if start_us not in by_start:
                 frame = self._reader.at(start_us, end_us, self.lookback_windows)
@@ -85,10 +94,12 @@ class Stepper:
         return any(other.state != "lost" and near.touches(other.filter.box) for other in stepping)
 
     def _has_data(self, window: Window) -> bool:
-        """False for an empty window that may just lie between two clumps."""
+        """False for an empty window between two clumps, which says nothing."""
         if window.pieces:
             self._last_event_us = window.t_end_us
-        return window.t_end_us - self._last_event_us > MAX_CLUMP_GAP_US or bool(window.pieces)
+        return bool(window.pieces) or window.t_end_us - self._last_event_us > MAX_CLUMPS_MISSED * (
+            self._clump_period_us or 0
+        )
 
     def _view(self, frame: Observation) -> View:
         window = frame.window

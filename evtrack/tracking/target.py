@@ -11,6 +11,7 @@ from evtrack.results import State
 from evtrack.tracking.border import outward, share_in_view
 from evtrack.tracking.conduct import Conduct, Cues, clip_to_sensor
 from evtrack.tracking.margin import Margin, swept
+from evtrack.tracking.meetings import MEETING_OVERLAP
 from evtrack.tracking.motion_filter import MotionFilter
 from evtrack.tracking.protocol import Candidate, Tracker
 from evtrack.tracking.time_scale import TimeScale
@@ -27,13 +28,13 @@ FIRST_LOG_ODDS, TRACKING_LOG_ODDS, HOPELESS_LOG_ODDS = 5, 0.7, -2
 COASTING_STEPS, LOST_STEPS = 4, 20
 # It has slowed down if its speed is below this share of its recent highest, or this many extents a step.
 SLOWED_SHARE, CREEPING_SHIFT = 0.4, 0.04
-TOP_SPEED_DECAY = 0.95
+TOP_SPEED_DECAY = 0.9
 # With less than this share left in view, a target that heads out has left; with twice that, if it is no longer seen.
-LEFT_SHARE = 0.3
+LEFT_SHARE = 0.32
 # The gain of a perfect candidate at the predicted place: for a moving target, and for a still one, which may stay so.
-MOVING_GAIN, STARTING_GAIN = 6.5, 4
-# Two tracks meet when this share of the smaller box lies in the other. A target then keeps its course and its size.
-MEETING_OVERLAP, MEETING_STEERING, MEETING_SIZE_SHARE = 0.05, 0.04, 0.05
+MOVING_GAIN, STARTING_GAIN, MISS_COST = 6.5, 4, 1.5
+# In a meeting a target keeps its course and its size, but for these shares of the usual corrections.
+MEETING_STEERING, MEETING_SIZE_SHARE = 0.04, 0.05
 
 
 class View(NamedTuple):
@@ -58,27 +59,30 @@ class Usual:
     box: Box
     moving_px: float
     score: float = 0
+    velocity_px_us: complex = 0
+    """The latest. At a border, that of a box which is cut off says little."""
 
-    def add(self, box: Box, moving_px: int, score: float) -> None:
+    def add(self, box: Box, moving_px: int, score: float, velocity_px_us: complex) -> None:
+        self.velocity_px_us = velocity_px_us
         self.box = self.box.towards(box, USUAL_RATE)
         self.moving_px += USUAL_RATE * (moving_px - self.moving_px)
         self.score += (USUAL_RATE if self.score else 1) * (score - self.score)
 
 
 class Target:
-    def __init__(self, name: str, tracker: Tracker, conduct: Conduct, view: View, box: Box) -> None:
+    def __init__(self, name: str, tracker: Tracker, conduct: Conduct, view: View, box: Box, scale: TimeScale) -> None:
         window = view.frame.window
         self.name, self._tracker, self._conduct, self._sensor = name, tracker, conduct, view.sensor
-        self.time_scale, self._margin = TimeScale(window, box), Margin(box)
+        self.time_scale, self._margin = scale, Margin(box)
         self.filter = self.last_seen = MotionFilter.at(view.t_us, box, window.duration_us)
         self.usual = Usual(box, view.motion.count(box))
         self.log_odds: float = FIRST_LOG_ODDS
         """That the latest detection was the target."""
         self.cues: Cues | None = None
         """Of that detection."""
-        self.has_left = self._is_meeting = False
+        self.has_left = self._is_meeting = self._is_shared = False
         self._misses = self._hopeless_steps = 0
-        self._top_speed_px_us = 0.0
+        self._top_speed_px_us = self._sure_speed_px_us = 0.0
         self.has_template = self.stirs(view, box)
         """A box drawn round a still object gives an empty template; the real one is cut when something moves there."""
         self.tracker_state: Any = tracker.init(view.frame, box)
@@ -89,6 +93,15 @@ class Target:
     def is_followed(self) -> bool:
         """Whether it was seen to move so lately that the prediction says where to look."""
         return self.has_template and self.state in ("tracking", "uncertain") and self._misses < COASTING_STEPS
+
+    @property
+    def is_detected(self) -> bool:
+        return not self._misses and not self._is_shared
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether it very likely follows something else."""
+        return self.log_odds < HOPELESS_LOG_ODDS and not self._is_meeting
 
     @property
     def min_moving_px(self) -> float:
@@ -118,14 +131,17 @@ class Target:
             return -1
         log_score, distance = math.log(max(candidate.score, 1e-3)), self._distance(candidate.box)
         if self.is_followed:
-            return MOVING_GAIN + log_score - distance
+            return max(MOVING_GAIN - self._misses * MISS_COST, STARTING_GAIN) + log_score - distance
         return STARTING_GAIN + 2 * log_score - distance if candidate.box.touches(self.filter.box) else -1
 
     def is_under(self, view: View, candidate: Candidate) -> bool:
         """Whether the target may well be part of a detection that went to another track."""
         box = self.filter.box
         return (
-            self.is_followed and box.overlap(candidate.box) > 0.5 and view.motion.count(box) > self.usual.moving_px / 2
+            self.is_followed
+            and not self._misses
+            and box.overlap(candidate.box) > 0.5
+            and view.motion.count(box) > self.usual.moving_px / 2
         )
 
     def take(self, view: View, candidate: Candidate, crowding: float, is_shared: bool = False) -> None:
@@ -133,10 +149,10 @@ class Target:
 
         `crowding` is the largest share by which the target's predicted box overlaps another track's.
         """
-        box, earlier_log_odds = self._on_sensor(candidate.box), self.log_odds if self.is_followed else TRACKING_LOG_ODDS
+        box = self._on_sensor(candidate.box)
         self.cues = self._cues(view, candidate, crowding)
-        self.log_odds = self._conduct.evidence.updated(earlier_log_odds, self.cues)
-        self._is_meeting = crowding > MEETING_OVERLAP or is_shared
+        self.log_odds = self._conduct.evidence.updated(self.log_odds, self.cues)
+        self._is_meeting, self._is_shared = crowding > MEETING_OVERLAP or is_shared, is_shared
         trust = 1 / (1 + math.exp(1 - self.gain(view, candidate))) if self.is_followed else 1
         if self._is_meeting:
             # The tracker's box may span both objects, or only what shows of this one.
@@ -144,7 +160,7 @@ class Target:
         steering = MEETING_STEERING if self._is_meeting else 1
         self.filter = self.filter.updated(box, candidate.score, trust, steering)
         self._found()
-        self._hopeless_steps = self._hopeless_steps + 1 if self.log_odds < HOPELESS_LOG_ODDS else 0
+        self._hopeless_steps = self._hopeless_steps + 1 if self.is_hopeless else 0
         self.state = "tracking" if self.log_odds >= TRACKING_LOG_ODDS and not is_shared else "uncertain"
         speed_px_us = abs(self.filter.velocity_px_us)
         self._top_speed_px_us = max(speed_px_us, TOP_SPEED_DECAY * self._top_speed_px_us)
@@ -153,30 +169,46 @@ class Target:
             self.state = "lost"
         elif self.log_odds > HOPELESS_LOG_ODDS and not self._is_meeting:
             self._learn(view, candidate._replace(box=self.filter.box))
-        self.time_scale.adapt(view.motion, self.filter.box, speed_px_us, view.frame.window.duration_us)
+        # The jitter of a box that is off its target would pass for speed, and shorten the steps without end.
+        trusted_speed_px_us = speed_px_us if self.log_odds > 0 else min(speed_px_us, self._sure_speed_px_us)
+        self._sure_speed_px_us = trusted_speed_px_us if self.log_odds > 0 else self._sure_speed_px_us
+        self.time_scale.adapt(
+            view.motion, self.filter.box, trusted_speed_px_us, self._top_speed_px_us, view.frame.window.duration_us
+        )
         self._record(view, candidate)
 
     def miss(self, view: View, best: Candidate | None) -> None:
         """Ends the step without a detection."""
         if self.is_followed:
             is_still = self._has_slowed() and not self.stirs(view, self.last_seen.box)
-            self.has_left = not is_still and self._share_in_view() < 2 * LEFT_SHARE
-            self.state = "resting" if is_still else "lost" if self.has_left else "uncertain"
+            self.has_left = self._share_in_view() < 2 * LEFT_SHARE
+            self.state = "lost" if self.has_left else "resting" if is_still else "uncertain"
         elif self.state == "uncertain" and self.has_template and self._misses >= LOST_STEPS:
             self.state = "lost"
+        elif self.state == "resting":
+            self.time_scale.relax()
         self._misses += 1
         self._record(view, best)
 
-    def take_over(self, view: View, track: MotionFilter, candidate: Candidate) -> None:
-        """Ends the step by continuing an unnamed track, which has turned out to be this target."""
+    def take_over(self, view: View, track: MotionFilter, candidate: Candidate, rested_until_us: float | None) -> None:
+        """Ends the step by continuing an unnamed track, which has turned out to be this target.
+
+        `rested_until_us` is when that track came from the target's last place, if it did.
+        """
         self.filter = track._replace(box=self._on_sensor(candidate.box))
-        self._found()
+        self.usual.velocity_px_us = track.velocity_px_us
+        self._found(rested_until_us)
         self.state, self.log_odds, self._hopeless_steps = "tracking", FIRST_LOG_ODDS, 0
         self._record(view, candidate)
 
-    def _found(self) -> None:
+    def doubt_identity(self) -> None:
+        """After a meeting that may have gone either way. The filter may have been exchanged for the other's."""
+        self.last_seen, self.log_odds, self.state = self.filter, min(self.log_odds, 0), "uncertain"
+        self.trajectory.doubt_latest(self.filter)
+
+    def _found(self, rested_until_us: float | None = None) -> None:
         if self._misses:
-            self.trajectory.revise(self.last_seen, self.filter)
+            self.trajectory.revise(self.last_seen, self.filter, rested_until_us)
         self.last_seen, self._misses, self.has_template, self.has_left = self.filter, 0, True, False
 
     def _learn(self, view: View, candidate: Candidate) -> None:
@@ -186,7 +218,7 @@ class Target:
                 self.tracker_state, view.frame, candidate._replace(box=self._on_sensor(box))
             )
         if not outward(box, self._sensor):
-            self.usual.add(box, view.motion.count(box), candidate.score)
+            self.usual.add(box, view.motion.count(box), candidate.score, self.filter.velocity_px_us)
             self._margin.measure(self._swept(view))
 
     def _distance(self, box: Box) -> float:
@@ -226,7 +258,9 @@ class Target:
         return abs(self.last_seen.velocity_px_us) <= limit_px_us and self.log_odds > 0
 
     def _share_in_view(self) -> float:
-        return share_in_view(self.filter.box, self.usual.box, self.last_seen.velocity_px_us, self._sensor)
+        return share_in_view(
+            self.filter.box, self.usual.box, self.usual.velocity_px_us or self.last_seen.velocity_px_us, self._sensor
+        )
 
     def _on_sensor(self, box: Box) -> Box:
         return clip_to_sensor(box, int(self._sensor.w), int(self._sensor.h), self._conduct.decoding.smallest_side_px)

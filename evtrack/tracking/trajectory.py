@@ -8,7 +8,8 @@ from evtrack.results import Result, State
 from evtrack.tracking.motion_filter import MotionFilter
 from evtrack.tracking.protocol import Search
 
-MAX_BRIDGED_STEPS = 30
+# A target that turns up again within so many steps gets boxes along the way between: unflagged, or uncertain.
+MAX_BLINK_STEPS, MAX_BRIDGED_STEPS = 2, 30
 
 
 class Step(NamedTuple):
@@ -28,9 +29,10 @@ class Step(NamedTuple):
         return (self.t_start_us + self.t_end_us) / 2
 
     def as_row(self, target: str) -> Result:
-        search = self.search
-        maps = (search.region, search.response, search.masks, search.shelves) if search else (None, None, None, ())
-        return Result(self.t_start_us, self.t_end_us, self.box, self.score, self.state, *maps, target=target)
+        row = self.t_start_us, self.t_end_us, self.box, self.score, self.state
+        if search := self.search:
+            return Result(*row, search.region, search.response, search.masks, search.shelves, target=target)
+        return Result(*row, target=target)
 
 
 class Trajectory:
@@ -40,6 +42,7 @@ class Trajectory:
         self._steps = deque([first])
         self.previous_state = self._state = first.state
         self._last_box = first.box or Box(0, 0, 1, 1)
+        self._row_us = first.t_us
         self.revisable = 0
         """How many of the latest steps may yet be revised."""
 
@@ -54,30 +57,40 @@ class Trajectory:
         self.previous_state, self._state = self._state, step.state
         self.revisable = self.revisable + 1 if is_revisable else 0
 
-    def revise(self, before: MotionFilter, after: MotionFilter) -> None:
-        """Rewrites the revisable steps, in which the target was missing between these two sightings."""
-        count, gap_us = min(self.revisable, len(self._steps)), after.t_us - before.t_us
-        missing = [self._steps.pop() for _ in range(count)][::-1]
-        held = self._last_box
-        flown = before.box.shifted(before.velocity_px_us * gap_us)
-        has_stayed = abs(after.box.position - before.box.position) < min(
-            before.box.extent_px, abs(after.box.position - flown.position)
-        )
+    def doubt_latest(self, estimate: MotionFilter) -> None:
+        """Makes the latest step uncertain, and moves its box to this estimate."""
+        step = self._steps[-1]
+        box = step.box and step.box.shifted(estimate.box.position - step.box.position)
+        self._steps[-1] = step._replace(box=box, velocity_px_us=estimate.velocity_px_us, state="uncertain")
+
+    def revise(self, before: MotionFilter, after: MotionFilter, rested_until_us: float | None) -> None:
+        """Rewrites the revisable steps, in which the target was missing between these two sightings.
+
+        If it turns up where it went missing, or is known to have come from there, it rested. A short way is bridged.
+        """
+        missing = [self._steps.pop() for _ in range(min(self.revisable, len(self._steps)))][::-1]
+        held, way_px = self._last_box, after.box.position - before.box.position
+        flown_px = before.velocity_px_us * (after.t_us - before.t_us)
+        if abs(way_px) < min(before.box.extent_px, abs(way_px - flown_px)):
+            rested_until_us = after.t_us
+        start_us = max(before.t_us, rested_until_us or before.t_us)
+        unseen = sum(step.t_us > start_us for step in missing)
         for step in missing:
-            if has_stayed:
+            if step.t_us <= start_us:
                 step = step._replace(box=held, state="resting")
-            elif count <= MAX_BRIDGED_STEPS:
-                step = step._replace(
-                    box=held.shifted((after.box.position - before.box.position) * (step.t_us - before.t_us) / gap_us),
-                    state="uncertain",
-                )
+            elif unseen <= MAX_BRIDGED_STEPS:
+                box = held.shifted(way_px * (step.t_us - start_us) / (after.t_us - start_us))
+                step = step._replace(box=box, state="tracking" if unseen <= MAX_BLINK_STEPS else "uncertain")
             self._steps.append(step)
 
     def row(self, t_start_us: int, t_end_us: int, target: str) -> Result:
         """The row for this window, which belongs to its middle. Rows must be asked for in time order."""
         steps, t_us = self._steps, (t_start_us + t_end_us) / 2
+        has_hidden_doubt = False
         while len(steps) > 1 and steps[1].t_us <= t_us:
-            steps.popleft()
+            passed = steps.popleft()
+            has_hidden_doubt |= passed.state == "uncertain" and passed.t_start_us > self._row_us
+        self._row_us = t_us
         before, after = steps[0], steps[min(1, len(steps) - 1)]
         step = before if t_us < (before.t_end_us + after.t_start_us) / 2 else after
         box = step.box
@@ -88,4 +101,6 @@ class Trajectory:
                 # A target that has not been seen for longer than a step is not carried on blindly.
                 limit_us = 1.5 * (step.t_end_us - step.t_start_us)
                 box = box.shifted(step.velocity_px_us * min(max(t_us - step.t_us, -limit_us), limit_us))
-        return step._replace(t_start_us=t_start_us, t_end_us=t_end_us, box=box).as_row(target)
+        # A doubt that came and went between two rows' middles must still be found.
+        state: State = "uncertain" if has_hidden_doubt and box else step.state
+        return step._replace(t_start_us=t_start_us, t_end_us=t_end_us, box=box, state=state).as_row(target)

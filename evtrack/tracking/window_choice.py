@@ -12,6 +12,7 @@ from evtrack.events import Source
 from evtrack.representations.activity import Motion
 from evtrack.representations.window_reader import WindowReader
 from evtrack.settings import ByDuration, Filters
+from evtrack.tracking.clumps import clump_period_us
 from evtrack.tracking.time_scale import full_picture_px
 
 CHOICES_US = (100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 50_000)
@@ -37,13 +38,14 @@ MAX_VIEW_US = 20_000
 def window_for_box(reader: WindowReader, box: Box, start_us: int) -> ByDuration:
     """The longest length at which the object in `box` is not smeared, and does not move far between two windows."""
     max_px = full_picture_px(box)
-    chosen_us, shaped_px, was_too_long = FALLBACK_US, 0, False
-    for length_us in CHOICES_US:
+    choices_us = _choices_us(reader, start_us)
+    chosen_us, shaped_px, was_too_long = min(choices_us, key=lambda length_us: abs(length_us - FALLBACK_US)), 0, False
+    for length_us in choices_us:
         first = _motion(reader, start_us, length_us)
         moving_px = len(first.within(box)[0])
         if moving_px < SHAPED_SHARE * max_px:
             continue
-        # The shortest length that shows a shape is always allowed, because events may come in clumps.
+        # The shortest length that shows a shape is always allowed.
         if shaped_px:
             if moving_px > max_px or (moving_px == shaped_px and not reader.source.reaches(start_us + length_us)):
                 break
@@ -74,14 +76,22 @@ def first_step(reader: WindowReader, box: Box, start_us: int, end_us: int) -> tu
 def window_for_view(source: Source, start_us: int) -> ByDuration:
     """A length that shows the scene well enough to draw a first box."""
     reader, wanted_px, errors = WindowReader(source, Filters()), VIEW_SHARE * source.width * source.height, {}
-    for length_us in (length_us for length_us in CHOICES_US if length_us <= MAX_VIEW_US):
+    choices_us = _choices_us(reader, start_us)
+    for length_us in (length_us for length_us in choices_us if length_us <= max(MAX_VIEW_US, choices_us[0])):
         moving_px = len(_motion(reader, start_us, length_us).everywhere[0])
         if moving_px >= SHAPED_SHARE * wanted_px:
             errors[length_us] = abs(np.log(moving_px / wanted_px))
         if moving_px >= wanted_px:
             break
-    length_us = min(errors, key=errors.__getitem__, default=FALLBACK_US)
+    length_us = min(errors, key=errors.__getitem__, default=max(FALLBACK_US, choices_us[0]))
     return ByDuration(length_us, length_us)
+
+
+def _choices_us(reader: WindowReader, start_us: int) -> tuple[int, ...]:
+    """For events in clumps, whole numbers of clumps."""
+    if not (period_us := clump_period_us(reader, start_us)):
+        return CHOICES_US
+    return tuple(sorted({period_us * max(1, round(length_us / period_us - 0.25)) for length_us in CHOICES_US}))
 
 
 def _motion(reader: WindowReader, start_us: int, length_us: int) -> Motion:

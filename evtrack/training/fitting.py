@@ -60,7 +60,7 @@ def fit_to_runs(steps: Tensor, start: Evidence) -> Evidence:
     with torch.enable_grad():
         optimiser.step(loss)
     bias, *weights, memory = (round(value, 3) for value in values.tolist())
-    return Evidence(bias, tuple(weights), min(max(memory, 0), MAX_MEMORY))  # type: ignore[arg-type]
+    return Evidence(bias, tuple(weights), min(max(memory, 0), MAX_MEMORY))
 
 
 def _labelled_run(rng: Generator, model: Model) -> Tensor:

@@ -37,8 +37,10 @@ REMEMBERED_SCORE = 0.2
 # How often the box is knocked off its course, beyond the errors that the network makes by itself.
 KNOCK_SHARE = 0.03
 # Of the second searches: those placed as the papers do, where the template is the only clue, and those far off.
-SCATTERED_SHARE, ELSEWHERE_SHARE = 0.4, 0.06
-NEGATIVE_SHARE = 0.1
+SCATTERED_SHARE, ELSEWHERE_SHARE = 0.35, 0.04
+# Likewise: those centred on a neighbour, and those from another scene. Both teach that a thing under the box need
+# not be the target.
+NEIGHBOUR_SHARE, NEGATIVE_SHARE = 0.2, 0.2
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class Run:
         return self._row >= self._last_row
 
     def sample(self, rng: Generator, dynamic_templates: int) -> Sample:
-        """The next window. Call `follow` with the answer before asking for another."""
+        """The next window. Call `believe` with the answer before asking for another."""
         clip, spec = self.clip, self._spec
         self._row += 1
         if rng.random() < KNOCK_SHARE:
@@ -96,8 +98,8 @@ class Run:
         sample = labelled(clip, self._library(rng, dynamic_templates), [self._row, row], crops)
         return self._view.of(sample._replace(queue=self._queue))
 
-    def follow(self, peak: Floats, queue: Floats) -> None:
-        """Believes the network's answer, as the tracker would."""
+    def believe(self, peak: Floats, queue: Floats) -> None:
+        """Moves on by the network's answer, as a raw track would."""
         clip, row, spec = self.clip, self._row, self._spec
         found, (score, prior) = self._search.to_sensor(*self._view.undo(peak[:4]).tolist()), peak[4:].tolist()
         frame = clip.frame(row)
@@ -140,7 +142,7 @@ class OwnRuns:
 
     def hear(self, step: int, answers: Answers) -> None:
         for run, peak, queue in zip(self._waiting.pop(step), *answers, strict=True):
-            run.follow(peak, queue)
+            run.believe(peak, queue)
             if not run.is_over:
                 self._ready.append(run)
 
@@ -160,6 +162,9 @@ def _random_prior(rng: Generator, clip: Clip, row: int) -> Box:
         return scatter(rng, clip.box(row))
     if chance < SCATTERED_SHARE + ELSEWHERE_SHARE:
         return jitter(rng, before, 2, 0.2)
+    others = clip.others[row][clip.others[row, :, 2] > 0]
+    if chance < SCATTERED_SHARE + ELSEWHERE_SHARE + NEIGHBOUR_SHARE and len(others):
+        return jitter(rng, Box(*rng.choice(others).tolist()).resized(before.w, before.h), 0.1, 0.1)
     return _knocked(rng, before) if rng.random() < 0.25 else jitter(rng, before, 0.14, 0.14)
 
 

@@ -12,11 +12,11 @@ import evtrack
 from evtrack.boxes import Box
 from evtrack.events import CameraFrame
 from evtrack.gui.read_dialog import ReadDialog
-from evtrack.pipeline.follower import Follower
 from evtrack.recordings import DEMO
 from evtrack.results import STATE_COLOURS
 from evtrack.session import autosave
 from evtrack.settings import ByDuration
+from evtrack.tracking.engine import Engine
 from support.data import RING_PATH, csv_rows, random_events, read_all, ring_box, ring_recording, row_box
 from support.formats import text
 from support.operator import LEFT
@@ -46,9 +46,9 @@ def keyframes(operator):
 
 def test_a_whole_day(opened, tmp_path, monkeypatch):
     """Open, draw, track, correct, undo, save, reopen, export."""
-    operator, step, threads = opened, Follower.step, set()
+    operator, step, threads = opened, Engine.advance, set()
     monkeypatch.setattr(
-        Follower, "step", lambda *arguments: threads.add(threading.current_thread()) or step(*arguments)
+        Engine, "advance", lambda *arguments: threads.add(threading.current_thread()) or step(*arguments)
     )
     operator.drag(BOX[:2], (BOX.x + BOX.w, BOX.y + BOX.h))
     operator.settle()

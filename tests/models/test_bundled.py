@@ -9,9 +9,9 @@ import torch
 import evtrack
 from evtrack.events import CameraFrame
 from evtrack.models.loading import load_model
-from evtrack.representations.streams import Frame
 from evtrack.settings import ModelChoice
 from support.data import RING_PATH, line, ring_box, ring_recording, shared
+from support.tracks import Drawn
 
 pytestmark = pytest.mark.parametrize("model", ["mambaevt", "sttrack"])
 
@@ -63,15 +63,19 @@ def test_a_later_camera_frame_is_never_used(tmp_path, model):
 
 
 def test_what_the_model_remembers_changes_its_answer(tmp_path, model):
-    tracker, spec = (loaded := load_model(ModelChoice(model), "cpu")).tracker(), loaded.spec
+    tracker, box = load_model(ModelChoice(model), "cpu"), evtrack.Box(20, 20, 24, 24)
     frames = np.random.default_rng(0).integers(0, 2, (14, 64, 64, 3 if model == "mambaevt" else 6), np.uint8) * 255
-    frames, box = list(map(Frame.of, frames)), evtrack.Box(20, 20, 24, 24)
-    tracker.start(frames[0], box)
-    fresh = tracker.look(frames[-1], box).response.values
-    assert np.array_equal(tracker.look(frames[-1], box).response.values, fresh), "looking must change nothing"
-    for frame in frames[1:-1]:
-        tracker.update(frame)
-    assert not np.allclose(tracker.look(frames[-1], box).response.values, fresh)
+    first, *between, last = map(Drawn.of, frames)
+
+    def response(state):
+        return tracker.locate([last], [state], [box])[0][0].search.response.values
+
+    state = first_state = tracker.init(first, box)
+    fresh = response(state)
+    for frame in between:
+        state = tracker.update(state, frame, tracker.locate([frame], [state], [box])[0][0])
+    assert not np.allclose(response(state), fresh)
+    assert np.array_equal(response(first_state), fresh), "neither locating nor updating may change a state"
     if model == "sttrack":
-        assert (spec.network.queue, spec.network.two_way_scan) == ("last-four", True)
-        assert tracker._queue.shape[2] == len(torch.unique(tracker._queue, dim=2)[0, 0]) == 4
+        assert (tracker.spec.network.queue, tracker.spec.network.two_way_scan) == ("last-four", True)
+        assert state.queue.shape[2] == len(torch.unique(state.queue, dim=2)[0, 0]) == 4

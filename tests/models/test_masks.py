@@ -1,19 +1,22 @@
 import numpy as np
 import pytest
+import torch
 
 from evtrack.boxes import Box
-from evtrack.models.crops import crop_around
+from evtrack.models.crops import GLOW_RADIUS, crop_around
 from evtrack.models.loading import load_model
+from evtrack.models.weights_files import read_weights
 from evtrack.representations.streams import Frame
 from evtrack.results import Overlay
 from evtrack.settings import ModelChoice
+from support.tracks import best_candidate
 
 
 @pytest.mark.parametrize("box", [Box(80, 50, 32, 32), Box(0, 0, 32, 32), Box(168, 108, 32, 32)])
 def test_a_mask_cell_lies_on_the_sensor_pixels_that_its_token_saw(box, monkeypatch):
     """With the attention replaced by brightness, the marked spot of each stream must be the cell that goes."""
     model = load_model(ModelChoice("sttrack"), "cpu")
-    tracker, seen, embed = model.tracker(), [], model.runner.network.embed
+    seen, embed = [], model.runner.network.embed
     monkeypatch.setattr(model.runner.network, "embed", lambda crops: seen.append(crops) or embed(crops))
 
     def darkness(queries, keys, layout):
@@ -28,8 +31,7 @@ def test_a_mask_cell_lies_on_the_sensor_pixels_that_its_token_saw(box, monkeypat
     )
     for stream, (x, y) in enumerate(spots):
         frame[y, x, 3 * stream] = 255
-    tracker.start(Frame.of(frame), box)
-    masks = tracker.update(Frame.of(frame)).masks
+    masks = best_candidate(model, frame, box).search.masks
     for stream, (x, y) in enumerate(spots):
         ((row, column),) = np.argwhere(masks.values[-1, stream])
         assert masks.cell_box(row, column).intersection(Box(x, y, 1, 1)) == Box(x, y, 1, 1)
@@ -45,6 +47,27 @@ def test_the_crops_fourth_channel_is_the_share_of_each_pixel_under_the_box():
 
 
 def test_the_bundled_model_suppresses_0_15_and_30_percent():
-    tracker, frame = load_model(ModelChoice("sttrack"), "cpu").tracker(), Frame.of(np.zeros((100, 100, 6), np.uint8))
-    tracker.start(frame, Box(40, 40, 20, 20))
-    assert tracker.update(frame).masks.values.sum((2, 3)).tolist() == [[0, 0], [9, 9], [19, 19]]
+    found = best_candidate(
+        load_model(ModelChoice("sttrack"), "cpu"), np.zeros((100, 100, 6), np.uint8), Box(40, 40, 20, 20)
+    )
+    assert found.search.masks.values.sum((2, 3)).tolist() == [[0, 0], [9, 9], [19, 19]]
+
+
+def test_what_the_last_layer_suppresses_in_the_events_does_not_reach_the_head():
+    network, suppressed = read_weights(ModelChoice("sttrack")).network, torch.zeros(1, 3, 2, 8, 8, dtype=torch.bool)
+    suppressed[0, -1, 1, 2, 5] = True
+    tokens, detail = torch.ones(1, 64, 96), torch.ones(1, 96, 16, 16)
+
+    def scores_after_change(row, column):
+        changed = detail.clone()
+        changed[..., 2 * row : 2 * row + 2, 2 * column : 2 * column + 2] = 5
+        return network.predict(tokens, changed, suppressed).size
+
+    plain = network.predict(tokens, detail, suppressed).size
+    assert torch.equal(scores_after_change(2, 5), plain) and not torch.equal(scores_after_change(5, 2), plain)
+
+
+def test_a_search_region_marks_the_previous_box_softly():
+    crop = crop_around(Frame.of(np.zeros((99, 99, 3), np.uint8)), Box(30, 40, 32, 8), 4, 64, "binned")
+    y, x = np.indices((64, 64)) + 0.5 - 32
+    assert np.abs(crop.pixels[..., 3] - 255 * np.exp(-((x / 32) ** 2 + (y / 8) ** 2) / GLOW_RADIUS**2)).max() <= 1.01

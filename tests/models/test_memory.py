@@ -4,7 +4,7 @@ import torch
 
 from evtrack.errors import SettingsError
 from evtrack.models.loading import load_model
-from evtrack.models.mambaevt.memory import LibraryMemory, QueueMemory, Template, diversity
+from evtrack.models.mambaevt.memory import Template, diversity, make_memory
 from evtrack.models.mambaevt.spec import Libraries, Queue
 from evtrack.settings import ModelChoice
 
@@ -24,26 +24,26 @@ def test_similarity_is_pearsons():
 
 def test_the_queue_takes_one_template_an_interval():
     first, *later = map(template, range(6))
-    memory = QueueMemory(first, Queue(capacity=2, interval=2))
+    memory = make_memory(first, Queue(capacity=2, interval=2))
     for candidate in later:
-        memory.step(candidate)
+        memory = memory.stepped(candidate)
     assert memory.libraries == {"queue": (later[2], later[4])}
 
 
 def test_leavers_join_the_long_term_library_only_if_they_add_variety():
     first, different, another, near_copy, filler = template(0), template(1), template(2), template(1, 9), template(3)
-    memory = LibraryMemory(first, Libraries(short_term=1, long_term=3, interval=1))
+    memory = make_memory(first, Libraries(short_term=1, long_term=3, interval=1))
     for candidate in (different, another, template(0, 8), filler):
-        memory.step(candidate)
+        memory = memory.stepped(candidate)
     assert memory.libraries == {"short-term": (filler,), "long-term": (first, different, another)}
     assert diversity([first, different, near_copy]) < diversity([first, different, another])
 
 
 def test_the_library_most_like_the_candidate_is_chosen():
-    memory = LibraryMemory(template(0), Libraries(short_term=1, long_term=2, interval=1))
-    memory.step(template(1))
-    assert memory.step(template(1, 5)) == "short-term"
-    assert memory.step(template(0, 6)) == "long-term"
+    memory = make_memory(template(0), Libraries(short_term=1, long_term=2, interval=1))
+    memory = memory.stepped(template(1))
+    assert memory.stepped(template(1, 5)).chosen == "short-term"
+    assert memory.stepped(template(0, 6)).chosen == "long-term"
 
 
 def test_memory_settings_override_the_files():

@@ -9,6 +9,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
+import evtrack
 from evtrack.boxes import Box
 from evtrack.models.crops import crop_around
 from evtrack.models.loading import load_model
@@ -16,9 +17,12 @@ from evtrack.models.mambaevt.spec import MambaEVTSpec, Queue
 from evtrack.models.mambaevt.tracker import MambaEVTTracker
 from evtrack.models.weights_files import read_weights
 from evtrack.representations.streams import Frame
-from evtrack.settings import ModelChoice
+from evtrack.representations.window_reader import WindowReader
+from evtrack.settings import Filters, ModelChoice
+from evtrack.tracking.engine import RawEngine
 from support.checkpoints import save_as_authors, save_pictures
-from support.data import csv_rows, row_box, shared, stand_in_weights
+from support.data import csv_rows, random_events, row_box, shared, stand_in_weights
+from support.tracks import Drawn
 
 
 @pytest.fixture(scope="module")
@@ -75,18 +79,19 @@ def test_forward(model):
 
 @pytest.mark.parametrize(("prefix", "memory", "frames"), [("", Queue(), 32), ("counter_", Queue(4, 2), 12)])
 def test_tracking(model, run, prefix, memory, frames):
-    tracker, box = (
-        MambaEVTTracker(model.runner, msgspec.structs.replace(model.spec, memory=memory)),
-        Box(*run["init_box"].tolist()),
-    )
-    tracker.start(Frame.of(run["frames"][0]), box)
-    for index, frame in enumerate(map(Frame.of, run["frames"][1:frames])):
-        assert zlib.crc32(crop_around(frame, box, 4, 256, "released").pixels) == run[f"{prefix}search_crc32"][index]
-        estimate = tracker.update(frame)
-        box = estimate.box
-        assert zlib.crc32(crop_around(frame, box, 2, 128, "released").pixels) == run[f"{prefix}template_crc32"][index]
-        assert_allclose(estimate.response.values, run[f"{prefix}score_maps"][index], 0, 2e-5)
-        assert_allclose(estimate.score, run[f"{prefix}peak_scores"][index], 0, 2e-5)
+    tracker = MambaEVTTracker(model.runner, msgspec.structs.replace(model.spec, memory=memory))
+    reader, box = WindowReader(evtrack.open(random_events()), Filters()), Box(*run["init_box"].tolist())
+    engine, pictures = RawEngine(tracker, reader), run["frames"][:frames]
+    engine.start(Drawn.of(pictures[0]), {"": box})
+    for index, pixels in enumerate(pictures[1:]):
+        search = crop_around(Frame.of(pixels), box, 4, 256, "released")
+        assert zlib.crc32(search.pixels) == run[f"{prefix}search_crc32"][index]
+        (row,) = engine.advance(Drawn.of(pixels))
+        box = row.box
+        template = crop_around(Frame.of(pixels), box, 2, 128, "released")
+        assert zlib.crc32(template.pixels) == run[f"{prefix}template_crc32"][index]
+        assert_allclose(row.response.values, run[f"{prefix}score_maps"][index], 0, 2e-5)
+        assert_allclose(row.score, run[f"{prefix}peak_scores"][index], 0, 2e-5)
         assert_allclose(box, run[f"{prefix}boxes"][index + 1], 0, 0.01)
 
 

@@ -140,7 +140,7 @@ def test_the_command_line_defaults_to_v2024(checkpoint, tmp_path, cli):
 def test_a_thermal_pair_runs_with_its_own_update_rule(checkpoint, tmp_path):
     golden = golden_of("track", "v2024")
     folder = paired_folder(tmp_path, golden["frames"][:2], "visible", "infrared")
-    rows = list(evtrack.track(folder, golden["init_box"], weights=checkpoint, device="cpu"))
+    rows = list(evtrack.track(folder, golden["init_box"], weights=checkpoint, device="cpu", raw=True))
     assert_allclose(rows[1].box, golden["boxes"][0], 0, 0.01)
     spec = load_model(ModelChoice(weights=str(checkpoint)), "cpu", "thermal").spec
     assert spec == msgspec.structs.replace(STTrackSpec(), update=TemplateUpdate(5, 0.65))

@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 from evtrack.errors import EvtrackWarning, SettingsError
-from evtrack.models.loading import Model, first_trusted, load_model
+from evtrack.models.loading import first_trusted, load_model, make_model
 from evtrack.nn import scan
 from evtrack.nn.fusing import fused_as
 from evtrack.nn.gpu.graphs import GraphRunner
@@ -92,7 +92,7 @@ def test_every_pass_can_be_captured_and_replayed_and_warm_up_meets_them_all(kind
     model = first_trusted([runner], plain(weights), weights.spec)
     captured = len(pretended_cuda)
     assert model.runner is runner and captured >= 2
-    assert_same_estimates(ring_estimates(model, 6), ring_estimates(Model(plain(weights), weights.spec), 6))
+    assert_same_estimates(ring_estimates(model, 6), ring_estimates(make_model(plain(weights), weights.spec), 6))
     assert len(pretended_cuda) == captured
 
 
@@ -125,7 +125,9 @@ def test_mamba_ssm_is_called_in_its_own_layout(monkeypatch):
     interface = types.SimpleNamespace(selective_scan_fn=selective_scan_fn)
     monkeypatch.setitem(sys.modules, "mamba_ssm.ops.selective_scan_interface", interface)
     weights = weights_of("sttrack")
-    assert_same_estimates(*(ring_estimates(Model(plain(weights, b), weights.spec), 2) for b in ("mamba-ssm", "numba")))
+    assert_same_estimates(
+        *(ring_estimates(make_model(plain(weights, b), weights.spec), 2) for b in ("mamba-ssm", "numba"))
+    )
 
 
 def test_a_broken_mamba_ssm_matters_only_when_it_is_chosen(monkeypatch):

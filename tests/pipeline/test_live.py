@@ -12,7 +12,7 @@ from pythonosc.osc_message import OscMessage
 
 import evtrack
 from evtrack.ingest.live.source import LiveSource
-from evtrack.pipeline.follower import Follower
+from evtrack.tracking.engine import Engine
 from support.data import PATIENCE_S, REPOSITORY, csv_rows, line, read_all, ring_box, ring_recording, wait_for
 from support.streams import SCRIPTED_CAPTURE, serving
 
@@ -32,15 +32,15 @@ def circling(tmp_path):
 
 
 def test_a_slow_tracker_takes_the_newest_window_and_counts_the_rest(circling, monkeypatch):
-    step, ends = Follower.step, []
+    step, ends = Engine.advance, []
     with evtrack.track(circling, BOX, window="10ms") as track:
 
-        def slow_step(follower, observation):
+        def slow_step(engine, observation):
             ends.append((observation.window.t_end_us, track.source.t_last_us))
             time.sleep(0.05)
-            return step(follower, observation)
+            return step(engine, observation)
 
-        monkeypatch.setattr(Follower, "step", slow_step)
+        monkeypatch.setattr(Engine, "advance", slow_step)
         rows = list(islice(track, 40))
     assert all(
         later.t_us - earlier.t_us == 10_000 * (1 + later.timing.skipped_windows) for earlier, later in pairwise(rows)

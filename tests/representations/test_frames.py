@@ -79,7 +79,7 @@ def test_counts():
 
 @pytest.mark.parametrize("noise", [20, 400, 1200])
 def test_motion_is_told_from_noise(noise):
-    motion = Motion([ring_events([80 + 60j], noise=noise)], 0, 160, 120)
+    motion = Motion([ring_events([80 + 60j], noise=noise)], 160, 120)
     on_ring = len(motion.within(Box(66, 46, 28, 28))[0])
     assert on_ring > 20
     assert len(motion.everywhere[0]) - on_ring <= 3
@@ -89,7 +89,7 @@ def test_motion_is_told_from_noise(noise):
 def test_motion_equals_a_box_filter(box):
     fired = np.zeros((30, 40), np.uint8)
     fired[where(EVENTS["t_us"] >= 7200)] = 1
-    motion, inside = Motion(np.array_split(EVENTS, 3), 7200, 40, 30), np.zeros((30, 40), bool)
+    motion, inside = Motion(np.array_split(EVENTS[EVENTS["t_us"] >= 7200], 3), 40, 30), np.zeros((30, 40), bool)
     motion._fewest, inside[box.pixels()] = 7, True
     wanted = (fired > 0) & (cv2.boxFilter(fired, -1, (5, 5), normalize=False, borderType=cv2.BORDER_CONSTANT) >= 7)
     assert 0 < wanted.sum() < fired.sum()

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evtrack.events import join_events, make_events
-from evtrack.representations.windows import single_window, windows_by_count, windows_by_duration, windows_over
+from evtrack.representations.windows import Backlog, single_window, windows_by_count, windows_by_duration, windows_over
 from support.data import random_events, same_events
 
 cuts = st.lists(st.integers(0, 300), max_size=12).map(sorted)
@@ -25,7 +25,9 @@ def summary(windows):
 def test_windows_by_duration_equal_plain_slices_however_the_input_is_cut(
     cuts, start_us, length_us, stride_us, lookback_windows
 ):
-    windows = list(windows_by_duration(np.split(EVENTS, cuts), start_us, length_us, stride_us, lookback_windows))
+    windows = list(
+        windows_by_duration(Backlog(np.split(EVENTS, cuts)), start_us, length_us, stride_us, lookback_windows)
+    )
     assert [window.t_start_us for window in windows] == list(range(start_us, TIMES[-1] + 1, stride_us))
     for window in windows:
         assert same_events(window.events, between(window.t_start_us, window.t_start_us + length_us))
@@ -40,22 +42,24 @@ def test_windows_by_duration_equal_plain_slices_however_the_input_is_cut(
 
 @given(cuts, st.integers(1, 120))
 def test_windows_by_count_hold_every_event_once(cuts, count):
-    windows = list(windows_by_count(np.split(EVENTS, cuts), 1200, count, lookback_windows=3))
+    windows = list(windows_by_count(Backlog(np.split(EVENTS, cuts)), 1200, count, lookback_windows=3))
     assert same_events(join_events([window.events for window in windows]), between(1200, 10**9))
     assert {window.event_count for window in windows[:-1]} <= {count}
-    assert summary(windows) == summary(windows_by_count([EVENTS], 1200, count, lookback_windows=3))
+    assert summary(windows) == summary(windows_by_count(Backlog([EVENTS]), 1200, count, lookback_windows=3))
 
 
 @given(cuts, st.sets(st.integers(1000, 2900), min_size=2, max_size=12).map(sorted))
 def test_uneven_windows_do_not_depend_on_the_cuts(cuts, edges_us):
-    assert summary(windows_over(np.split(EVENTS, cuts), pairwise(edges_us), 4)) == summary(
-        windows_over([EVENTS], pairwise(edges_us), 4)
+    assert summary(windows_over(Backlog(np.split(EVENTS, cuts)), pairwise(edges_us), 4)) == summary(
+        windows_over(Backlog([EVENTS]), pairwise(edges_us), 4)
     )
 
 
 def test_silence_gives_empty_windows_but_a_jump_of_hours_does_not():
     def windows(later_us):
-        return list(windows_by_duration([make_events([0], 1, 1, True), make_events([later_us], 1, 1, True)], 0, 20_000))
+        return list(
+            windows_by_duration(Backlog([make_events([0], 1, 1, True), make_events([later_us], 1, 1, True)]), 0, 20_000)
+        )
 
     assert len(windows(20_000_000)) == 1001
     hours = windows(5 * 3600 * 10**6 + 7)

@@ -8,10 +8,10 @@ import pytest
 
 from evtrack.boxes import Box
 from evtrack.errors import EvtrackWarning, WeightsError
-from evtrack.pipeline.follower import Follower
 from evtrack.session import autosave, exporting
 from evtrack.session.document import read_document
 from evtrack.settings import ByDuration, ModelChoice
+from evtrack.tracking.engine import Engine
 from evtrack.weights import bundled_weights
 from support.data import RING_PATH, csv_rows, ring_box, wait_for
 from support.sessions import draw, finish, show, stop_early
@@ -117,10 +117,8 @@ def test_rows_of_another_window_are_replaced_in_time_order(session, step_gate, l
     assert set(np.diff(session.target.table()["t_us"])) == {length_us}
 
 
-def test_a_setting_changed_before_the_first_new_row_keeps_the_operators_box(session, step_gate, monkeypatch):
+def test_a_setting_changed_before_the_first_new_row_keeps_the_operators_box(session, step_gate):
     draw(session, 0)
-    start = Follower.start
-    monkeypatch.setattr(Follower, "start", lambda *arguments: step_gate.pass_through() or start(*arguments))
     step_gate.allow(0)
     show(session, 200_000)
     session.place_box(ELSEWHERE)
@@ -148,14 +146,14 @@ def test_closing_in_mid_run_autosaves_every_row(unfinished, open_session, step_g
 
 def test_a_run_that_fails_keeps_the_rows_after_it(session, monkeypatch):
     draw(session, 0)
-    before, step = session.target.table(), Follower.step
+    before, step = session.target.table(), Engine.advance
 
-    def failing(follower, observation):
+    def failing(engine, observation):
         if observation.window.t_start_us == 100_000:
             raise MemoryError
-        return step(follower, observation)
+        return step(engine, observation)
 
-    monkeypatch.setattr(Follower, "step", failing)
+    monkeypatch.setattr(Engine, "advance", failing)
     session.track_again()
     wait_for(lambda: session.errors and session.progress is None)
     assert session.target.table().tobytes() == before.tobytes()

@@ -2,6 +2,7 @@
 
 import threading
 
+from evtrack.session.jobs import ForwardJob
 from evtrack.settings import ByDuration
 from support.data import PATIENCE_S, RING_PATH, ring_box, wait_for
 
@@ -9,7 +10,7 @@ WINDOW = ByDuration(10_000, 10_000)
 
 
 class StepGate:
-    """Lets a test decide how many steps the tracker makes, however busy the machine is."""
+    """Lets a test decide how many rows the tracker makes, however busy the machine is."""
 
     def __init__(self):
         self._changed, self._allowed, self._waiting = threading.Condition(), None, 0
@@ -51,10 +52,11 @@ def finish(session):
 
 def stop_early(session, gate, start, rows):
     """Call `start`, and cancel the tracking once its run has made this many rows."""
-    gate.allow(rows - 2)
+    gate.allow(rows - 1)
     start()
     wait_for(gate.is_holding)
-    (segment,) = session._worker.jobs
+    (job,) = (job for job in session._worker.jobs if isinstance(job, ForwardJob))
+    ((segment, _),) = job.spans.values()
     session.cancel_tracking()
     gate.allow()
     wait_for(lambda: len(segment.rows.table) == rows)

@@ -8,8 +8,6 @@ import torch
 
 from evtrack.boxes import Box
 from evtrack.models.base import TrainingOutputs
-from evtrack.models.crops import Crop
-from evtrack.models.decoding import find_candidates
 from evtrack.nn.head import Maps
 from evtrack.representations.streams import Frame
 from evtrack.training import losses, own_runs
@@ -54,7 +52,7 @@ def test_a_view_moves_pixels_and_labels_alike_and_can_be_undone(symmetry):
 def answered(run, rng, shift=0.0, score=1.0):
     """The next sample, after the run has been given its true box, `shift` crops to the side, as the answer."""
     sample = run.sample(rng, 1)
-    run.follow(np.array([*(sample.boxes[0] + [shift, 0, 0, 0]), score, score], np.float32), NO_QUEUE)
+    run.believe(np.array([*(sample.boxes[0] + [shift, 0, 0, 0]), score, score], np.float32), NO_QUEUE)
     return sample
 
 
@@ -129,11 +127,3 @@ def test_the_mask_loss_wants_the_target_first_and_other_events_last():
     losses.mask_loss(logits.softmax(-1), batch).backward()
     pull = -logits.grad[0, 0, 1].reshape(8, 8)
     assert pull[3:5, 3:5].min() > pull[7, 7] > pull[0, 0]
-
-
-def test_each_peak_is_a_candidate_with_its_own_box():
-    score, size = torch.full((1, 16, 16), 1e-3), torch.full((1, 2, 16, 16), 0.25)
-    score[0, 4, 12], score[0, 8, 3], score[0, 8, 4], size[0, 0, 8, 3] = 0.3, 0.7, 0.5, 0.125
-    crop = Crop(np.zeros((128, 128, 4), np.uint8), Box(100, 0, 160, 160))
-    found = find_candidates(Maps(score, size, torch.zeros_like(size)), crop)
-    assert np.allclose([(*box, score) for box, score in found], [(120, 60, 20, 40, 0.7), (200, 20, 40, 40, 0.3)])

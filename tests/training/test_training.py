@@ -23,6 +23,7 @@ from evtrack.session.document import SessionState, write_session
 from evtrack.session.rows import Rows
 from evtrack.session.targets import Keyframe, Segment, Target
 from evtrack.settings import ByDuration, ModelChoice, Settings
+from evtrack.tracking.conduct import Evidence
 from evtrack.training import dataset, losses, run
 from evtrack.training.distributed import Distributed
 from evtrack.training.muon import orthogonalise
@@ -71,6 +72,8 @@ def test_muon_evens_out_singular_values():
 @pytest.mark.parametrize("name", RECIPES)
 def test_the_bundled_model_is_the_recipes_and_uses_its_template(name):
     weights, samples = read_weights(ModelChoice(name)), validation_samples(RECIPES[name], 40)
+    assert msgspec.structs.replace(weights.spec, evidence=Evidence()) == RECIPES[name].spec
+    assert weights.spec.evidence != Evidence(), "it was fitted"
     assert mean_iou(weights.network, samples) - mean_iou(weights.network, samples, wrong_templates=True) >= 0.15
 
 

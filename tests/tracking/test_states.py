@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+
+import evtrack
+from evtrack.errors import EvtrackWarning
+from evtrack.models.loading import load_model
+from evtrack.settings import ModelChoice
+from support.data import line, ring_box, ring_events
+from support.scenes import bar_events, ious, merged, slowing, starting, states, track
+
+pytestmark = pytest.mark.parametrize("model", ["mambaevt", "sttrack"])
+STOP = 80 + 60j
+
+
+def track_ring(centres, model, *others, **options):
+    return track(merged(ring_events(centres), *others), ring_box(centres[0]), model=model, **options)
+
+
+def test_a_resting_target_is_held_while_something_passes_and_is_taken_up_again(model, monkeypatch):
+    tracker, learned = load_model(ModelChoice(model), "cpu"), set()
+    update = tracker.update
+    monkeypatch.setattr(tracker, "update", lambda *given: learned.add(given[1].t_start_us // 10_000) or update(*given))
+    centres = slowing(30 + 60j, STOP, 25) + [STOP] * 120 + starting(STOP, 130 + 90j, 25)
+    rows = track_ring(centres, tracker, bar_events(range(-10, 170, 3), 40))
+    resting = rows[30:143]
+    assert {(row.state, row.box) for row in resting} == {("resting", resting[0].box)}
+    assert resting[0].box.iou(ring_box(STOP)) > 0.6
+    assert states(rows[148:]) == {"tracking"} and ious(rows[148:], centres[148:]).min() > 0.5
+    assert min(learned) < 25 and max(learned) >= 145
+    assert learned.isdisjoint(range(28, 143)), "the templates are left alone while it rests"
+
+
+def test_a_target_that_vanishes_at_speed_is_uncertain_and_then_lost(model):
+    rows = track_ring(line(30 + 60j, STOP, 25) + [None] * 60, model)
+    assert [states(rows[:25]), states(rows[26:40]), states(rows[60:])] == [{"tracking"}, {"uncertain"}, {"lost"}]
+
+
+def test_a_replay_revises_that_to_a_rest_if_the_target_goes_on_from_the_same_place(model):
+    centres = line(30 + 60j, STOP, 25) + [STOP] * 60 + starting(STOP, 130 + 60j, 25)
+    rows = track_ring(centres, model)
+    assert states(rows[27:84]) == {"resting"} and ious(rows, centres).min() > 0.5
+
+
+def test_a_target_that_fades_for_a_moment_is_found_further_on(model):
+    centres = line(30 + 60j, 130 + 60j, 60)
+    rows = track_ring(centres[:20] + [None] * 10 + centres[30:], model)
+    assert states(rows[21:29]) == {"uncertain"} and states(rows[38:]) == {"tracking"}
+    assert ious(rows, centres).min() > 0.4
+
+
+def test_a_target_that_leaves_is_lost_and_is_found_where_it_returns(model):
+    centres = line(100 + 60j, 180 + 60j, 30) + [None] * 50 + line(40 - 12j, 50 + 70j, 30)
+    rows = track_ring(centres, model)
+    assert {(row.state, row.box) for row in rows[28:80]} == {("lost", None)}
+    assert states(rows[95:]) == {"tracking"} and ious(rows[95:], centres[95:]).min() > 0.5
+
+
+def test_a_part_that_leaves_does_not_slide_onto_the_rest(model):
+    front = line(100 + 60j, 220 + 60j, 50)
+    rows = track_ring(front, model, ring_events([centre - 26 for centre in front], seed=1))
+    assert states(rows[32:]) == {"lost"}
+
+
+def test_a_target_that_stops_at_the_border_rests(model):
+    assert track_ring(slowing(110 + 60j, 146 + 60j, 25) + [146 + 60j] * 20, model)[-1].state == "resting"
+
+
+def test_a_box_on_nothing_says_so(model):
+    with pytest.warns(EvtrackWarning, match="Nothing moves in the box 120,5,20,20"):
+        rows = track(ring_events(line(30 + 60j, STOP, 40)), (120, 5, 20, 20), model=model)
+    assert {(row.state, row.box) for row in rows} == {("uncertain", evtrack.Box(120, 5, 20, 20))}
+
+
+def test_a_box_round_a_still_object_waits_for_it(model):
+    centres = [STOP] * 30 + starting(STOP, 130 + 90j, 25)
+    with pytest.warns(EvtrackWarning, match="Nothing moves"):
+        rows = track_ring(centres, model, start="100ms")
+    assert states(rows[2:18]) == {"resting"} and rows[-1].box.iou(ring_box(centres[-1])) > 0.5
+
+
+def test_raw_gives_a_box_on_every_row(model):
+    rows = track_ring(line(100 + 60j, 180 + 60j, 30) + [None] * 10, model, raw=True)
+    assert all(row.state == "tracking" and row.box for row in rows) and np.isfinite([row.box for row in rows]).all()
