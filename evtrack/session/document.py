@@ -47,7 +47,7 @@ class StoredBacktrack(Struct):
     """How many of the first rows are left from before."""
 
 
-class StoredBox(Struct):
+class StoredBox(Struct, omit_defaults=True):
     t_start_us: Annotated[int, Meta(gt=-(2**62), lt=2**62)]
     box: Box
     settings: Settings

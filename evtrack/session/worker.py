@@ -77,6 +77,9 @@ class TrackingWorker:
                 # A model that does not suit the source is reported when a box asks for it.
                 if job or not isinstance(error, EvtrackError):
                     self._report(error)
+                with self._changed:
+                    # The other direction would only fail in the same way.
+                    self._jobs = [other for other in self._jobs if not job or other.keyframes != job.keyframes]
             with self._changed:
                 # The jobs may have been replaced meanwhile, by ones with other ends.
                 for same in [other for other in self._jobs if job and other.key == job.key]:

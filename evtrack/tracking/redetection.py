@@ -114,7 +114,7 @@ class Redetection:
         target, box = self._target, distractor.box
         place = target.last_seen.box
         if not self._steps:
-            if distractor.is_established or not box.touches(place.scaled(2)):
+            if target.has_left or distractor.is_established or not box.touches(place.scaled(2)):
                 return Suspicion(SEEN_BESIDE if target.log_odds > TRACKING_LOG_ODDS else DOUBTFUL)
         elif parents := [known[other] for other in known if _is_beside(box, other.box)]:
             parent = min(parents, key=lambda one: one.prior)

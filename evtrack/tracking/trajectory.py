@@ -71,7 +71,7 @@ class Trajectory:
         missing = [self._steps.pop() for _ in range(min(self.revisable, len(self._steps)))][::-1]
         held, way_px = self._last_box, after.box.position - before.box.position
         flown_px = before.velocity_px_us * (after.t_us - before.t_us)
-        if abs(way_px) < min(before.box.extent_px, abs(way_px - flown_px)):
+        if abs(way_px) <= min(before.box.extent_px, abs(way_px - flown_px)):
             rested_until_us = after.t_us
         start_us = max(before.t_us, rested_until_us or before.t_us)
         unseen = sum(step.t_us > start_us for step in missing)

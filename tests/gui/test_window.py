@@ -191,6 +191,17 @@ def test_the_camera_frame_shows_beneath_with_the_chosen_opacity(operator, tmp_pa
         operator.wait(lambda level=level: operator.colour_at(140.5, 100.5) == (level,) * 3)
 
 
+def test_a_press_inside_another_targets_box_selects_it_and_changes_no_track(tracked):
+    tracked.click_timeline(205_000)
+    tracked.settle()
+    before, (x, y) = tracked.session.work.targets[0], ring_box(RING_PATH[20]).centre
+    tracked.press("T")
+    tracked.settle()
+    tracked.drag((x, y), (x + 20, y + 20))
+    assert tracked.session.active == 0 and tracked.session.work.targets[0] is before
+    assert not tracked.session.work.targets[1].segments
+
+
 def test_targets_scale_plots_filters_and_exports(tracked, tmp_path):
     window = tracked.window
     tracked.press("T")
@@ -200,7 +211,7 @@ def test_targets_scale_plots_filters_and_exports(tracked, tmp_path):
     tracked.draw(ring_box(RING_PATH[40]))
     tracked.settle()
     tracked.press("L")
-    tracked.will_answer("50")
+    tracked.will_answer("5 cm")
     tracked.drag((20, 100), (120, 100))
     assert tracked.session.work.mm_per_px == pytest.approx(0.5, abs=0.005)
     (tabs,) = [bar for bar in window.findChildren(QTabBar) if bar.isVisible()]

@@ -34,7 +34,8 @@ def test_bundled_models_are_small_trained_and_use_their_template(name, megabytes
 
 
 @pytest.mark.parametrize("name", ["mambaevt", "sttrack"])
-def test_weights_of_format_1_still_load_and_run(name, tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_weights_of_each_format_still_load_and_run(name, tmp_path):
     with pytest.warns(EvtrackWarning, match="barely trained"):
         rows = list(
             evtrack.track(
@@ -43,7 +44,7 @@ def test_weights_of_format_1_still_load_and_run(name, tmp_path):
                 window="10ms",
                 end="30ms",
                 raw=True,
-                weights=FIXTURES / f"{name}-format-1.safetensors",
+                weights=FIXTURES / f"{name}-format-{version}.safetensors",
             )
         )
     assert rows[1].score == pytest.approx(json.loads((FIXTURES / "format-1-scores.json").read_text())[name], rel=1e-3)

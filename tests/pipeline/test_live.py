@@ -53,13 +53,13 @@ def test_a_slow_tracker_takes_the_newest_window_and_counts_the_rest(circling, mo
 
 def test_filters_apply_to_tracking_and_the_recording_stays_raw(circling):
     rows = list(evtrack.track(circling, BOX, window="10ms", end="300ms", exclude=[(0, 0, 160, 120)], record="r.aedat4"))
-    assert {row.state for row in rows} == {"resting"}
+    assert {row.state for row in rows} == {"uncertain"}
     with evtrack.open("r.aedat4") as recording:
         assert len(read_all(recording, 0, 300_000)) > 30 * 260
 
 
-def test_silence_gives_resting_rows_and_a_lost_connection_gives_lost_ones():
-    for script, state in (("quiet", "resting"), ("unplug", "lost")):
+def test_silence_gives_uncertain_rows_and_a_lost_connection_gives_lost_ones():
+    for script, state in (("quiet", "uncertain"), ("unplug", "lost")):
         with (
             LiveSource(f"camera:{script}", command=SCRIPTED_CAPTURE) as live,
             evtrack.track(live, (5, 5, 20, 10), window="10ms") as track,

@@ -130,8 +130,6 @@ def test_format_1_opens_whole_and_is_saved_as_format_2_with_nothing_lost(tmp_pat
     assert (keyframe.box, keyframe.settings.model.name) == (ring_box(RING_PATH[45]), "sttrack")
     session.save(path)
     new = json.loads(path.read_text())
-    for target in new["targets"]:
-        assert {box.pop("earlier_rows") for box in target["boxes"]} == {0}
     assert new | {"source": old["source"]} == old | {"format_version": 2}
     assert read_document(path).source.content == fingerprint(recording)
 

@@ -80,8 +80,8 @@ def test_resuming_with_other_weights_can_be_undone(unfinished, open_session):
     ("at_us", "action"),
     [
         (200_000, lambda session: session.track_again()),
-        (0, lambda session: session.place_box(ELSEWHERE)),
-        (200_000, lambda session: session.place_box(ELSEWHERE)),
+        (0, lambda session: session.place_box(ring_box(RING_PATH[0], 14))),
+        (200_000, lambda session: session.place_box(ring_box(RING_PATH[20], 14))),
         (200_000, lambda session: session.change_settings(model=ModelChoice("sttrack"))),
         (0, lambda session: session.change_settings(raw=True)),
     ],
@@ -89,7 +89,7 @@ def test_resuming_with_other_weights_can_be_undone(unfinished, open_session):
 )
 def test_a_run_that_is_stopped_replaces_only_the_rows_it_made(session, step_gate, tmp_path, at_us, action):
     draw(session, 0)
-    before = session.target.table()
+    before, session.tracks_backwards = session.target.table(), False
     show(session, at_us)
     stop_early(session, step_gate, lambda: action(session), 5)
     after, made = session.target.table(), session.target.segments[-1].keyframe.t_start_us // 10_000 + 5

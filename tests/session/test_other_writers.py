@@ -39,7 +39,7 @@ def test_the_second_to_save_is_told_and_both_keep_their_work(path, session, open
 def test_a_session_that_never_read_the_file_does_not_replace_it_unasked(path, session, open_session):
     with pytest.raises(SaveConflictError, match="already exists"):
         open_session(session.source.path).save(path)
-    assert len(read_document(path).work.targets[0].table()) == 5
+    assert len(read_document(path).work.targets[0].table()) == 50
 
 
 @pytest.mark.parametrize("is_deleted", [False, True])
@@ -50,7 +50,7 @@ def test_work_whose_file_is_replaced_counts_as_unsaved_and_is_autosaved(path, se
     assert "another program" in notice and not session.take_notices()
     session.close(keep_autosave=True)
     (kept,) = autosave.abandoned_work()
-    assert len(read_document(kept).work.targets[0].table()) == 5
+    assert len(read_document(kept).work.targets[0].table()) == 50
 
 
 def test_a_file_that_was_only_touched_or_deleted_is_no_conflict(path, session):

@@ -17,7 +17,7 @@ REPOSITORY = Path(__file__).parents[2]
 FIXTURES = REPOSITORY / "tests" / "fixtures"
 SHARED = REPOSITORY / (os.environ.get("EVTRACK_TEST_DATA") or "../shared")
 # Generous, because no test is one of speed, and the machine may be busy.
-PATIENCE_S = 300
+PATIENCE_S = float(os.environ.get("EVTRACK_TEST_PATIENCE_S", 300))
 
 
 def shared(name):

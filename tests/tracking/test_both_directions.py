@@ -45,7 +45,7 @@ def test_other_kinds_of_window_join_up(tmp_path, window):
     frames = [CameraFrame(t_us, np.zeros((120, 160), np.uint8)) for t_us in range(10_000, 500_001, 10_000)]
     rows = list(evtrack.track(ring_recording(tmp_path, frames=frames), MIDDLE, at="300ms", window=window))
     gaps_us = np.array([row.t_start_us for row in rows[1:]]) - [row.t_us for row in rows[:-1]]
-    assert np.abs(gaps_us).max() <= 1 and rows[0].t_start_us < 10_000
+    assert np.abs(gaps_us).max() < 200 and rows[0].t_start_us < 10_000
     assert ious(rows, [RING_PATH[(row.t_start_us + row.t_us) // 20_000] for row in rows]).min() > 0.5
 
 

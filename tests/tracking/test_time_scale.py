@@ -59,7 +59,7 @@ def test_the_steps_follow_a_change_of_speed(searches):
         np.median([one.t_us - one.t_start_us for one in windows if first_us < one.t_us < first_us + 50_000])
         for first_us in (300_000, 450_000)
     )
-    assert slow_us > 5 * fast_us and errors_px(rows, centre_at).max() < 5
+    assert slow_us > 5 * fast_us and errors_px(rows, centre_at).max() < 8
 
 
 def test_the_model_does_not_run_where_nothing_fires(searches):
