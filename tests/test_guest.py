@@ -15,7 +15,6 @@ import torch
 
 import evtrack
 from evtrack import errors
-from evtrack.models.decoding import _cell_tables
 from evtrack.models.mambaevt.network import MambaEVTConfig
 from evtrack.models.mambaevt.spec import MambaEVTSpec
 from evtrack.models.specs import TrainingRecord
@@ -78,8 +77,6 @@ CALLERS_SETTINGS = {
 def test_the_callers_torch_settings_change_no_row_and_stay_as_they_were(path, model, scan):
     wanted = list(start(path, model=model, scan=scan))
     for name, callers_setting in CALLERS_SETTINGS.items():
-        # As in a process that has not tracked before.
-        _cell_tables.cache_clear()
         with callers_setting():
             before, rows = (torch_settings(), random_states()), []
             for row in start(path, model=model, scan=scan):

@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from evtrack.boxes import Box
+from evtrack.errors import EvtrackError
 from evtrack.events import CameraFrame, make_events
 from evtrack.ingest.live.event_buffer import EventBuffer
 from evtrack.representations.observation import Observation
@@ -29,12 +30,17 @@ def run(engine: Engine | RawEngine, windows: Iterator[Observation], boxes: Mappi
     if (first := next(windows, None)) is None:
         return
     yield engine.start(first, boxes)
-    for row in windows:
-        span_us = row.window.t_start_us, row.window.t_end_us
-        if engine.source.is_in_gap(*span_us):
-            yield [Result(*span_us, None, 0.0, "lost", target=name) for name in boxes]
-        else:
-            yield engine.advance(row)
+    try:
+        for row in windows:
+            span_us = row.window.t_start_us, row.window.t_end_us
+            if engine.source.is_in_gap(*span_us):
+                yield [Result(*span_us, None, 0.0, "lost", target=name) for name in boxes]
+            else:
+                yield engine.advance(row)
+    except EvtrackError:
+        # The rows before a damaged part of a file are good.
+        yield engine.finish()
+        raise
     yield engine.finish()
 
 

@@ -179,7 +179,7 @@ def test_bench_times_each_stage_beside_a_peer(cli):
     status, out, _ = cli("bench", "--steps", 12, "--rounds", 1, "--nanotrack", shared("nanotrack"))
     rows = {line[:26].strip(): line[26:].split() for line in out.splitlines()[4:]}
     assert status == 0 and "cores" in out.splitlines()[0]
-    for stage in ("read and window", "draw the regions", "network", "whole step", "NanoTrack update"):
+    for stage in ("read, decode, associate", "draw the crops", "network", "whole row", "NanoTrack update"):
         median_ms, worst_ms, count = map(float, rows[stage])
         assert median_ms <= worst_ms and worst_ms > 0 and count == 12
 

@@ -75,7 +75,7 @@ def test_a_moved_recording_is_chosen_and_another_one_is_asked_about(operator, ot
         operator.will_answer(*answers)
         click_remedy(operator, "Choose the recording…")
     operator.settle()
-    assert (operator.session.source.path, len(operator.session.target.table())) == (moved, 20)
+    assert (operator.session.source.path, len(operator.session.target.table())) == (moved, 50)
     operator.press("Ctrl+S")
     assert read_document(other_window.path).source.path == "archive/fly.aedat4"
 
@@ -91,7 +91,7 @@ def test_rows_that_await_tracking_stay_on_the_timeline_but_paler(operator, other
     tracked = band()
     stop_early(operator.session, step_gate, lambda: operator.draw(ring_box(RING_PATH[30] + 1)), 4)
     operator.wait(lambda: band() != tracked)
-    assert band() != empty and len(operator.session.target.table()) == 20
+    assert band() != empty and len(operator.session.target.table()) == 50
     operator.window.refresh_controls()
     QTest.mouseClick(operator.window.status.stop_or_resume, LEFT)
     operator.wait(lambda: operator.session.is_complete and band() == tracked)

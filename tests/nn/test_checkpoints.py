@@ -35,7 +35,7 @@ def test_bundled_models_are_small_trained_and_use_their_template(name, megabytes
 
 @pytest.mark.parametrize("name", ["mambaevt", "sttrack"])
 @pytest.mark.parametrize("version", [1, 2])
-def test_weights_of_each_format_still_load_and_run(name, tmp_path):
+def test_weights_of_each_format_still_load_and_run(name, version, tmp_path):
     with pytest.warns(EvtrackWarning, match="barely trained"):
         rows = list(
             evtrack.track(

@@ -58,8 +58,8 @@ def test_filters_apply_to_tracking_and_the_recording_stays_raw(circling):
         assert len(read_all(recording, 0, 300_000)) > 30 * 260
 
 
-def test_silence_gives_uncertain_rows_and_a_lost_connection_gives_lost_ones():
-    for script, state in (("quiet", "uncertain"), ("unplug", "lost")):
+def test_silence_gives_resting_rows_and_a_lost_connection_gives_lost_ones():
+    for script, state in (("quiet", "resting"), ("unplug", "lost")):
         with (
             LiveSource(f"camera:{script}", command=SCRIPTED_CAPTURE) as live,
             evtrack.track(live, (5, 5, 20, 10), window="10ms") as track,
