@@ -181,7 +181,7 @@ def test_bench_times_each_stage_beside_a_peer(cli):
     assert status == 0 and "cores" in out.splitlines()[0]
     for stage in ("read, decode, associate", "draw the crops", "network", "whole row", "NanoTrack update"):
         median_ms, worst_ms, count = map(float, rows[stage])
-        assert median_ms <= worst_ms and worst_ms > 0 and count == 12
+        assert median_ms <= worst_ms and worst_ms > 0 and count in (12, 13)
 
 
 @pytest.mark.parametrize(

@@ -118,7 +118,7 @@ def test_earlier_results_of_every_kind_can_be_replaced(tmp_path):
 
 
 def recording_with_a_bad_end(folder):
-    events = random_events(40_000, 160, 120)
+    events = random_events(40_000, 160, 120, length_us=1_000_000)
     events["x"][-1000:] = 5000
     return write_aedat4(folder / "a.aedat4", events, 160, 120)
 

@@ -109,7 +109,7 @@ def test_ledger_and_scores_of_format_1(tmp_path, cli):
 def test_the_suite_is_fixed_and_scored_by_challenge(cli):
     assert cli("simulate", "--suite", 1, "--out", "suite")[0] == 0
     first_row = Path("suite/small-target/small-target-01.csv").read_text().splitlines()[1]
-    assert first_row == ""
+    assert first_row == "50000,5.269,26.094,6.703,15.948,1.0000,tracking"
     status, out, _ = cli("eval", "suite", "--raw")
     assert status == 0 and len(out.splitlines()) == 4 + 14 and "  look-alikes" in out and success_rate() > 50
 
