@@ -55,11 +55,16 @@ class Motion:
             self._counts[box] = len(self.within(box)[0])
         return self._counts[box]
 
+    def fired(self, box: Box) -> tuple[int, int]:
+        """How many of the box's pixels fired, noise and all, and how many lie on the sensor."""
+        fired = self._fired[MARGIN_PX:-MARGIN_PX, MARGIN_PX:-MARGIN_PX][box.pixels()]
+        return int(np.count_nonzero(fired)), fired.size
+
     def excess(self, box: Box) -> float:
         """How many more of the box's pixels fired than noise could explain, however scattered they are."""
-        fired = self._fired[MARGIN_PX:, MARGIN_PX:][box.pixels()]
-        noise_px = self._noise_per_px * fired.size
-        return np.count_nonzero(fired) - noise_px - NOISE_DEVIATIONS * math.sqrt(noise_px)
+        fired_px, area_px = self.fired(box)
+        noise_px = self._noise_per_px * area_px
+        return fired_px - noise_px - NOISE_DEVIATIONS * math.sqrt(noise_px)
 
     @cached_property
     def everywhere(self) -> Places:

@@ -6,11 +6,11 @@ from typing import NamedTuple, Protocol
 
 from evtrack.tracking.motion_filter import MotionFilter
 
-# Two tracks meet when this share of the smaller box lies in the other, and have parted when none does.
+# Two tracks meet when this share of the smaller box lies in the other, with the first enlarged by this factor.
 MEETING_OVERLAP, MEETING_REACH = 0.05, 1.2
-# Over a meeting, how much the offset between the two may change: along their closing course, as a share of the way
-# that they would cover at their earlier speeds; and in any direction, in box extents for each root of a step.
-COURSE_ERROR, WANDER = 0.7, 0.04
+# Over a meeting, how much the offset between the two may change: along and across their closing course, as shares of
+# the way that they would cover at their earlier speeds; and anywhere, in box extents for each root of a step.
+COURSE_ERROR, HEADING_ERROR, WANDER = 0.7, 0.05, 0.04
 # The log odds that following both through the meeting has kept them right.
 CONTINUITY_LOG_ODDS = 1.5
 
@@ -31,14 +31,14 @@ class Meeting(NamedTuple):
 
     def log_odds_kept(self, first: MotionFilter, second: MotionFilter, step_us: float) -> float:
         """That these later estimates belong to the same objects, against that they have been exchanged."""
-        duration_us = first.t_us - self.first.t_us
+        duration_us = max(0, first.t_us - self.first.t_us)
         way_px = (self.first.velocity_px_us - self.second.velocity_px_us) * duration_us
         expected_px = self.first.box.position - self.second.box.position + way_px
         found_px = first.box.position - second.box.position
         # Turned so that the real part lies along the closing course.
         turn = abs(way_px) / way_px if way_px else 1
         expected_px, found_px = expected_px * turn, found_px * turn
-        across = (WANDER * first.box.extent_px) ** 2 * (1 + duration_us / step_us) + (0.05 * abs(way_px)) ** 2
+        across = (WANDER * first.box.extent_px) ** 2 * (1 + duration_us / step_us) + (HEADING_ERROR * abs(way_px)) ** 2
         along = across + (COURSE_ERROR * abs(way_px)) ** 2
         evidence = 2 * (expected_px.real * found_px.real / along + expected_px.imag * found_px.imag / across)
         # Animals turn and walk round each other, so no course is sure enough to count in full.

@@ -7,7 +7,6 @@ from evtrack.boxes import Box
 
 # Standard deviations in box extents. The steps follow a target's speed, so these hold for fast and slow ones alike.
 MIN_AGILITY, FIRST_AGILITY, MAX_AGILITY = 0.06, 0.12, 0.4
-AGILITY_RATE, AGILITY_GAIN = 0.25, 1.3
 FIRST_VELOCITY_PER_STEP = 0.3
 MEASUREMENT_ERROR = 0.035
 # Small boxes are no more exact than this.
@@ -15,6 +14,9 @@ MIN_EXTENT_PX = 10
 SIZE_ERROR = 0.15
 """In log size."""
 SIZE_INERTIA = 0.7
+"""How much of the previous size is kept, at a score of zero."""
+# How quickly the agility follows the errors of prediction, and how far above them it stays.
+AGILITY_RATE, AGILITY_GAIN = 0.25, 1.3
 
 
 class MotionFilter(NamedTuple):
@@ -47,6 +49,10 @@ class MotionFilter(NamedTuple):
         return MotionFilter(
             t_us, self.box.shifted(self.velocity_px_us * dt_us), self.velocity_px_us, covariance, self.agility
         )
+
+    def halted(self) -> "MotionFilter":
+        """For something that is taken to stand still, so that its place grows no less certain."""
+        return self._replace(velocity_px_us=0, covariance=(self.covariance[0] / 2, 0, 0))
 
     def distance_squared(self, box: Box) -> float:
         """Of a measured box from this estimate, in place and size, in variances."""

@@ -18,8 +18,12 @@ MAX_TRIES_PER_STEP = 2
 # one try, and in sum.
 MAX_TRY_EVIDENCE, MIN_EVIDENCE, MAX_EVIDENCE = 1.5, -1.5, 6
 FOUND_LOG_ODDS = 1
+# While the target still has a detection, a try counts only by how much it beats that: by this margin, and with the
+# detection taken to be at least so likely.
+OWN_MARGIN, MIN_OWN_LIKENESS = 0.5, -2
 # The score that speaks neither for nor against a candidate, and the usual error of its log width and height.
-NEUTRAL_SCORE, SIZE_ERROR = 0.4, 0.22
+NEUTRAL_SCORE, SIZE_ERROR = 0.33, 0.22
+SCORE_WEIGHT = 2.5
 # In box sizes: the square in which a target may turn up, and how that grows while it is missing.
 NEAR_REACH, REACH_PER_STEP = 3, 0.5
 # For so many steps after a track has crossed the target's place, the target may come out from under it.
@@ -58,7 +62,7 @@ class Suspicion:
 
 
 class Redetection:
-    """Lasts for as long as its target is missing."""
+    """Lasts from when its target goes missing or falls into doubt, until it has been seen for sure for a while."""
 
     def __init__(self, target: Target) -> None:
         self._target, self._steps = target, 0
@@ -71,6 +75,8 @@ class Redetection:
         self._steps += 1
         for distractor, suspicion in self.suspicions.items():
             suspicion.steps_since_place += 1
+            if self._target.is_followed and distractor.box.touches(place):
+                suspicion.prior = max(suspicion.prior, DOUBTFUL)
             if not self._target.has_left and distractor.box.touches(place):
                 if suspicion.steps_since_place > 1:
                     suspicion.came_us = distractor.filter.t_us
@@ -95,8 +101,13 @@ class Redetection:
         hopeful.sort(key=lambda one: (suspicions[one].log_odds < NEWCOMER, suspicions[one].tried_us))
         return hopeful[:MAX_TRIES_PER_STEP]
 
-    def judge(self, view: View, suspect: Distractor, candidates: list[Candidate], taken: list[Box]) -> Candidate | None:
-        """Weighs a search round `suspect`, and returns the candidate if it is the target. `taken` are other targets."""
+    def judge(
+        self, view: View, suspect: Distractor, candidates: list[Candidate], taken: list[Box], own: Candidate | None
+    ) -> Candidate | None:
+        """Weighs a search round `suspect`, and returns the candidate if it is the target.
+
+        `taken` are the other targets' boxes, and `own` the detection that the target has, if any.
+        """
         target, suspicion = self._target, self.suspicions[suspect]
         eligible = (
             candidate
@@ -106,7 +117,9 @@ class Redetection:
             and all(candidate.box.overlap(other) < 0.5 for other in taken)
         )
         best = max(eligible, key=lambda candidate: candidate.score, default=None)
-        suspicion.add(_likeness(best, target.usual.box, view.sensor) if best else -math.inf, view.t_us)
+        rival = max(_likeness(own, target.sure_box, view.sensor), MIN_OWN_LIKENESS) + OWN_MARGIN if own else 0
+        likeness = _likeness(best, target.sure_box, view.sensor) if best else -math.inf
+        suspicion.add(likeness - rival, view.t_us)
         is_likeliest = all(suspicion.log_odds >= other.log_odds for other in self.suspicions.values())
         return best if suspicion.log_odds > FOUND_LOG_ODDS and is_likeliest else None
 
@@ -151,4 +164,4 @@ def _likeness(candidate: Candidate, usual: Box, sensor: Box) -> float:
         for error, is_cut in ((math.log(box.w / usual.w), side.real), (math.log(box.h / usual.h), side.imag))
     )
     misfit = sum(error**2 for error in errors) / SIZE_ERROR**2 / 2
-    return 2.5 * math.log(max(candidate.score, 1e-3) / NEUTRAL_SCORE) + 0.5 - misfit
+    return SCORE_WEIGHT * math.log(max(candidate.score, 1e-3) / NEUTRAL_SCORE) - misfit

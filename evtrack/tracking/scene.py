@@ -8,15 +8,20 @@ from numpy.typing import NDArray
 
 from evtrack.boxes import Box
 from evtrack.tracking.association import Detection, assign, pool
-from evtrack.tracking.distractors import Distractor, find_blobs
+from evtrack.tracking.blobs import find_blobs
+from evtrack.tracking.distractors import ESTABLISHED_HITS, Distractor
 from evtrack.tracking.meetings import Meetings, Track
 from evtrack.tracking.motion_filter import MotionFilter
 from evtrack.tracking.protocol import Candidate, Tracker
 from evtrack.tracking.redetection import Redetection
-from evtrack.tracking.target import Target, View
+from evtrack.tracking.target import RECHECKED_STEPS, Target, View
 
-# A peak with this score is an object, even if it is not the target.
-OBJECT_SCORE = 0.08
+# A peak with the first score is an object, and with the second very likely the target.
+OBJECT_SCORE, TARGET_SCORE = 0.08, 0.5
+# Boxes that overlap by this much are taken for one object, when no tracker has said more.
+SAME_BLOB_OVERLAP = 0.3
+# A blob needs so many times the pixels that count as motion: to be a missing target, and to be a neighbour.
+SUSPECT_BLOB_RATIO, NEIGHBOUR_BLOB_RATIO = 2, 5
 # While a target is tracked, its neighbours are sought this many box sizes round it, and must be about as large.
 NEIGHBOURHOOD, MIN_SIZE_RATIO, MAX_SIZE_RATIO = 5, 0.45, 3
 MAX_DISTRACTORS = 32
@@ -42,17 +47,14 @@ class Scene:
         """Steps these targets, whose windows end together, and the unnamed tracks near them."""
         targets = list(views)
         quickest = min(targets, key=lambda target: target.time_scale.step_us)
-        t_us, step_us = views[quickest].t_us, quickest.time_scale.step_us
+        view, step_us = views[quickest], quickest.time_scale.step_us
         queries = [Query(target, region) for target in targets if (region := target.predict(views[target]))]
         distractors = self._distractors_near(targets)
         for distractor in distractors:
-            distractor.filter = distractor.filter.predicted(max(t_us, distractor.filter.t_us), step_us)
-        for target in (
-            one for one in targets if one in self._redetections and (one.is_hopeless or not one.is_detected)
-        ):
-            for suspect in filter(distractors.__contains__, self._redetections[target].suspects()):
-                queries.append(Query(target, suspect.box.resized(*target.usual.box[2:]), suspect))
+            distractor.filter = distractor.filter.predicted(max(view.t_us, distractor.filter.t_us), step_us)
+        queries += self._tries(targets, distractors)
         answers = list(zip(queries, self._locate(queries, views), strict=True))
+
         detections = pool((query.target, one) for query, found in answers if not query.suspect for one in found)
         detections += self._blobs(views, detections)
         gains = self._gains(views, distractors, detections)
@@ -62,30 +64,45 @@ class Scene:
         followed = [target.filter.box for target in self.targets if target.is_followed]
         for distractor, column in zip(distractors, columns[len(targets) :], strict=True):
             if column is None:
-                distractor.miss(followed, views[quickest].motion)
+                distractor.miss(followed, view.motion)
             else:
                 distractor.take(detections[column].box)
         for target, column, own_gains in zip(targets, columns, gains, strict=False):
-            own = {index: one.candidates[target] for index, one in enumerate(detections) if target in one.candidates}
-            best = max(own, key=own_gains.__getitem__, default=None)
-            if self._redetect(target, views[target], answers, is_assigned=column is not None):
-                continue
-            if column is not None:
-                target.take(views[target], own[column], crowding[target])
-            elif best is not None and own_gains[best] > 0 and target.is_under(views[target], own[best]):
-                target.take(views[target], own[best], crowding[target], is_shared=True)
-            else:
-                target.miss(views[target], None if best is None else own[best])
+            assigned = None if column is None else detections[column].candidates[target]
+            if not self._redetect(target, views[target], answers, assigned):
+                own = [
+                    (gain, one.candidates[target])
+                    for gain, one in zip(own_gains, detections, strict=True)
+                    if target in one.candidates
+                ]
+                gain, best = max(own, key=lambda pair: pair[0], default=(-1, None))
+                if assigned:
+                    target.take(views[target], assigned, crowding[target])
+                elif best and gain > 0 and target.is_under(views[target], best):
+                    target.take(views[target], best, crowding[target], is_shared=True)
+                else:
+                    target.miss(views[target], best)
         self._settle_partings(step_us)
-        unassigned = [detection for column, detection in enumerate(detections) if column not in columns]
-        self._start_distractors(unassigned, quickest, views[quickest])
+        self._renew_distractors([one for column, one in enumerate(detections) if column not in columns], quickest, view)
         for target in targets:
-            if target.state == "tracking" or not target.has_template:
-                self._redetections.pop(target, None)
-            elif target in self._redetections or target.trajectory.previous_state != "tracking":
-                self._redetections.setdefault(target, Redetection(target))
-            if target in self._redetections:
-                self._redetections[target].note(self._distractors)
+            self._renew_redetection(target)
+
+    def _tries(self, targets: list[Target], distractors: list[Distractor]) -> list[Query]:
+        """The searches for missing or doubted targets among the unnamed tracks."""
+        return [
+            Query(target, suspect.box.resized(*target.sure_box[2:]), suspect)
+            for target in targets
+            if target in self._redetections and not target.is_meeting
+            for suspect in self._redetections[target].suspects()
+            if suspect in distractors
+        ]
+
+    def _renew_redetection(self, target: Target) -> None:
+        if (target.state == "tracking" and target.sure_steps >= RECHECKED_STEPS) or not target.has_template:
+            self._redetections.pop(target, None)
+        # One step later, so that the whole sensor has been searched for blobs, and none of them counts as new.
+        elif target in self._redetections or target.trajectory.previous_state != "tracking":
+            self._redetections.setdefault(target, Redetection(target)).note(self._distractors)
 
     def _distractors_near(self, targets: list[Target]) -> list[Distractor]:
         """Those that step with these targets: each goes with the nearest target, and all with a missing one."""
@@ -113,7 +130,7 @@ class Scene:
         followed += [
             detection.box
             for detection in peaks
-            if detection.score > 0.5 and any(t.is_followed for t in detection.candidates)
+            if detection.score > TARGET_SCORE and any(t.is_followed for t in detection.candidates)
         ]
         objects = [detection.box for detection in peaks if detection.score >= OBJECT_SCORE]
         seeker = next((target for target in views if target.state != "tracking"), None)
@@ -122,9 +139,12 @@ class Scene:
                 continue
             extent_px = target.usual.box.extent_px
             region = view.sensor if seeker else target.filter.box.scaled(NEIGHBOURHOOD)
-            for blob in find_blobs(view.motion, region, extent_px, (2 if seeker else 5) * target.min_moving_px):
+            min_px = (SUSPECT_BLOB_RATIO if seeker else NEIGHBOUR_BLOB_RATIO) * target.min_moving_px
+            for blob in find_blobs(view.motion, region, extent_px, min_px):
                 is_alike = MIN_SIZE_RATIO < blob.extent_px / extent_px < MAX_SIZE_RATIO
-                is_known = any(map(blob.touches, followed)) or any(blob.iou(box) > 0.3 for box in objects + blobs)
+                is_known = any(map(blob.touches, followed)) or any(
+                    blob.iou(box) > SAME_BLOB_OVERLAP for box in objects + blobs
+                )
                 if (seeker or is_alike) and not is_known:
                     blobs.append(blob)
         return [Detection(blob) for blob in blobs]
@@ -167,22 +187,25 @@ class Scene:
                     track.doubt_identity()
 
     def _redetect(
-        self, target: Target, view: View, answers: list[tuple[Query, list[Candidate]]], is_assigned: bool
+        self, target: Target, view: View, answers: list[tuple[Query, list[Candidate]]], own: Candidate | None
     ) -> bool:
         """Ends the target's step, and returns True, if one of the unnamed tracks has turned out to be it."""
         taken = [other.filter.box for other in self.targets if other is not target and other.state != "lost"]
         for (owner, _, suspect), candidates in answers:
-            if owner is target and suspect in self._distractors and suspect:
-                found = self._redetections[target].judge(view, suspect, candidates, taken)
-                if found and (not is_assigned or target.is_hopeless):
-                    self._distractors.remove(suspect)
-                    target.take_over(
-                        view, suspect.filter, found, self._redetections[target].suspicions[suspect].came_us
-                    )
-                    return True
+            if owner is not target or suspect is None or suspect not in self._distractors:
+                continue
+            redetection = self._redetections[target]
+            if found := redetection.judge(view, suspect, candidates, taken, own):
+                self._distractors.remove(suspect)
+                if own:
+                    self._distractors.append(Distractor(target.filter, hits=ESTABLISHED_HITS))
+                target.take_over(view, suspect.filter, found, redetection.suspicions[suspect].came_us)
+                del self._redetections[target]
+                return True
         return False
 
-    def _start_distractors(self, unassigned: list[Detection[Target]], target: Target, view: View) -> None:
+    def _renew_distractors(self, unassigned: list[Detection[Target]], target: Target, view: View) -> None:
+        """Ends the unnamed tracks that are over or were a target's own, and starts one on each unexplained object."""
         found = [one for one in self.targets if one.is_detected]
         self._distractors = [
             distractor
@@ -195,9 +218,18 @@ class Scene:
         for detection in unassigned:
             box = detection.box
             is_object = not detection.candidates or (detection.score >= OBJECT_SCORE and target.stirs(view, box))
-            if is_object and len(self._distractors) < MAX_DISTRACTORS and all(box.overlap(one) < 0.3 for one in known):
+            if (
+                is_object
+                and len(self._distractors) < MAX_DISTRACTORS
+                and all(box.overlap(one) < SAME_BLOB_OVERLAP for one in known)
+            ):
                 origin = next(
-                    (one for one in self.targets if not one.has_left and box.overlap(one.last_seen.box) > 0.3), None
+                    (
+                        one
+                        for one in self.targets
+                        if not one.has_left and box.overlap(one.last_seen.box) > SAME_BLOB_OVERLAP
+                    ),
+                    None,
                 )
                 self._distractors.append(Distractor(MotionFilter.at(view.t_us, box, target.time_scale.step_us), origin))
                 known.append(box)

@@ -24,6 +24,8 @@ FAINT_SCORE = 0.3
 USUAL_RATE = 0.1
 # Log odds of being on the target: at the operator's box, for `tracking`, and below which it is nearly sure not to be.
 FIRST_LOG_ODDS, TRACKING_LOG_ODDS, HOPELESS_LOG_ODDS = 5, 0.7, -2
+# Its size is trusted, and its neighbours no longer tried, with these log odds and after so many undoubted steps.
+SURE_LOG_ODDS, RECHECKED_STEPS = 2.5, 12
 # Without a detection, the search goes on along the predicted path for so many steps, and the target is then lost.
 COASTING_STEPS, LOST_STEPS = 4, 20
 # It has slowed down if its speed is below this share of its recent highest, or this many extents a step.
@@ -32,6 +34,7 @@ TOP_SPEED_DECAY = 0.9
 # With less than this share left in view, a target that heads out has left; with twice that, if it is no longer seen.
 LEFT_SHARE = 0.32
 # The gain of a perfect candidate at the predicted place: for a moving target, and for a still one, which may stay so.
+# Each miss takes a moving one nearer to that.
 MOVING_GAIN, STARTING_GAIN, MISS_COST = 6.5, 4, 1.5
 # In a meeting a target keeps its course and its size, but for these shares of the usual corrections.
 MEETING_STEERING, MEETING_SIZE_SHARE = 0.04, 0.05
@@ -76,11 +79,13 @@ class Target:
         self.time_scale, self._margin = scale, Margin(box)
         self.filter = self.last_seen = MotionFilter.at(view.t_us, box, window.duration_us)
         self.usual = Usual(box, view.motion.count(box))
+        self.sure_box, self.sure_steps = box, RECHECKED_STEPS
+        """The usual box when the target was last seen for sure, and for how many steps that has now been so."""
         self.log_odds: float = FIRST_LOG_ODDS
         """That the latest detection was the target."""
         self.cues: Cues | None = None
         """Of that detection."""
-        self.has_left = self._is_meeting = self._is_shared = False
+        self.has_left = self.is_meeting = self._is_shared = False
         self._misses = self._hopeless_steps = 0
         self._top_speed_px_us = self._sure_speed_px_us = 0.0
         self.has_template = self.stirs(view, box)
@@ -99,11 +104,6 @@ class Target:
         return not self._misses and not self._is_shared
 
     @property
-    def is_hopeless(self) -> bool:
-        """Whether it very likely follows something else."""
-        return self.log_odds < HOPELESS_LOG_ODDS and not self._is_meeting
-
-    @property
     def min_moving_px(self) -> float:
         return max(MIN_MOVING_PX, STILL_SHARE * self.usual.moving_px)
 
@@ -113,8 +113,8 @@ class Target:
     def predict(self, view: View) -> Box | None:
         """Moves the filter on to this step, and returns where to search: nowhere if nothing fires at a still target."""
         step_us, place = self.time_scale.step_us, self.last_seen.box
-        stirs_there = not self.is_followed or self._misses
-        stirs_there = stirs_there and not self.has_left and self.stirs(view, place)
+        is_unseen = not self.is_followed or self._misses > 0
+        stirs_there = is_unseen and not self.has_left and self.stirs(view, place)
         if self.is_followed and not (stirs_there and self._misses > 1):
             self.filter = self.filter.predicted(view.t_us, step_us)
             return self._on_sensor(self.filter.box)
@@ -149,32 +149,15 @@ class Target:
 
         `crowding` is the largest share by which the target's predicted box overlaps another track's.
         """
-        box = self._on_sensor(candidate.box)
         self.cues = self._cues(view, candidate, crowding)
         self.log_odds = self._conduct.evidence.updated(self.log_odds, self.cues)
-        self._is_meeting, self._is_shared = crowding > MEETING_OVERLAP or is_shared, is_shared
-        trust = 1 / (1 + math.exp(1 - self.gain(view, candidate))) if self.is_followed else 1
-        if self._is_meeting:
-            # The tracker's box may span both objects, or only what shows of this one.
-            box = self.filter.box.fitted_to(box).towards(box, MEETING_SIZE_SHARE)
-        steering = MEETING_STEERING if self._is_meeting else 1
-        self.filter = self.filter.updated(box, candidate.score, trust, steering)
+        self.is_meeting, self._is_shared = crowding > MEETING_OVERLAP or is_shared, is_shared
+        self._correct(view, candidate)
         self._found()
-        self._hopeless_steps = self._hopeless_steps + 1 if self.is_hopeless else 0
-        self.state = "tracking" if self.log_odds >= TRACKING_LOG_ODDS and not is_shared else "uncertain"
-        speed_px_us = abs(self.filter.velocity_px_us)
-        self._top_speed_px_us = max(speed_px_us, TOP_SPEED_DECAY * self._top_speed_px_us)
-        self.has_left = self._share_in_view() < (LEFT_SHARE if self.state == "tracking" else 2 * LEFT_SHARE)
-        if self.has_left or self._hopeless_steps >= LOST_STEPS:
-            self.state = "lost"
-        elif self.log_odds > HOPELESS_LOG_ODDS and not self._is_meeting:
+        self._judge()
+        if self.state != "lost" and self.log_odds > HOPELESS_LOG_ODDS and not self.is_meeting:
             self._learn(view, candidate._replace(box=self.filter.box))
-        # The jitter of a box that is off its target would pass for speed, and shorten the steps without end.
-        trusted_speed_px_us = speed_px_us if self.log_odds > 0 else min(speed_px_us, self._sure_speed_px_us)
-        self._sure_speed_px_us = trusted_speed_px_us if self.log_odds > 0 else self._sure_speed_px_us
-        self.time_scale.adapt(
-            view.motion, self.filter.box, trusted_speed_px_us, self._top_speed_px_us, view.frame.window.duration_us
-        )
+        self._adapt_steps(view)
         self._record(view, candidate)
 
     def miss(self, view: View, best: Candidate | None) -> None:
@@ -187,7 +170,7 @@ class Target:
             self.state = "lost"
         elif self.state == "resting":
             self.time_scale.relax()
-        self._misses += 1
+        self._misses, self.is_meeting = self._misses + 1, False
         self._record(view, best)
 
     def take_over(self, view: View, track: MotionFilter, candidate: Candidate, rested_until_us: float | None) -> None:
@@ -195,16 +178,54 @@ class Target:
 
         `rested_until_us` is when that track came from the target's last place, if it did.
         """
+        # A leap from one object to another means that the rows before it need a look.
+        self.state = "tracking" if self._misses else "uncertain"
         self.filter = track._replace(box=self._on_sensor(candidate.box))
-        self.usual.velocity_px_us = track.velocity_px_us
         self._found(rested_until_us)
-        self.state, self.log_odds, self._hopeless_steps = "tracking", FIRST_LOG_ODDS, 0
+        self.log_odds, self.sure_steps, self._hopeless_steps, self._is_shared = (
+            FIRST_LOG_ODDS,
+            RECHECKED_STEPS,
+            0,
+            False,
+        )
+        self.usual.box, self.usual.velocity_px_us = self.sure_box, track.velocity_px_us
         self._record(view, candidate)
 
     def doubt_identity(self) -> None:
         """After a meeting that may have gone either way. The filter may have been exchanged for the other's."""
         self.last_seen, self.log_odds, self.state = self.filter, min(self.log_odds, 0), "uncertain"
         self.trajectory.doubt_latest(self.filter)
+
+    def _correct(self, view: View, candidate: Candidate) -> None:
+        box, trust = self._on_sensor(candidate.box), 1.0
+        if self.is_followed:
+            trust = 1 / (1 + math.exp(1 - self.gain(view, candidate)))
+        if self.is_meeting:
+            # The tracker's box may span both objects, or only what shows of this one.
+            box = self.filter.box.fitted_to(box).towards(box, MEETING_SIZE_SHARE)
+        self.filter = self.filter.updated(box, candidate.score, trust, MEETING_STEERING if self.is_meeting else 1)
+
+    def _judge(self) -> None:
+        """Sets the state after a detection."""
+        is_tracking = self.log_odds >= TRACKING_LOG_ODDS and not self._is_shared
+        self._hopeless_steps = (
+            self._hopeless_steps + 1 if self.log_odds < HOPELESS_LOG_ODDS and not self.is_meeting else 0
+        )
+        self.sure_steps = self.sure_steps + 1 if is_tracking and not self.is_meeting else 0
+        if self.sure_steps >= RECHECKED_STEPS and self.log_odds > SURE_LOG_ODDS:
+            self.sure_box = self.usual.box
+        self.has_left = self._share_in_view() < (LEFT_SHARE if is_tracking else 2 * LEFT_SHARE)
+        is_lost = self.has_left or self._hopeless_steps >= LOST_STEPS
+        self.state = "lost" if is_lost else "tracking" if is_tracking else "uncertain"
+
+    def _adapt_steps(self, view: View) -> None:
+        speed_px_us = abs(self.filter.velocity_px_us)
+        self._top_speed_px_us = max(speed_px_us, TOP_SPEED_DECAY * self._top_speed_px_us)
+        if self.log_odds > 0:
+            self._sure_speed_px_us = speed_px_us
+        # The jitter of a box that is off its target would pass for speed, and shorten the steps without end.
+        speeds_px_us = min(speed_px_us, self._sure_speed_px_us), self._top_speed_px_us
+        self.time_scale.adapt(view.motion, self.filter.box, *speeds_px_us, view.frame.window.duration_us)
 
     def _found(self, rested_until_us: float | None = None) -> None:
         if self._misses:
@@ -227,26 +248,29 @@ class Target:
 
     def _cues(self, view: View, candidate: Candidate, crowding: float) -> Cues:
         score, box, usual = min(max(candidate.score, 0.01), 0.95), candidate.box, self.usual
+        size_change = abs(math.log(box.w / usual.box.w)) + abs(math.log(box.h / usual.box.h))
         return Cues(
             math.log(score / (1 - score)),
             min(0, math.log(score / (usual.score or score))),
             self._distance(box),
             abs(math.log((view.motion.count(box) + 1) / (usual.moving_px + 1))),
-            0
-            if outward(box, self._sensor)
-            else abs(math.log(box.w / usual.box.w)) + abs(math.log(box.h / usual.box.h)),
+            0 if outward(box, self._sensor) else size_change,
             crowding,
         )
 
     def _record(self, view: View, candidate: Candidate | None) -> None:
-        box = (
-            None
-            if self.state == "lost"
-            else self._margin.added_to(self.last_seen.box if self._misses else self._swept(view))
-        )
+        box = self._margin.added_to(self.last_seen.box if self._misses else self._swept(view))
         score, search = (candidate.score, candidate.search) if candidate else (0.0, None)
         velocity_px_us = 0 if self._misses else self.filter.velocity_px_us
-        step = Step(view.frame.t_start_us, view.frame.t_us, box, velocity_px_us, score, self.state, search)
+        step = Step(
+            view.frame.t_start_us,
+            view.frame.t_us,
+            None if self.state == "lost" else box,
+            velocity_px_us,
+            score,
+            self.state,
+            search,
+        )
         self.trajectory.append(step, is_revisable=self._misses > 0 and self.state != "resting" and not self.has_left)
 
     def _swept(self, view: View) -> Box:

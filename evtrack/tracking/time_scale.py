@@ -98,11 +98,12 @@ class TimeScale:
         # A box that has shrunk onto a part must not shorten the steps, which would shrink it further.
         extent_px = max(box.extent_px, math.sqrt(box.extent_px * self._first_extent_px), MIN_EXTENT_PX)
         crossing_us = extent_px / max(speed_px_us, 1e-12)
-        moving_px, surroundings = motion.count(box), box.scaled(2)
+        moving_px = motion.count(box)
         full_px = full_picture_px(box) * min(1, MAX_SPARSE_EXTENT_PX / box.extent_px)
         wanted_px = min(max(KEPT_SHARE * self._first_px, MIN_SPARSE_SHARE * full_px), SPARSE_SHARE * full_px)
         us_per_px = length_us / max(moving_px, 1)
-        clutter_share = (motion.count(surroundings) - moving_px) / (surroundings.w * surroundings.h - box.w * box.h)
+        (own_px, own_area_px), (near_px, near_area_px) = motion.fired(box), motion.fired(box.scaled(2))
+        clutter_share = (near_px - own_px) / max(1, near_area_px - own_area_px)
         if len(self._first_shifts) < FIRST_STEPS:
             self._first_shifts.append(self._first_us / crossing_us)
         min_shift = max(MIN_SHIFT, KEPT_SHARE * min(fmean(self._first_shifts), MAX_SHIFT))
