@@ -15,8 +15,8 @@ MAX_MISSES, MAX_HIDDEN_STEPS = 6, 80
 LASTING_HITS, MAX_STILL_STEPS = 10, 150
 # After this many detections, a track's velocity is known.
 ESTABLISHED_HITS = 3
-# The log likelihood ratio of a detection that lies just where an established track expects it.
-BEST_GAIN = 5
+# The log likelihood ratio of a detection that lies just where an established track expects it, or a young one.
+BEST_GAIN, YOUNG_GAIN = 5, 3.8
 # In box sizes: the square in which a track is expected.
 REACH = 1.5
 # A blob's bounds are as exact as a tracker's box with this score.
@@ -55,7 +55,7 @@ class Distractor:
         """The log likelihood ratio of `box` being this track. A young track claims less."""
         if not self.box.scaled(REACH).touches(box):
             return -1
-        return min(1, self.hits / ESTABLISHED_HITS) * (BEST_GAIN - math.log1p(self.filter.distance_squared(box)))
+        return (BEST_GAIN if self.is_established else YOUNG_GAIN) - math.log1p(self.filter.distance_squared(box))
 
     def take(self, box: Box) -> None:
         self.filter = self.filter.updated(box, BLOB_SCORE, trust=1)

@@ -25,6 +25,8 @@ SUSPECT_BLOB_RATIO, NEIGHBOUR_BLOB_RATIO = 2, 5
 # While a target is tracked, its neighbours are sought this many box sizes round it, and must be about as large.
 NEIGHBOURHOOD, MIN_SIZE_RATIO, MAX_SIZE_RATIO = 5, 0.45, 3
 MAX_DISTRACTORS = 32
+# A box belongs to another target if their IoU is above the first, and above its own by the second.
+MIN_OWNED_IOU, OWNER_LEAD = 0.3, 0.2
 SURE_PARTING_LOG_ODDS = 1
 
 
@@ -156,7 +158,7 @@ class Scene:
         gains = np.full((len(views) + len(distractors), len(detections)), -1.0)
         for column, detection in enumerate(detections):
             for row, (target, view) in enumerate(views.items()):
-                if candidate := detection.candidates.get(target):
+                if (candidate := detection.candidates.get(target)) and not self._is_anothers(candidate.box, target):
                     gains[row, column] = target.gain(view, candidate)
             if not detection.candidates or detection.score >= OBJECT_SCORE:
                 claimants = [target for target, gain in zip(views, gains[:, column], strict=False) if gain > 0]
@@ -165,6 +167,11 @@ class Scene:
                     for distractor in distractors
                 ]
         return gains
+
+    def _is_anothers(self, box: Box, target: Target) -> bool:
+        """Whether a box clearly belongs to another target, which may not step now, or may have a better one."""
+        least_iou = max(MIN_OWNED_IOU, box.iou(target.filter.box) + OWNER_LEAD)
+        return any(other.is_followed and box.iou(other.filter.box) > least_iou for other in self.targets)
 
     def _crowding(self, target: Target) -> float:
         """The largest share by which its predicted box overlaps another track's."""

@@ -31,6 +31,8 @@ COASTING_STEPS, LOST_STEPS = 4, 20
 # It has slowed down if its speed is below this share of its recent highest, or this many extents a step.
 SLOWED_SHARE, CREEPING_SHIFT = 0.4, 0.04
 TOP_SPEED_DECAY = 0.9
+# With less than this share of its recent most moving pixels, only a part of it shows, so it keeps its size.
+FADED_SHARE, TOP_PX_DECAY = 0.3, 0.98
 # With less than this share left in view, a target that heads out has left; with twice that, if it is no longer seen.
 LEFT_SHARE = 0.32
 # The gain of a perfect candidate at the predicted place: for a moving target, and for a still one, which may stay so.
@@ -87,6 +89,7 @@ class Target:
         """Of that detection."""
         self.has_left = self.is_meeting = self._is_shared = False
         self._misses = self._hopeless_steps = 0
+        self._top_px = self.usual.moving_px
         self._top_speed_px_us = self._sure_speed_px_us = 0.0
         self.has_template = self.stirs(view, box)
         """A box drawn round a still object gives an empty template; the real one is cut when something moves there."""
@@ -200,10 +203,14 @@ class Target:
         box, trust = self._on_sensor(candidate.box), 1.0
         if self.is_followed:
             trust = 1 / (1 + math.exp(1 - self.gain(view, candidate)))
-        if self.is_meeting:
-            # The tracker's box may span both objects, or only what shows of this one.
+        moving_px = view.motion.count(box)
+        self._top_px = max(moving_px, TOP_PX_DECAY * self._top_px)
+        if self.is_meeting or (moving_px < FADED_SHARE * self._top_px and not outward(box, self._sensor)):
+            # The tracker's box may span both objects, or only what still shows of this one.
             box = self.filter.box.fitted_to(box).towards(box, MEETING_SIZE_SHARE)
-        self.filter = self.filter.updated(box, candidate.score, trust, MEETING_STEERING if self.is_meeting else 1)
+        # The first box after a rest may differ from the held one by its error alone, which is no velocity.
+        steering = MEETING_STEERING if self.is_meeting or self._misses > 1 else 1
+        self.filter = self.filter.updated(box, candidate.score, trust, steering)
 
     def _judge(self) -> None:
         """Sets the state after a detection."""
