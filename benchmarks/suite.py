@@ -42,7 +42,6 @@ def deprived(model: Model, alter: Callable[[Observation], Observation]) -> Model
 def ours(mambaevt: str | None, sttrack: str | None) -> Iterator[tuple[str, Variant]]:
     model = load_model(ModelChoice("mambaevt", mambaevt))
     yield "MambaEVT", Variant(model, raw=False)
-    yield "MambaEVT, window ×4", Variant(model, raw=False, window_scale=4)
     yield "MambaEVT, raw", Variant(model)
     yield "MambaEVT, raw, window ×4", Variant(model, window_scale=4)
     yield "MambaEVT, raw, queue", Variant(load_model(ModelChoice("mambaevt", mambaevt, memory="queue")))
