@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/evtrack demo
 
 test: .venv/installed-for-tests
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 # mypy and import-linter see the top-level folders as parts of evtrack only in a built wheel.
 lint: .venv/installed-for-tests
