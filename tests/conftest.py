@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import threading
 import time
 
@@ -11,6 +12,8 @@ os.environ["QT_QPA_PLATFORM"] = "offscreen"
 # Before torch loads, and for child processes too. On a busy machine OpenMP's threads spin while they wait for one
 # another, and a test of seconds takes minutes.
 os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
+# A shell's background job ignores Ctrl-C, and the commands that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )

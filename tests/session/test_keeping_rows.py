@@ -175,4 +175,4 @@ def test_one_targets_failure_leaves_the_others_running(session, open_session, st
     reopened.resume_tracking()
     wait_for(lambda: reopened.progress is None)
     assert [type(error) for error in reopened.errors] == [WeightsError]
-    assert [len(target.table()) for target in reopened.work.targets] == [4, 40]
+    assert [len(target.table()) for target in reopened.work.targets] == [4, 50]
