@@ -8,7 +8,7 @@ import numpy as np
 
 from evtrack.boxes import Box
 from evtrack.events import Events, make_events
-from evtrack.ingest.aedat4.writer import Aedat4Writer
+from evtrack.ingest.formats.aedat4.writer import Aedat4Writer
 
 RING_RADIUS_PX, LAP_US = 30, 2_000_000
 

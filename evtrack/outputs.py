@@ -86,7 +86,7 @@ def _is_recording(path: Path) -> bool:
 
 def _is_event_table(path: Path) -> bool:
     """Any text with rows of four numbers, unless it is a track or a benchmark result."""
-    from evtrack.ingest.text_layout import NUMBER
+    from evtrack.ingest.formats.text_layout import NUMBER
 
     lines = _first_lines(path)
     has_numbers = any(sum(bool(NUMBER.fullmatch(cell)) for cell in cells) >= 4 for cells in _splittings(lines))
@@ -100,7 +100,7 @@ def _first_lines(path: Path) -> list[str]:
 
 def _splittings(lines: list[str]) -> Iterator[list[str]]:
     """Each line's cells, by each separator in turn."""
-    from evtrack.ingest.text_layout import SEPARATORS, split_cells
+    from evtrack.ingest.formats.text_layout import SEPARATORS, split_cells
 
     return (split_cells(line.lower(), separator) for line in lines for separator in SEPARATORS)
 
@@ -114,7 +114,7 @@ def _is_benchmark_result(lines: list[str]) -> bool:
 
 
 def _is_image(path: Path) -> bool:
-    from evtrack.ingest.image_folder import IMAGE_SUFFIXES
+    from evtrack.ingest.formats.image_folder import IMAGE_SUFFIXES
 
     return path.suffix.lower() in IMAGE_SUFFIXES
 

@@ -17,9 +17,9 @@ import numpy as np
 from evtrack.errors import EvtrackWarning, OutputError
 from evtrack.events import EARLIEST_US, LATEST_US, CameraFrame, Events, Triggers, count_before
 from evtrack.files import replace_atomically
-from evtrack.ingest.aedat4.header import Stream
-from evtrack.ingest.aedat4.reader import Aedat4Recording
-from evtrack.ingest.aedat4.writer import Aedat4Writer
+from evtrack.ingest.formats.aedat4.header import Stream
+from evtrack.ingest.formats.aedat4.reader import Aedat4Recording
+from evtrack.ingest.formats.aedat4.writer import Aedat4Writer
 from evtrack.ingest.recording import Progress, Recording, no_progress
 
 # Gzip, which every HDF5 reader has, MATLAB's included.
@@ -117,7 +117,7 @@ def _write_aedat4(out: Path, span: Span) -> None:
 def _write_hdf5(out: Path, span: Span) -> None:
     import h5py
 
-    from evtrack.ingest.hdf5 import ASSUMPTIONS_DATASET, FORMAT_ATTRIBUTE, FORMAT_VERSION
+    from evtrack.ingest.formats.hdf5 import ASSUMPTIONS_DATASET, FORMAT_ATTRIBUTE, FORMAT_VERSION
     from evtrack.ingest.hdf5_writer import write_hdf5
 
     with write_hdf5(out) as output:

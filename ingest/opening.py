@@ -9,10 +9,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from evtrack.errors import RecordingError
+from evtrack.ingest.formats.text_header import CONTROL_BYTES
 from evtrack.ingest.options import NeedsOption, ReadOptions
 from evtrack.ingest.recording import Progress, Recording, no_progress
 from evtrack.ingest.tabular import TabularRecording
-from evtrack.ingest.text_header import CONTROL_BYTES
 
 # Readers are imported on demand, so that opening one format never pays for another's libraries.
 READERS = {
@@ -67,7 +67,7 @@ def _announced(recording: Recording) -> Recording:
 def _open(path: Path, options: ReadOptions, progress: Progress) -> Recording:
     try:
         module, _, name = recognise(path).rpartition(".")
-        reader = getattr(import_module(f"evtrack.ingest.{module}"), name)
+        reader = getattr(import_module(f"evtrack.ingest.formats.{module}"), name)
         return reader(path, options, progress)
     except OSError as error:
         raise RecordingError(f"Cannot read {path}: {error.strerror or error}; check the path and the file.") from error

@@ -13,7 +13,7 @@ from evtrack.evaluation.box_files import Place, entries, open_folder, read_text,
 from evtrack.evaluation.metrics import Truth
 from evtrack.evaluation.sequences import EVENTVOT_CSV, Sequence
 from evtrack.export.tables import read_tracks
-from evtrack.ingest.image_folder import IMAGE_SUFFIXES, LAYOUTS
+from evtrack.ingest.formats.image_folder import IMAGE_SUFFIXES, LAYOUTS
 from evtrack.ingest.options import ReadOptions
 from evtrack.session.document import SUFFIX as SESSION_SUFFIX
 from evtrack.session.document import is_session, read_session

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from evtrack.errors import RecordingError
-from evtrack.ingest.image_folder import IMAGE_SUFFIXES, LAYOUTS
+from evtrack.ingest.formats.image_folder import IMAGE_SUFFIXES, LAYOUTS
 
 # 32 MiB in all, in few enough pieces for a spinning disk or a network share.
 SAMPLES, SAMPLE_BYTES = 128, 2**18

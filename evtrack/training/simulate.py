@@ -12,7 +12,7 @@ from evtrack.boxes import Box
 from evtrack.events import make_events
 from evtrack.export.tables import TrackWriter
 from evtrack.files import partial_paths, replace_atomically
-from evtrack.ingest.aedat4.writer import Aedat4Writer
+from evtrack.ingest.formats.aedat4.writer import Aedat4Writer
 from evtrack.results import Result, State
 from evtrack.simulator.camera import CameraTraits, photograph
 from evtrack.simulator.motion import log_uniform

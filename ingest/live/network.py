@@ -9,9 +9,9 @@ import socket
 import struct
 
 from evtrack.errors import DeviceError
-from evtrack.ingest.aedat4 import payloads
-from evtrack.ingest.aedat4.header import MAGIC, MAX_HEADER_BYTES, read_header
-from evtrack.ingest.aedat4.packets import PACKET_HEADER
+from evtrack.ingest.formats.aedat4 import payloads
+from evtrack.ingest.formats.aedat4.header import MAGIC, MAX_HEADER_BYTES, read_header
+from evtrack.ingest.formats.aedat4.packets import PACKET_HEADER
 from evtrack.ingest.live.addresses import host_and_port
 from evtrack.ingest.live.device import Batch, CameraSettings, DeviceInfo
 

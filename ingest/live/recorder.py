@@ -11,7 +11,7 @@ import numpy as np
 from evtrack.errors import OutputError
 from evtrack.events import EARLIEST_US, GAP, CameraFrame, Events, Triggers, join_events, make_triggers
 from evtrack.files import output_errors
-from evtrack.ingest.aedat4.writer import Aedat4Writer
+from evtrack.ingest.formats.aedat4.writer import Aedat4Writer
 from evtrack.ingest.live.device import DeviceInfo
 
 WRITE_EVERY_S = 0.1

@@ -10,9 +10,9 @@ from itertools import count
 
 from evtrack.errors import OutputError, RecordingError
 from evtrack.events import CameraFrame, Events, count_before, join_events
-from evtrack.ingest.aedat4 import payloads
-from evtrack.ingest.aedat4.header import MAGIC, NO_INDEX, Stream, encode_header
-from evtrack.ingest.aedat4.packets import PACKET_HEADER
+from evtrack.ingest.formats.aedat4 import payloads
+from evtrack.ingest.formats.aedat4.header import MAGIC, NO_INDEX, Stream, encode_header
+from evtrack.ingest.formats.aedat4.packets import PACKET_HEADER
 from evtrack.ingest.live.network import END_OF_STREAM
 from evtrack.ingest.recording import Recording
 

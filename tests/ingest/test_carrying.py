@@ -10,8 +10,8 @@ import pytest
 
 import evtrack
 from evtrack.errors import EvtrackWarning
-from evtrack.ingest.aedat4 import copying
 from evtrack.ingest.convert import convert
+from evtrack.ingest.formats.aedat4 import copying
 from support import formats
 from support.data import FIXTURES, random_events, read_all, same_events, shared
 from support.dv import dv_events, dv_store

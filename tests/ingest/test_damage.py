@@ -12,9 +12,9 @@ import pytest
 
 import evtrack
 from evtrack.errors import EvtrackWarning, RecordingError
-from evtrack.ingest.aedat4 import payloads
-from evtrack.ingest.aedat4.header import MAGIC, Stream, encode_header
-from evtrack.ingest.aedat4.writer import Aedat4Writer
+from evtrack.ingest.formats.aedat4 import payloads
+from evtrack.ingest.formats.aedat4.header import MAGIC, Stream, encode_header
+from evtrack.ingest.formats.aedat4.writer import Aedat4Writer
 from support import formats
 from support.data import random_events, read_all, same_events, write_aedat4
 from support.formats import WRITERS

@@ -6,7 +6,7 @@ import pytest
 import evtrack
 from evtrack.errors import RecordingError
 from evtrack.events import RISING_EDGE, CameraFrame, make_triggers
-from evtrack.ingest.aedat4.writer import Aedat4Writer
+from evtrack.ingest.formats.aedat4.writer import Aedat4Writer
 from support.data import random_events, read_all, same_events
 from support.formats import WRITERS, use_small_blocks
 

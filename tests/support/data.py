@@ -11,7 +11,7 @@ import pytest
 
 from evtrack.boxes import Box
 from evtrack.events import join_events, make_events
-from evtrack.ingest.aedat4.writer import Aedat4Writer
+from evtrack.ingest.formats.aedat4.writer import Aedat4Writer
 
 REPOSITORY = Path(__file__).parents[2]
 FIXTURES = REPOSITORY / "tests" / "fixtures"

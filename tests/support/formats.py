@@ -8,8 +8,9 @@ import h5py
 import hdf5plugin
 import numpy as np
 
-from evtrack.ingest import hdf5 as hdf5_reader
-from evtrack.ingest import numpy_arrays, tabular
+from evtrack.ingest import tabular
+from evtrack.ingest.formats import hdf5 as hdf5_reader
+from evtrack.ingest.formats import numpy_arrays
 from support.data import write_aedat4
 
 WIDTH, HEIGHT = 346, 260
@@ -19,10 +20,10 @@ def use_small_blocks(monkeypatch, rows, text_bytes):
     """Makes a few thousand events span several blocks in every format."""
     for module in (tabular, hdf5_reader, numpy_arrays):
         monkeypatch.setattr(module, "BLOCK_ROWS", rows)
-    monkeypatch.setattr("evtrack.ingest.aedat2.BLOCK_RECORDS", rows)
-    monkeypatch.setattr("evtrack.ingest.prophesee.BLOCK_WORDS", rows)
+    monkeypatch.setattr("evtrack.ingest.formats.aedat2.BLOCK_RECORDS", rows)
+    monkeypatch.setattr("evtrack.ingest.formats.prophesee.BLOCK_WORDS", rows)
     for name in ("aedat3", "event_stream", "text"):
-        monkeypatch.setattr(f"evtrack.ingest.{name}.BLOCK_BYTES", text_bytes)
+        monkeypatch.setattr(f"evtrack.ingest.formats.{name}.BLOCK_BYTES", text_bytes)
 
 
 def columns(events):

@@ -13,7 +13,7 @@ import numpy as np
 
 import evtrack
 from evtrack.events import RISING_EDGE, CameraFrame, make_triggers
-from evtrack.ingest.ecf import decode_chunk
+from evtrack.ingest.formats.ecf import decode_chunk
 from support.data import FIXTURES, random_events, write_aedat4
 from support.formats import WRITERS, columns, ecf_chunk
 

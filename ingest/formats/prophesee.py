@@ -7,9 +7,9 @@ import numpy as np
 
 from evtrack.errors import RecordingError
 from evtrack.events import EVENT_DTYPE, TRIGGER_DTYPE, join_events, make_events
-from evtrack.ingest.prophesee_codecs import HELD, STATE_WORDS, decode_evt2, decode_evt3
+from evtrack.ingest.formats.prophesee_codecs import HELD, STATE_WORDS, decode_evt2, decode_evt3
+from evtrack.ingest.formats.text_header import read_header
 from evtrack.ingest.scanned import Decoded, ScannedRecording, State
-from evtrack.ingest.text_header import read_header
 
 BLOCK_WORDS = 2**17
 # Decoder, word type and the most events that a word holds.

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evtrack.ingest.aedat4.payloads import FRAME, TRIGGERS, Packet
-from evtrack.ingest.aedat4.tables import Table
+from evtrack.ingest.formats.aedat4.payloads import FRAME, TRIGGERS, Packet
+from evtrack.ingest.formats.aedat4.tables import Table
 from evtrack.ingest.repairs import Times
 
 # For each type of packet that is a list of samples: the slot of a sample's time.

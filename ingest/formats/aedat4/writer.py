@@ -10,10 +10,10 @@ import lz4.frame
 import numpy as np
 
 from evtrack.events import CameraFrame, Events, Triggers
-from evtrack.ingest.aedat4 import payloads
-from evtrack.ingest.aedat4.header import NO_INDEX, Stream, encode_header
-from evtrack.ingest.aedat4.packets import PACKET_HEADER
-from evtrack.ingest.aedat4.payloads import Packet
+from evtrack.ingest.formats.aedat4 import payloads
+from evtrack.ingest.formats.aedat4.header import NO_INDEX, Stream, encode_header
+from evtrack.ingest.formats.aedat4.packets import PACKET_HEADER
+from evtrack.ingest.formats.aedat4.payloads import Packet
 
 EVENTS_PER_PACKET = 2**16
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError, SettingsError
 from evtrack.events import FALLING_EDGE, RISING_EDGE, Triggers, make_triggers
-from evtrack.ingest import hdf5_layouts
+from evtrack.ingest.formats import hdf5_layouts
 from evtrack.ingest.index_cache import Index
 from evtrack.ingest.tabular import BLOCK_ROWS, Columns, TabularRecording, block_edge_rows
 
@@ -129,7 +129,7 @@ class Hdf5Recording(TabularRecording):
             creation = dataset.id.get_create_plist()
             for code, _, _, name in map(creation.get_filter, range(creation.get_nfilters())):
                 if code == ECF_FILTER and not h5py.h5z.filter_avail(code):
-                    from evtrack.ingest.ecf import EcfDataset
+                    from evtrack.ingest.formats.ecf import EcfDataset
 
                     return replace(table, reader=EcfDataset(dataset))
                 if not h5py.h5z.filter_avail(code):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from evtrack.events import FALLING_EDGE, PULSE, RISING_EDGE, make_events, make_triggers
 from evtrack.ingest.checks import Survey
-from evtrack.ingest.chips import (
+from evtrack.ingest.formats.chips import (
     CHIPS,
     DVS128_SYNC,
     EXTERNAL,
@@ -21,8 +21,8 @@ from evtrack.ingest.chips import (
     davis_coordinates,
     davis_kinds,
 )
+from evtrack.ingest.formats.text_header import read_header
 from evtrack.ingest.scanned import Decoded, ScannedRecording, State
-from evtrack.ingest.text_header import read_header
 
 # Read as unsigned, the time that jAER shows as turning negative after 35.8 minutes simply goes on.
 RECORD_DTYPE = np.dtype([("address", ">u4"), ("t_us", ">u4")])

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from evtrack.ingest.aedat4 import payloads
-from evtrack.ingest.aedat4.header import NO_INDEX, Header
-from evtrack.ingest.aedat4.payloads import DAMAGE, ELEMENTS, MAX_PAYLOAD_BYTES, PLACE, SIZE, Packet
+from evtrack.ingest.formats.aedat4 import payloads
+from evtrack.ingest.formats.aedat4.header import NO_INDEX, Header
+from evtrack.ingest.formats.aedat4.payloads import DAMAGE, ELEMENTS, MAX_PAYLOAD_BYTES, PLACE, SIZE, Packet
 from evtrack.ingest.shared_file import SharedFile
 
 PACKET_HEADER = struct.Struct("<ii")

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError
 from evtrack.events import TRIGGER_DTYPE, Events, Triggers, join_events
-from evtrack.ingest.aedat4 import payloads
-from evtrack.ingest.aedat4.copying import CopiedPacket, copy_packet, has_known_times
-from evtrack.ingest.aedat4.header import Header, Stream, read_header, stream_name
-from evtrack.ingest.aedat4.packets import PacketFile
-from evtrack.ingest.aedat4.payloads import DAMAGE, ELEMENTS, PLACE, STREAM, T_FIRST, T_LAST, Packet
+from evtrack.ingest.formats.aedat4 import payloads
+from evtrack.ingest.formats.aedat4.copying import CopiedPacket, copy_packet, has_known_times
+from evtrack.ingest.formats.aedat4.header import Header, Stream, read_header, stream_name
+from evtrack.ingest.formats.aedat4.packets import PacketFile
+from evtrack.ingest.formats.aedat4.payloads import DAMAGE, ELEMENTS, PLACE, STREAM, T_FIRST, T_LAST, Packet
 from evtrack.ingest.recording import Recording
 from evtrack.ingest.repairs import Times
 

@@ -12,7 +12,7 @@ import zstandard
 from numpy.typing import NDArray
 
 from evtrack.events import EVENT_DTYPE, TRIGGER_DTYPE, CameraFrame, Events, Triggers, join_events
-from evtrack.ingest.aedat4.tables import Table, add_struct_vector, add_table, add_table_vector, finish
+from evtrack.ingest.formats.aedat4.tables import Table, add_struct_vector, add_table, add_table_vector, finish
 
 EVENTS, FRAME, TRIGGERS, INDEX = b"EVTS", b"FRME", b"TRIG", b"FTAB"
 UNCOMPRESSED, LZ4, LZ4_HIGH, ZSTD, ZSTD_HIGH = range(5)

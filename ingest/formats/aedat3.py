@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError
 from evtrack.events import FALLING_EDGE, PULSE, RISING_EDGE, Triggers, join_events, make_events, make_triggers
-from evtrack.ingest.chips import CHIPS, chip_named
+from evtrack.ingest.formats.chips import CHIPS, chip_named
+from evtrack.ingest.formats.text_header import read_header
 from evtrack.ingest.scanned import Decoded, ScannedRecording, State
 from evtrack.ingest.shared_file import SharedFile
-from evtrack.ingest.text_header import read_header
 
 PACKET_HEADER = struct.Struct("<hhiiiiii")
 SPECIAL, POLARITY, FRAME = range(3)

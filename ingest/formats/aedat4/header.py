@@ -10,8 +10,8 @@ from xml.etree import ElementTree
 import flatbuffers
 import numpy as np
 
-from evtrack.ingest.aedat4.payloads import EVENTS, FRAME, LZ4, OFFSET, TRIGGERS, ZSTD_HIGH, decode_assumptions
-from evtrack.ingest.aedat4.tables import Table, add_table, finish
+from evtrack.ingest.formats.aedat4.payloads import EVENTS, FRAME, LZ4, OFFSET, TRIGGERS, ZSTD_HIGH, decode_assumptions
+from evtrack.ingest.formats.aedat4.tables import Table, add_table, finish
 from evtrack.ingest.shared_file import SharedFile
 
 MAGIC = b"#!AER-DAT4.0\r\n"

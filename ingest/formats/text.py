@@ -7,9 +7,9 @@ import numpy as np
 
 from evtrack.errors import RecordingError
 from evtrack.ingest.columns import SAMPLE_PIECES
+from evtrack.ingest.formats.text_layout import find_layout, parse_rows
 from evtrack.ingest.index_cache import Index
 from evtrack.ingest.tabular import Columns, TabularRecording, largest_coordinates
-from evtrack.ingest.text_layout import find_layout, parse_rows
 
 BLOCK_BYTES = 2**20
 SAMPLE_BYTES = 2**17
