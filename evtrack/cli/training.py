@@ -51,6 +51,7 @@ def train(
     batch: Annotated[int | None, Option(min=1, max=4096, help="Over all processes.")] = None,
     rate: Annotated[float | None, Option(min=1e-9, max=1)] = None,
     seed: Annotated[int | None, Option(min=0)] = None,
+    reuse: Annotated[int, Option(min=1, max=64, help="How often each sample is used; 4 keeps a GPU busy.")] = 1,
     workers: Annotated[int, Option(min=0, max=128, help="Processes that make batches, for each trainer.")] = 1,
     precision: Annotated[str, Option(metavar="auto|float32|half", help="auto is mixed where that is quick.")] = "auto",
     device: Device = "auto",
@@ -91,6 +92,7 @@ def train(
         batch or usual.batch,
         rate or usual.rate * (FINE_TUNING_RATE_SHARE if is_tuning else 1),
         usual.seed if seed is None else seed,
+        reuse,
     )
     simulated = 1 if not datasets else FINE_TUNING_SIMULATED_SHARE * is_ours if simulated is None else simulated
     keep_back = 0 if validate else FINE_TUNING_KEPT_SHARE * is_ours if keep_back is None else keep_back
@@ -105,6 +107,7 @@ def train(
     words += (
         f"--steps {schedule.steps} --batch {schedule.batch} --rate {schedule.rate:g} --seed {schedule.seed}".split()
     )
+    words += ["--reuse", str(reuse)] * (reuse > 1)
     command = shlex.join(["evtrack", "train", *words, "--out", out.name])
     with joined_processes(device) as processes, progress_bar("Training") as progress:
         is_quick = processes.device.type == "cuda" or has_fast_bfloat16(processes.device)

@@ -1,6 +1,7 @@
 """What objects are made of: textured plates and ellipsoids in three dimensions, some of which swing or flap."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -21,6 +22,7 @@ class Surface:
     origin_texels: complex
     shading: float = 0
     """How much the log intensity changes as the surface turns to the light."""
+    opacity: float = 1
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,11 @@ def random_body(rng: Generator, size_px: float) -> list[Part]:
     builders = [_ball, _slab, _blob, _cluster, _vehicle, _figure, _star, winged_body, insect_body]
     odds = [0.13, 0.13, 0.1, 0.12, 0.12, 0.12, 0.06, 0.14, 0.08]
     return builders[rng.choice(len(builders), p=odds)](rng, size_px)
+
+
+def refinished(body: list[Part], **changes: Any) -> list[Part]:
+    """The body with these fields of every surface changed."""
+    return [replace(part, surface=replace(part.surface, **changes)) for part in body]
 
 
 def is_solid(body: list[Part]) -> bool:

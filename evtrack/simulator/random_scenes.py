@@ -12,12 +12,16 @@ from evtrack.simulator.bodies import (
     is_solid,
     random_body,
     random_surface,
+    refinished,
     with_carrier,
 )
+from evtrack.simulator.materials import RECTANGLE
 from evtrack.simulator.motion import Series, bursts, log_uniform, stop_and_go, sway, travel, wander
 from evtrack.simulator.scene import NO_OBJECT, Course, Scene, SceneBuilder, plain_course
 
-KIND_ODDS = {"still camera": 0.5, "animals": 0.1, "moving camera": 0.26, "dense clutter": 0.14}
+KIND_ODDS = {"still camera": 0.45, "animals": 0.17, "moving camera": 0.2, "dense clutter": 0.14, "landmarks": 0.04}
+# Of the other objects: those whose way is laid across an earlier one's.
+CROSSING_SHARE = 0.4
 # Larger bodies do not move faster in pixels; they would only cost more instants to render.
 MAX_SPEED_SIZE_PX = 55
 
@@ -53,25 +57,34 @@ def random_scene(
     keyframes, room = steps + 1, complex(width, height)
     builder = SceneBuilder(width, height, blur_px=log_uniform(rng, 0.8, 2.2))
     kind = rng.choice(list(KIND_ODDS), p=list(KIND_ODDS.values()))
-    is_dense, is_moving = kind == "dense clutter", kind in ("moving camera", "dense clutter")
-    pan_px = _speed_px(rng, size_px, 0.08, 0.3) if is_dense else _speed_px(rng, size_px, 0.02, 0.22)
+    is_dense, is_moving = kind in ("dense clutter", "landmarks"), kind not in ("still camera", "animals")
+    pan_px = _speed_px(rng, size_px, 0.04, 0.25) if is_dense else _speed_px(rng, size_px, 0.02, 0.22)
     camera = camera_path(rng, keyframes, room, pan_px if is_moving else 0)
     contrast = log_uniform(rng, 0.3, 1.2) if is_dense else log_uniform(rng, 0.02, 0.8)
     background = replace(random_surface(rng, 1), contrast=contrast, texels_per_unit=log_uniform(rng, 0.3, 1.5))
     builder.add_background(background, camera.shift, camera.angle + rng.choice([0, rng.uniform(0, 3)]), camera.zoom)
     if kind == "animals":
-        layers = animals(rng, keyframes, room, size_px, max(2, min(4, 1 + distractors)) if distractors else 1)
+        count = max(2, min(4, 1 + distractors)) if distractors else 1
+        layers = (animals if rng.random() < 0.6 else _roaming_animals)(rng, keyframes, room, size_px, count)
+    elif kind == "landmarks":
+        layers = _landmarks(rng, room, size_px, 1 + distractors, camera)
     else:
         is_still_life = is_moving and rng.random() < (0.55 if is_dense else 0.25)
         layers = _objects(rng, room, size_px, 1 + distractors, camera, is_still_life)
         layers += _giants(rng, room, size_px, camera) if distractors else []
-    if is_moving and rng.random() < (0.8 if is_dense else 0.3):
+    if is_moving and kind != "landmarks" and rng.random() < (0.8 if is_dense else 0.3):
         layers += furniture(rng, room, size_px, camera, int(rng.integers(3, 14)))
+    has_shadows, shadow_offset = not is_dense and rng.random() < 0.12, complex(*rng.normal(0, 0.5, 2))
+    shadow_opacity, shadow_blur_px = rng.uniform(0.08, 0.3), size_px * rng.uniform(0.02, 0.25)
     for layer in sorted(layers, key=lambda layer: layer.order):
         course = layer.course
         if not is_moving and rng.random() < halt_share:
             first = int(rng.integers(2, steps + 1))
             course = course.halted(range(first, first + int(rng.integers(2, max(3, steps // 2)))))
+        if has_shadows:
+            shadow = refinished(layer.body, level=-2, contrast=0, shading=0, opacity=shadow_opacity)
+            cast = course._replace(centre=course.centre + shadow_offset * course.size_px)
+            builder.add_body(shadow, cast, NO_OBJECT, shadow_blur_px)
         builder.add_body(layer.body, course, layer.object_index, layer.blur_px)
     return builder.build()
 
@@ -129,11 +142,39 @@ def tumbling(rng: Generator, course: Course, turn_rate: float) -> Course:
     return course._replace(yaw=yaw, pitch=pitch)
 
 
+def _roaming_animals(rng: Generator, keyframes: int, room: complex, size_px: float, count: int) -> list[Layer]:
+    """Animals of one kind that go their own ways, and walk over one another."""
+    (first,) = layers = animals(rng, keyframes, room, size_px, 1)
+    for index in range(1, count):
+        speed_px = _speed_px(rng, size_px, 0.03, 0.2)
+        course = walking(rng, travel(rng, bursts(rng, keyframes), 1.5 * speed_px), size_px, speed_px)
+        layers.append(Layer(rng.random(), first.body, _crossing(rng, course, layers[-1].course), index))
+    return layers
+
+
+def _crossing(rng: Generator, course: Course, other: Course) -> Course:
+    """`course`, moved so that it overlaps `other` at some time."""
+    keyframe = int(rng.uniform(0.2, 0.9) * len(course.centre))
+    place = other.centre[keyframe] + other.size_px[keyframe] * complex(*rng.normal(0, 0.4, 2))
+    return course._replace(centre=course.centre + place - course.centre[keyframe])
+
+
+def _landmarks(rng: Generator, room: complex, size_px: float, count: int, camera: CameraPath) -> list[Layer]:
+    """Pieces of the background itself. They have no outline, so only their pattern tells them from their surround."""
+    layers = []
+    for index in range(count):
+        stretch = np.exp(rng.normal(0, 0.2))
+        pane = Part(RECTANGLE, replace(random_surface(rng, size_px), opacity=0), complex(stretch, 1 / stretch) / 2)
+        path = camera.carry(room / 2 + 0.6 * (_anywhere(rng, room) - room / 2), room / 2, 1)
+        layers.append(Layer(-2, [pane], plain_course(path, size_px * camera.zoom), index))
+    return layers
+
+
 def _objects(
     rng: Generator, room: complex, size_px: float, count: int, camera: CameraPath, is_still_life: bool
 ) -> list[Layer]:
     crowding_px, meeting_point = rng.uniform(0.25, 1) * min(room.real, room.imag), _anywhere(rng, room)
-    are_alike, is_traffic = rng.random(2) < [0.2, 0.15]
+    are_alike, is_traffic = rng.random(2) < [0.25, 0.15]
     first_body, layers = random_body(rng, size_px), list[Layer]()
     for index in range(count):
         own_px = size_px * np.exp(rng.normal(0, 0.15 if are_alike else 0.35)) if index else size_px
@@ -149,6 +190,10 @@ def _objects(
         else:
             start = meeting_point + crowding_px * complex(*rng.normal(0, 1, 2))
             course = _free_course(rng, room, start, own_px, camera, is_solid(body))
+            if index and rng.random() < CROSSING_SHARE:
+                course = _crossing(rng, course, layers[rng.integers(index)].course)
+        if rng.random() < 0.15:
+            body = refinished(body, opacity=rng.uniform(0.35, 0.7))
         if rng.random() < 0.25:
             body = with_carrier(rng, body, own_px)
         blur_px = own_px * rng.uniform(0, 0.15) if rng.random() < 0.12 else 0
@@ -182,7 +227,7 @@ def _free_course(
         return spread * rng.random() * wander(rng, keyframes, log_uniform(rng, low_steps, high_steps))
 
     pace = (np.ones(keyframes), stop_and_go(rng, keyframes), bursts(rng, keyframes))[rng.choice(3, p=[0.7, 0.22, 0.08])]
-    speed_px = _speed_px(rng, size_px, 0.035, 0.65 if size_px < 30 else 0.35)
+    speed_px = _speed_px(rng, size_px, 0.03, 0.65 if size_px < 30 else 0.35)
     path = start + travel(rng, pace, 1.3 * speed_px) + rng.random() * camera.shift
     margin_px = size_px * rng.uniform(-0.1, 0.9) if margin_px is None else margin_px
     angle = np.full(keyframes, rng.choice([0, 0, np.pi / 2, rng.uniform(0, 2 * np.pi)])) + drift(0.35, 4, 25)

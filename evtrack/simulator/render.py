@@ -68,7 +68,7 @@ def _draw_parts(
     """Each pixel is taken back to the point (u, v, w) on the part's own unit disc or sphere."""
     height, width = light.shape
     nearest = np.zeros((height, width), np.float32)
-    zero, half, one, lookback_windows = np.float32(0), np.float32(0.5), np.float32(1), np.float32(OUTLINE_REACH)
+    zero, half, one, reach = np.float32(0), np.float32(0.5), np.float32(1), np.float32(OUTLINE_REACH)
     outline_scale, outline_centre = np.float32(OUTLINE_PX / (2 * OUTLINE_REACH)), np.float32(OUTLINE_PX / 2 - 0.5)
     for part in range(1, len(looks)):
         look, pose = looks[part], poses[part]
@@ -91,24 +91,19 @@ def _draw_parts(
         lit_u = _cosine_to_light(xu, yu, zu) * look["shading"]
         lit_v = _cosine_to_light(xv, yv, zv) * look["shading"]
         lit_w = _cosine_to_light(xw, yw, zw) * look["shading"]
-        level, reach_x, reach_y = pose[LEVEL], lookback_windows * np.sqrt(xx), lookback_windows * np.sqrt(yy)
+        level, reach_x, reach_y = pose[LEVEL], reach * np.sqrt(xx), reach * np.sqrt(yy)
         if not is_round:
             facing = _cosine_to_light(yu * zv - zu * yv, zu * xv - xu * zv, sight_w) * np.sign(sight_w)
             level += look["shading"] * (facing - np.float32(LIGHT_Z))
-            lit_u, lit_v, reach_x, reach_y = (
-                zero,
-                zero,
-                lookback_windows * (abs(xu) + abs(xv)),
-                lookback_windows * (abs(yu) + abs(yv)),
-            )
-        sharpness = max(np.sqrt(area) / look["blur_px"], np.float32(2))
+            lit_u, lit_v, reach_x, reach_y = zero, zero, reach * (abs(xu) + abs(xv)), reach * (abs(yu) + abs(yv))
+        sharpness, opacity = max(np.sqrt(area) / look["blur_px"], np.float32(2)), look["opacity"]
         contrast, texels_x, texels_y, owner = look["contrast"], look["texels_x"], look["texels_y"], look["object"]
         for y in range(max(0, int(pose[Y] - reach_y)), min(height, int(pose[Y] + reach_y) + 1)):
             dy = np.float32(y) + half - pose[Y]
             for x in range(max(0, int(pose[X] - reach_x)), min(width, int(pose[X] + reach_x) + 1)):
                 dx = np.float32(x) + half - pose[X]
                 u, v, w = ux * dx + uy * dy, vx * dx + vy * dy, wx * dx + wy * dy
-                if max(abs(u), abs(v)) > lookback_windows - np.float32(0.03):
+                if max(abs(u), abs(v)) > reach - np.float32(0.03):
                     continue
                 if is_round:
                     square = u * u + v * v + w * w
@@ -129,7 +124,7 @@ def _draw_parts(
                 texel_y = (v + np.float32(0.4) * w) * texels_y + pose[TEXEL_Y]
                 shade = level + lit_u * u + lit_v * v + lit_w * w
                 shade += contrast * _bilinear(texture, texel_x, texel_y, TEXTURE_PX)
-                light[y, x] += cover * (shade - light[y, x])
+                light[y, x] += opacity * cover * (shade - light[y, x])
 
 
 @njit(inline="always")

@@ -19,7 +19,7 @@ LAYER_DEPTH_PX = 4000
 
 LOOK_DTYPE = np.dtype(
     [("outline", "i4"), ("texture", "i4"), ("object", "i4")]
-    + [(name, "f4") for name in ("contrast", "texels_x", "texels_y", "blur_px", "shading")]
+    + [(name, "f4") for name in ("contrast", "texels_x", "texels_y", "blur_px", "shading", "opacity")]
 )
 """What stays fixed about a part. `object` indexes the boxes; texels_x and _y span the part's half size."""
 
@@ -116,7 +116,7 @@ class SceneBuilder:
     def add_background(self, surface: Surface, shift: Series, angle: Series, zoom: Series) -> None:
         """Call first. `surface.texels_per_unit` is per pixel."""
         texels, centre = surface.texels_per_unit, complex(self._width, self._height) / 2 + shift
-        self._looks.append((BACKGROUND, surface.texture, NO_OBJECT, surface.contrast, texels, texels, 1, 0))
+        self._looks.append((BACKGROUND, surface.texture, NO_OBJECT, surface.contrast, texels, texels, 1, 0, 1))
         places, axes = np.stack([centre.real, centre.imag, 0 * zoom], -1), zoom[:, None, None] * _rotation(2, angle)
         self._add_poses(places[:, None], np.asarray(surface.origin_texels), np.zeros(()), axes[:, None])
 
@@ -126,7 +126,7 @@ class SceneBuilder:
             surface, texels = part.surface, part.half_size * part.surface.texels_per_unit
             outline, owner = ELLIPSOID if part.half_depth else part.outline, object_index if part.in_box else NO_OBJECT
             finish = surface.contrast, texels.real, texels.imag, self._blur_px + blur_px, surface.shading
-            self._looks.append((outline, surface.texture, owner, *finish))
+            self._looks.append((outline, surface.texture, owner, *finish, surface.opacity))
         angle, swing, fidget, lift, flap, tilt = np.array(
             [(part.angle, part.swing, part.fidget, part.lift, part.flap, part.tilt) for part in body]
         ).T

@@ -1,7 +1,7 @@
 """Where each object truly is, and how well it shows."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from evtrack.simulator.materials import Floats
 from evtrack.simulator.scene import Scene
@@ -20,11 +20,11 @@ def true_boxes(scene: Scene, whole: Floats, object_px: NDArray[np.int64]) -> tup
     return np.concatenate([low, high - low], axis=-1), present
 
 
-def visibility(boxes: Floats, object_events: NDArray[np.float64], traits: SensorTraits, steps: float) -> Floats:
+def visibility(boxes: Floats, object_events: NDArray[np.float64], traits: SensorTraits, steps: ArrayLike) -> Floats:
     """From 0, if an object's events in a time of `steps` would pass for noise, to 1, if they outline it.
 
-    boxes: (..., 4). object_events: (...).
+    boxes: (..., 4). object_events: (...), to which `steps` is broadcast.
     """
     area_px = boxes[..., 2:].prod(-1)
-    enough_events = 3 + 0.8 * np.sqrt(area_px) + 4 * np.sqrt(traits.noise_per_px_step * steps * area_px)
+    enough_events = 3 + 0.8 * np.sqrt(area_px) + 4 * np.sqrt(traits.noise_per_px_step * np.asarray(steps) * area_px)
     return (1.5 * object_events / enough_events - 0.5).clip(0, 1).astype(np.float32)

@@ -68,16 +68,16 @@ def _labelled_run(rng: Generator, model: Model) -> Tensor:
     scene = SimulatedRecording(rng, ClipStyle())
     steps: list[tuple[float, ...]] = []
     if clip := scene.clip(rng, model.spec):
-        first, window_us = int(clip.visible_rows[0]), clip.window_us
+        assert clip.edges_us is not None
+        first = int(clip.visible_rows[0])
+        start_us, end_us = clip.edges_us[first : first + 2].tolist()
         options = ReadOptions(sensor=(scene.width, scene.height))
         reader = WindowReader(ArrayRecording(scene.events, options), Filters())
-        engine = Engine(model, reader)
-        for _ in run(engine, reader.run(ByDuration(window_us, window_us), first * window_us), {"": clip.box(first)}):
+        engine, windows = Engine(model, reader), ByDuration(end_us - start_us, end_us - start_us)
+        for _ in run(engine, reader.run(windows, start_us), {"": clip.box(first)}):
             target = engine.targets[0]
-            if target.cues and target.last_seen.t_us > first * window_us:
-                iou = target.last_seen.box.iou(
-                    clip.box(min(int(target.last_seen.t_us // window_us), len(clip.boxes) - 1))
-                )
+            if target.cues and target.last_seen.t_us > start_us:
+                iou = target.last_seen.box.iou(clip.box(int(clip.edges_us[1:-1].searchsorted(target.last_seen.t_us))))
                 steps.append((*target.cues, iou > ON_IOU, iou < OFF_IOU))
                 target.cues = None
     return torch.tensor(steps, dtype=torch.float64).reshape(-1, len(Cues._fields) + 2)

@@ -97,7 +97,7 @@ def mask_loss(importance: Tensor, batch: Batch) -> Tensor:
     searches, boxes, visibility = batch.searches.flatten(0, 1), batch.boxes.flatten(0, 1), batch.visibility.flatten()
     # The first of each stream's three channels, which for events spans the window.
     levels = F.avg_pool2d(searches[..., ::4].permute(0, 3, 1, 2).float(), PATCH_PX).flatten(2)
-    noise = levels.quantile(0.25, dim=2, keepdim=True)
+    noise = levels.kthvalue(levels.shape[2] // 4, dim=2, keepdim=True).values
     busy = ((levels - noise) / (BUSY_CELL_LEVEL + noise)).clamp(0, 1).sqrt()
     cells = searches.shape[1] // PATCH_PX
     centres = (torch.arange(cells, device=boxes.device) + 0.5) / cells

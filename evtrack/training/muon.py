@@ -39,11 +39,15 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
+            rate = torch.as_tensor(group["lr"])
+            kept_share = 1 - rate * group["weight_decay"]
             for parameter in group["params"]:
                 if parameter.grad is None:
                     continue
-                momentum = self.state[parameter].setdefault("momentum", torch.zeros_like(parameter))
+                if not (state := self.state[parameter]):
+                    state["momentum"] = torch.zeros_like(parameter)
+                momentum = state["momentum"]
                 momentum.lerp_(parameter.grad, 1 - MOMENTUM)
                 update = orthogonalise(parameter.grad.lerp(momentum, MOMENTUM).flatten(1))
-                parameter.mul_(1 - group["lr"] * group["weight_decay"])
-                parameter.sub_(update.reshape(parameter.shape), alpha=0.2 * group["lr"] * max(update.shape) ** 0.5)
+                parameter.mul_(kept_share)
+                parameter.addcmul_(update.reshape(parameter.shape), rate, value=-0.2 * max(update.shape) ** 0.5)

@@ -17,6 +17,8 @@ class Schedule(msgspec.Struct, frozen=True):
     """Over all processes."""
     rate: float
     seed: int = 0
+    reuse: int = 1
+    """How often a sample is learnt from. One part in so many of a batch is new."""
 
 
 class Method(Protocol):

@@ -11,6 +11,7 @@ from numpy.random import Generator
 
 from evtrack.boxes import Box
 from evtrack.events import Image
+from evtrack.models.base import with_options
 from evtrack.models.crops import SEARCH_FACTOR, Crop, crop_around
 from evtrack.models.specs import Spec
 from evtrack.tracking.raw import RawTrack
@@ -27,7 +28,8 @@ from evtrack.training.samples import (
     scatter,
 )
 
-RUNS_PER_SAMPLE = 12
+# How many runs a batch chooses from. Each holds a scene in memory.
+RUNS_PER_SAMPLE, MAX_READY_RUNS = 12, 192
 MAX_RUN_ROWS = 30
 # A run that has been off its target for so many windows is put back on it, with its memory as it is.
 MAX_MISSES = 3
@@ -75,10 +77,14 @@ class Run:
         self._row = int(rng.choice(starts[starts <= max(starts[0], starts[-1] - MAX_RUN_ROWS)]))
         self._last_row = min(self._row + MAX_RUN_ROWS, len(clip.boxes) - 1)
         # Late in a long track, the first template shows the target in another pose.
-        first_row = self._row if rng.random() < 0.4 else int(rng.choice(starts))
+        first_row = self._row if rng.random() < 0.3 else int(rng.choice(starts))
         self._templates = [crop_template(clip, first_row, jitter(rng, clip.box(first_row), 0.03, 0.04), spec)]
-        self._track = RawTrack(jitter(rng, clip.box(self._row), 0.03, 0.04), spec.decoding)
-        self._remember_every, self._misses, self._unseen_rows = int(rng.integers(1, 6)), 0, 0
+        if first_row != self._row:
+            self._templates.append(crop_template(clip, self._row, jitter(rng, clip.box(self._row), 0.05, 0.08), spec))
+        # The engine's filter keeps all of a target's velocity, and a raw track less.
+        self._decoding = with_options(spec.decoding, momentum=rng.uniform(spec.decoding.momentum, 1))
+        self._track = RawTrack(jitter(rng, clip.box(self._row), 0.03, 0.04), self._decoding)
+        self._remember_every, self._misses, self._unseen_rows = int(rng.integers(2, 9)), 0, 0
         self._queue = np.zeros(spec.queue_shape, np.float32)
 
     @property
@@ -115,7 +121,7 @@ class Run:
         elif clip.visibility[row]:
             self._misses = self._misses + 1 if box.iou(clip.box(row)) < MISS_IOU else 0
         if self._misses >= MAX_MISSES:
-            self._track, self._misses = RawTrack(clip.box(row), spec.decoding), 0
+            self._track, self._misses = RawTrack(clip.box(row), self._decoding), 0
 
     def _library(self, rng: Generator, count: int) -> list[Image]:
         """The first template, then `count` others: the latest, as in a short-term library, or any."""
@@ -148,7 +154,7 @@ class OwnRuns:
 
     def _take_run(self, rng: Generator) -> Run:
         """A random one of many, so that successive batches have little in common."""
-        index = int(rng.integers(RUNS_PER_SAMPLE * self._batch))
+        index = int(rng.integers(min(RUNS_PER_SAMPLE * self._batch, MAX_READY_RUNS)))
         return self._ready.pop(index) if index < len(self._ready) else Run(rng, self._clips(rng), self._spec)
 
 
@@ -170,7 +176,7 @@ def _random_prior(rng: Generator, clip: Clip, row: int) -> Box:
 
 def _knocked(rng: Generator, box: Box) -> Box:
     """The box shrunk onto a part of itself, or grown over a neighbour."""
-    w, h = np.array([box.w, box.h]) * np.exp(rng.uniform(0, 0.8, 2) * (-1 if rng.random() < 0.65 else 0.7))
+    w, h = (np.exp(rng.uniform(0, 0.8, 2) * (-1 if rng.random() < 0.65 else 0.7)) * box[2:]).tolist()
     return Box(box.x + rng.random() * (box.w - w), box.y + rng.random() * (box.h - h), w, h)
 
 

@@ -19,6 +19,9 @@ from evtrack.training.optimising import Method, MuonMethod, Schedule
 from evtrack.training.own_runs import OwnRunsSampler
 from evtrack.training.samples import Batch, Sampler
 
+# Two for each step.
+STEM_NORM_BATCHES = 6000
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -32,6 +35,22 @@ class Recipe:
     """A bundled model whose stem, matching, neck and head start this one."""
     prepare: Callable[[nn.Module], Callable[[float], None]] | None = None
     """Fits a network out for training, and returns what to call before each step with the share of steps done."""
+
+
+def settle_stem_norms(network: nn.Module) -> Callable[[float], None]:
+    """Fixes the stem's batch statistics once it has learnt for a while.
+
+    Templates and search regions pass through it in separate batches with unlike statistics, but a tracker has one set
+    for both. A network that has not trained with that set loses nearly two points of IoU.
+    """
+    norms = [part for part in network.get_submodule("backbone.patch_embed").modules() if type(part) is nn.BatchNorm2d]
+
+    def before_step(share: float) -> None:
+        if norms[0].get_buffer("num_batches_tracked") >= STEM_NORM_BATCHES:
+            for norm in norms:
+                norm.eval()
+
+    return before_step
 
 
 DECODING = Decoding(peak_radius_cells=1, size_inertia=0.7, momentum=0.45, hold_below=0.15, smallest_side_px=3)
@@ -58,6 +77,7 @@ RECIPES = {
         clips=ClipStyle(),
         # Libraries of several lengths, so that their capacity stays a setting.
         sampler=OwnRunsSampler((0.45, 0.15, 0.4)),
+        prepare=settle_stem_norms,
     ),
     "sttrack": Recipe(
         spec=STTrackSpec(
@@ -90,5 +110,6 @@ RECIPES = {
         clips=ClipStyle(camera_share=0.3, halt_share=0.2),
         sampler=OwnRunsSampler((1,)),
         borrows_from="mambaevt",
+        prepare=settle_stem_norms,
     ),
 }

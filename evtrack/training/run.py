@@ -62,9 +62,10 @@ def train(
 ) -> Outcome | None:
     """The leader writes `plan.out`, and returns the outcome. An interrupted run resumes from `OUT.checkpoint`."""
     out, schedule = plan.out, plan.recipe.schedule
-    if schedule.batch % processes.size:
+    fresh_samples, left_over = divmod(schedule.batch, parts := processes.size * schedule.reuse)
+    if left_over:
         raise SettingsError(
-            f"A batch of {schedule.batch} does not divide among {processes.size} processes; change --batch."
+            f"A batch of {schedule.batch} does not divide into {parts} parts (processes × --reuse); change --batch."
         )
     learnable = [sequence for sequence in plan.sequences if is_learnable(sequence)]
     if plan.sequences and not learnable:
@@ -81,7 +82,7 @@ def train(
     # Fails now, not in a minute, if the folder cannot be written.
     trainer.save()
     supply = recipe.spec, recipe.sampler, recipe.clips, learnable, plan.simulated_share
-    batches = Batches(*supply, schedule.batch // processes.size, schedule.seed, processes.rank)
+    batches = Batches(*supply, fresh_samples, schedule.seed, processes.rank)
     feed = Feed(batches, range(trainer.step, schedule.steps), plan.workers, pin_memory=processes.device.type == "cuda")
     losses = trainer.run(feed, feed.hear)
     if not processes.is_main:
@@ -109,7 +110,7 @@ def train(
     command, steps = (f"{earlier.command} && ", earlier.steps) if earlier else ("", 0)
     ious = mean_iou(network, samples), mean_iou(network, samples, wrong_templates=True)
     record = TrainingRecord(command + plan.command, steps + schedule.steps, *ious)
-    # With none of the lab's own data in it, a fit to simulated runs would say nothing new of a fine-tuned model.
+    # The fit is made on simulated runs, which do not represent a lab's data, so fine-tuning keeps the earlier one.
     if recipe.spec.network.detail_width and not learnable:
         model = _model(Weights(network, recipe.spec, record), processes.device)
         evidence = fit_evidence(model, min(MAX_FITTING_RUNS, 1 + schedule.steps // STEPS_PER_FITTING_RUN))

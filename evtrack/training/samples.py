@@ -83,16 +83,16 @@ def stack(samples: Sequence[Sample]) -> Batch:
 
 def jitter(rng: Generator, box: Box, shift: float, scale: float) -> Box:
     """Normal errors: `shift` in extents, `scale` in log size."""
-    x, y = box.centre + rng.normal(0, shift * box.extent_px, 2)
-    w, h = np.array([box.w, box.h]) * np.exp(rng.normal(0, scale) + rng.normal(0, 0.7 * scale, 2))
-    return Box.around(x, y, w, h)
+    centre = box.centre + rng.normal(0, shift * box.extent_px, 2)
+    size = np.array([box.w, box.h]) * np.exp(rng.normal(0, scale) + rng.normal(0, 0.7 * scale, 2))
+    return Box.around(*centre.tolist(), *size.tolist())
 
 
 def scatter(rng: Generator, box: Box) -> Box:
     """The papers' search jitter."""
-    w, h = np.array([box.w, box.h]) * np.exp(rng.normal(0, 0.25, 2))
-    x, y = box.centre + 3 * np.sqrt(w * h) * rng.uniform(-0.5, 0.5, 2)
-    return Box.around(x, y, w, h)
+    size = np.array([box.w, box.h]) * np.exp(rng.normal(0, 0.25, 2))
+    centre = box.centre + 3 * np.sqrt(size.prod()) * rng.uniform(-0.5, 0.5, 2)
+    return Box.around(*centre.tolist(), *size.tolist())
 
 
 def crop_template(clip: Clip, row: int, box: Box, spec: Spec) -> Image:

@@ -15,6 +15,7 @@ from evtrack.training.augmenting import View
 from evtrack.training.batches import Batches, Feed
 from evtrack.training.clips import Clip
 from evtrack.training.recipes import RECIPES
+from evtrack.training.reuse import RecentBatches
 from evtrack.training.samples import NO_QUEUE, Answers, Sample, stack
 
 RECIPE = RECIPES["mambaevt"]
@@ -127,3 +128,16 @@ def test_the_mask_loss_wants_the_target_first_and_other_events_last():
     losses.mask_loss(logits.softmax(-1), batch).backward()
     pull = -logits.grad[0, 0, 1].reshape(8, 8)
     assert pull[3:5, 3:5].min() > pull[7, 7] > pull[0, 0]
+
+
+def test_a_batch_is_filled_up_with_whole_earlier_samples_of_its_shape():
+    def numbered(number):
+        crops = np.full((2 + number % 2, 1, 1, 4), number, np.uint8)
+        return stack([Sample(crops, crops[:1], np.full((1, 4), number), np.ones(1), np.zeros((1, 3, 4)))] * 2)
+
+    recent = RecentBatches(reuse=4, seed=0)
+    *_, batch = (recent.filled_up(numbered(number)) for number in range(40))
+    numbers = batch.boxes[:, 0, 0].tolist()
+    assert numbers == batch.templates[:, 0, 0, 0, 0].tolist() == batch.searches[:, 0, 0, 0, 0].tolist()
+    assert numbers[:2] == [39, 39] and len(numbers) == 8 and len(set(numbers)) > 2
+    assert all(number % 2 for number in numbers)

@@ -1,3 +1,4 @@
+import copy
 import math
 import os
 import socket
@@ -34,6 +35,7 @@ from evtrack.training.samples import stack
 from evtrack.training.starting import starting_weights
 from evtrack.training.trainer import Trainer
 from evtrack.training.validation import mean_iou, validation_samples
+from evtrack.weights import bundled_weights
 from support.checkpoints import save_as_authors
 from support.data import FIXTURES, RING_PATH, ring_box, ring_recording
 from support.datasets import LAYOUTS, ROWS, write_sequence
@@ -259,3 +261,15 @@ def test_two_processes_train_as_one_and_resume_after_a_kill(tmp_path):
     assert len(first_batch) == 2 and not torch.equal(first_batch, second_batch)
     stored = dict(read_weights(ModelChoice(weights="w.safetensors")).network.named_parameters())
     assert all(torch.equal(first[name], second[name]) and torch.equal(first[name], stored[name]) for name in stored)
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_trained_stem_learns_with_the_statistics_that_it_tracks_with(tmp_path, name):
+    recipe = replace(RECIPES[name], schedule=Schedule(2, 4, 1e-3, reuse=2))
+    network, answers = starting_weights(recipe, bundled_weights(name)).network, []
+    before = copy.deepcopy(network.backbone.patch_embed.state_dict())
+    trainer = Trainer(network, recipe, ALONE, torch.float32, tmp_path / "run.checkpoint", "ours")
+    next(trainer.run([stack(validation_samples(recipe, 2))], lambda step, heard: answers.append(heard)))
+    changed = {key for key, value in network.backbone.patch_embed.state_dict().items() if not value.equal(before[key])}
+    assert changed and not any("running" in key for key in changed)
+    assert len(answers[0].peaks) == 2, "only the new samples are answered"
