@@ -1,6 +1,8 @@
 """Boxes in sensor pixels."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 
@@ -14,7 +16,7 @@ class Box(NamedTuple):
 
     @classmethod
     def around(cls, centre_x: float, centre_y: float, w: float, h: float) -> "Box":
-        return cls(centre_x - w / 2, centre_y - h / 2, w, h)
+        return _box((centre_x - w / 2, centre_y - h / 2, w, h))
 
     @property
     def centre(self) -> tuple[float, float]:
@@ -23,7 +25,8 @@ class Box(NamedTuple):
     @property
     def position(self) -> complex:
         """The centre as x + iy, for arithmetic."""
-        return complex(self.x + self.w / 2, self.y + self.h / 2)
+        x, y, w, h = self
+        return complex(x + w / 2, y + h / 2)
 
     @property
     def extent_px(self) -> float:
@@ -32,14 +35,15 @@ class Box(NamedTuple):
 
     def scaled(self, factor: float) -> "Box":
         """About its centre."""
-        return Box.around(*self.centre, factor * self.w, factor * self.h)
+        return self.resized(factor * self.w, factor * self.h)
 
     def resized(self, w: float, h: float) -> "Box":
         """About its centre."""
-        return Box.around(*self.centre, w, h)
+        x, y, own_w, own_h = self
+        return _box((x + own_w / 2 - w / 2, y + own_h / 2 - h / 2, w, h))
 
     def shifted(self, shift_px: complex) -> "Box":
-        return Box(self.x + shift_px.real, self.y + shift_px.imag, self.w, self.h)
+        return _box((self.x + shift_px.real, self.y + shift_px.imag, self.w, self.h))
 
     def fitted_to(self, other: "Box") -> "Box":
         """Shifted as little as makes it lie within `other`; along an axis where that is the smaller, cover it."""
@@ -51,7 +55,8 @@ class Box(NamedTuple):
 
     def towards(self, other: "Box", share: float) -> "Box":
         """The box that lies this share of the way to `other`."""
-        return Box(*(own + share * (theirs - own) for own, theirs in zip(self, other, strict=True)))
+        (x, y, w, h), (to_x, to_y, to_w, to_h) = self, other
+        return _box((x + share * (to_x - x), y + share * (to_y - y), w + share * (to_w - w), h + share * (to_h - h)))
 
     def pixels(self) -> tuple[slice, slice]:
         """The rows and columns that it touches, as an index into an image."""
@@ -68,14 +73,24 @@ class Box(NamedTuple):
         return Box(left, top, max(0.0, right - left), max(0.0, bottom - top))
 
     def touches(self, other: "Box") -> bool:
-        return min(self.intersection(other)[2:]) > 0
+        (x, y, w, h), (left, top, width, height) = self, other
+        return left - w < x < left + width and top - h < y < top + height
 
     def overlap(self, other: "Box") -> float:
         """The share of the smaller box that lies in the other."""
-        shared = self.intersection(other)
-        return shared.w * shared.h / min(self.w * self.h, other.w * other.h)
+        shared = self._shared_area(other)
+        return shared and shared / min(self.w * self.h, other.w * other.h)
 
     def iou(self, other: "Box") -> float:
-        shared = self.intersection(other)
-        overlap = shared.w * shared.h
-        return overlap / (self.w * self.h + other.w * other.h - overlap) if overlap else 0.0
+        shared = self._shared_area(other)
+        return shared and shared / (self.w * self.h + other.w * other.h - shared)
+
+    def _shared_area(self, other: "Box") -> float:
+        if not self.touches(other):
+            return 0.0
+        _, _, w, h = self.intersection(other)
+        return w * h
+
+
+# Three times as quick as the constructor that NamedTuple writes, and a row makes dozens of boxes.
+_box: Callable[[tuple[float, float, float, float]], Box] = partial(tuple.__new__, Box)

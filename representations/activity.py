@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +19,11 @@ NOISE_MARGIN = 1.5
 MAX_IN_PATCH = 14
 NOISE_DEVIATIONS = 3
 
+FIRED, JUDGED, MOVING = range(3)
+ONE, ALL = np.uint64(1), ~np.uint64(0)
 
+Bits = NDArray[np.uint64]
+"""(3, rows, words): one bit for each pixel, with a margin round the sensor. The planes are FIRED, JUDGED and MOVING."""
 Places = tuple[NDArray[np.intp], NDArray[np.intp]]
 """Rows and columns, in reading order."""
 
@@ -30,35 +33,29 @@ class Motion:
 
     def __init__(self, chunks: Iterable[Events], width: int, height: int) -> None:
         self.width, self.height = width, height
-        self._fired = np.zeros((height + 2 * MARGIN_PX, width + 2 * MARGIN_PX), bool)
-        patches = np.zeros([-(-side // PATCH_PX) for side in self._fired.shape], bool)
+        self._bits = np.zeros((3, height + 2 * MARGIN_PX, (width + MARGIN_PX) // 64 + 2), np.uint64)
+        patches, filled = np.zeros((-(-height // PATCH_PX), -(-width // PATCH_PX)), np.uint8), 0
         for chunk in chunks:
-            _mark(self._fired, patches, chunk)
+            filled += _mark(self._bits, patches, chunk)
         # Noise is Poisson, so the share of empty patches gives its level, and objects hardly change that share.
-        patches = patches[: -(-height // PATCH_PX), : -(-width // PATCH_PX)]
-        empty_share = 1 - np.count_nonzero(patches) / patches.size
-        noise_per_patch = -math.log(max(empty_share, 1e-3))
-        self._noise_per_px, self._fewest = (
-            noise_per_patch / PATCH_PX**2,
-            _fewest_in_patch(NOISE_MARGIN * noise_per_patch),
-        )
-        self._counts: dict[Box, int] = {}
+        noise_per_patch = -math.log(max(1 - filled / patches.size, 1e-3))
+        self._noise_per_px = noise_per_patch / PATCH_PX**2
+        self._fewest = _fewest_in_patch(NOISE_MARGIN * noise_per_patch)
 
     def within(self, box: Box) -> Places:
-        rows, columns = box.pixels()
-        fired = self._fired[MARGIN_PX:, MARGIN_PX:][rows, columns]
-        return _crowded(self._fired, np.flatnonzero(fired), fired.shape[1], columns.start, rows.start, self._fewest)
+        return _places(self._bits, self._fewest, self.width, *map(float, box))
+
+    @property
+    def everywhere(self) -> Places:
+        return self.within(Box(0, 0, self.width, self.height))
 
     def count(self, box: Box) -> int:
         """How many moving pixels the box has."""
-        if box not in self._counts:
-            self._counts[box] = len(self.within(box)[0])
-        return self._counts[box]
+        return _count_moving(self._bits, self._fewest, self.width, *map(float, box))
 
     def fired(self, box: Box) -> tuple[int, int]:
         """How many of the box's pixels fired, noise and all, and how many lie on the sensor."""
-        fired = self._fired[MARGIN_PX:-MARGIN_PX, MARGIN_PX:-MARGIN_PX][box.pixels()]
-        return int(np.count_nonzero(fired)), fired.size
+        return _count(self._bits, FIRED, self.width, *map(float, box))
 
     def excess(self, box: Box) -> float:
         """How many more of the box's pixels fired than noise could explain, however scattered they are."""
@@ -66,41 +63,105 @@ class Motion:
         noise_px = self._noise_per_px * area_px
         return fired_px - noise_px - NOISE_DEVIATIONS * math.sqrt(noise_px)
 
-    @cached_property
-    def everywhere(self) -> Places:
-        fired = self._fired
-        return _crowded(fired, np.flatnonzero(fired), fired.shape[1], -MARGIN_PX, -MARGIN_PX, self._fewest)
-
 
 class MotionEverywhere(Motion):
     """For images without events, where stillness cannot be told."""
 
     def __init__(self, width: int, height: int) -> None:
         super().__init__([], width, height)
-        self._fired[MARGIN_PX:-MARGIN_PX, MARGIN_PX:-MARGIN_PX] = True
+        self._bits[:] = ALL
 
 
 @cached_njit(nogil=True)
-def _mark(fired: NDArray[np.bool_], patches: NDArray[np.bool_], events: Events) -> None:
+def _mark(bits: Bits, patches: NDArray[np.uint8], events: Events) -> int:
+    """Returns how many more patches hold an event."""
+    filled = 0
     for event in events:
-        x, y = np.uint32(event["x"] + MARGIN_PX), np.uint32(event["y"] + MARGIN_PX)
-        fired[y, x] = patches[y // np.uint32(PATCH_PX), x // np.uint32(PATCH_PX)] = True
+        x, y = np.uint64(event["x"] + MARGIN_PX), np.uint64(event["y"] + MARGIN_PX)
+        bits[FIRED, y, x >> np.uint64(6)] |= ONE << (x & np.uint64(63))
+        patch = np.uint32(event["y"]) // np.uint32(PATCH_PX), np.uint32(event["x"]) // np.uint32(PATCH_PX)
+        filled += 1 - patches[patch]
+        patches[patch] = 1
+    return filled
 
 
 @cached_njit(nogil=True)
-def _crowded(
-    fired: NDArray[np.bool_], pixels: NDArray[np.intp], width: int, left: int, top: int, fewest: int
-) -> Places:
-    """`pixels` count through a part of the sensor that is `width` wide and begins at (left, top)."""
-    rows, columns, count = np.empty_like(pixels), np.empty_like(pixels), 0
-    for pixel in pixels:
-        y, x, neighbours = top + pixel // width, left + pixel % width, 0
-        for down in range(PATCH_PX):
-            for across in range(PATCH_PX):
-                neighbours += fired[np.uint64(y + down), np.uint64(x + across)]
-        rows[count], columns[count] = y, x
-        count += neighbours >= fewest
-    return rows[:count], columns[:count]
+def _count_moving(bits: Bits, fewest: int, width: int, x: float, y: float, w: float, h: float) -> int:
+    """First judges those of the box's pixels that fired and that no earlier call has judged."""
+    left, top, right, bottom = _bounds(bits, width, x, y, w, h)
+    for word in range(left >> 6, (right + 63) >> 6):
+        inside = _columns(word, left, right)
+        for row in range(top, bottom):
+            waiting = bits[FIRED, row, word] & inside & ~bits[JUDGED, row, word]
+            bits[JUDGED, row, word] |= waiting
+            while waiting:
+                bit = _ones(~waiting & (waiting - ONE))
+                is_moving = _in_patch(bits, 64 * word + bit - MARGIN_PX, row - MARGIN_PX) >= fewest
+                bits[MOVING, row, word] |= np.uint64(is_moving) << np.uint64(bit)
+                waiting &= waiting - ONE
+    return _count(bits, MOVING, width, x, y, w, h)[0]
+
+
+@cached_njit(nogil=True)
+def _count(bits: Bits, plane: int, width: int, x: float, y: float, w: float, h: float) -> tuple[int, int]:
+    """The box's set bits in one plane, and its area on the sensor."""
+    left, top, right, bottom = _bounds(bits, width, x, y, w, h)
+    count = 0
+    for word in range(left >> 6, (right + 63) >> 6):
+        inside = _columns(word, left, right)
+        for row in range(top, bottom):
+            count += _ones(bits[plane, row, word] & inside)
+    return count, (right - left) * (bottom - top)
+
+
+@cached_njit(nogil=True)
+def _places(bits: Bits, fewest: int, width: int, x: float, y: float, w: float, h: float) -> Places:
+    rows = np.empty(_count_moving(bits, fewest, width, x, y, w, h), np.intp)
+    columns, count = np.empty_like(rows), 0
+    left, top, right, bottom = _bounds(bits, width, x, y, w, h)
+    for row in range(top, bottom):
+        for word in range(left >> 6, (right + 63) >> 6):
+            waiting = bits[MOVING, row, word] & _columns(word, left, right)
+            while waiting:
+                rows[count], columns[count] = row - MARGIN_PX, 64 * word + _ones(~waiting & (waiting - ONE)) - MARGIN_PX
+                waiting, count = waiting & (waiting - ONE), count + 1
+    return rows, columns
+
+
+@cached_njit(nogil=True)
+def _bounds(bits: Bits, width: int, x: float, y: float, w: float, h: float) -> tuple[int, int, int, int]:
+    """Left, top, right and bottom, in `bits`, of the sensor's pixels that the box touches."""
+    height = bits.shape[1] - 2 * MARGIN_PX
+    left, right = math.floor(min(max(x, 0), width)), math.ceil(min(max(x + w, 0), width))
+    top, bottom = math.floor(min(max(y, 0), height)), math.ceil(min(max(y + h, 0), height))
+    return left + MARGIN_PX, top + MARGIN_PX, right + MARGIN_PX, bottom + MARGIN_PX
+
+
+@cached_njit(nogil=True, inline="always")
+def _columns(word: int, left: int, right: int) -> np.uint64:
+    """The bits of this word that lie in [left, right)."""
+    return (ALL << np.uint64(max(left - 64 * word, 0))) & (ALL >> np.uint64(max(64 * word + 64 - right, 0)))
+
+
+@cached_njit(nogil=True, inline="always")
+def _in_patch(bits: Bits, left: int, top: int) -> int:
+    """How many pixels fired in the patch with this corner."""
+    word, shift, patch = np.uint64(left >> 6), np.uint64(left & 63), np.uint64(0)
+    for down in range(PATCH_PX):
+        low, high = bits[FIRED, np.uint64(top + down), word], bits[FIRED, np.uint64(top + down), word + ONE]
+        # In two shifts, because one by 64 is undefined.
+        line = low >> shift | high << ONE << (np.uint64(63) - shift)
+        patch = patch << np.uint64(PATCH_PX) | line & np.uint64(2**PATCH_PX - 1)
+    return _ones(patch)
+
+
+@cached_njit(nogil=True)
+def _ones(word: np.uint64) -> int:
+    """How many bits are set. LLVM turns this loop into one instruction."""
+    count = 0
+    while word:
+        word, count = word & (word - ONE), count + 1
+    return count
 
 
 def _fewest_in_patch(noise_per_patch: float) -> int:

@@ -9,6 +9,7 @@ from evtrack.events import EARLIEST_US, LATEST_US, Events, count_before, join_ev
 
 # A pause or a clock jump of hours would otherwise make millions of empty windows.
 MAX_SILENCE_US = 60_000_000
+MAX_KNOWN_POSITIONS = 256
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Backlog:
         self._unread = (chunk for chunk in chunks if len(chunk))
         self._chunks: deque[Events] = deque()
         self._forgotten = 0
+        self._positions: dict[int, int] = {}
         self.events_read = 0
         self.t_latest_us: int | None = None
 
@@ -56,6 +58,7 @@ class Backlog:
             self._has_ended = True
             return False
         self._chunks.append(chunk)
+        self._positions.clear()
         self.events_read += len(chunk)
         self.t_latest_us = int(chunk["t_us"][-1])
         return True
@@ -71,6 +74,7 @@ class Backlog:
         while self._chunks and (last_us := self._chunks[0]["t_us"].item(-1)) < min(t_us, self.keep_from_us):
             self._forgotten += len(self._chunks.popleft())
             self._first_us = last_us + 1
+            self._positions.clear()
 
     def holds(self, start_us: int, end_us: int) -> bool:
         """Whether all events of [start_us, end_us) have been read, and none forgotten."""
@@ -98,12 +102,18 @@ class Backlog:
 
     def position(self, t_us: int) -> int:
         """Index in the whole stream of the first kept event at or after `t_us`."""
+        # One window's end is the next one's start, and later bounds a history.
+        if t_us in self._positions:
+            return self._positions[t_us]
+        if len(self._positions) == MAX_KNOWN_POSITIONS:
+            self._positions.clear()
         position = self._forgotten
         for chunk in self._chunks:
             earlier = count_before(chunk, t_us)
             position += earlier
             if earlier < len(chunk):
                 break
+        self._positions[t_us] = position
         return position
 
     def pieces(self, first: int, stop: int) -> tuple[Events, ...]:
@@ -112,8 +122,8 @@ class Backlog:
         for chunk in self._chunks:
             if offset >= stop:
                 break
-            if max(first, offset) < min(stop, offset + len(chunk)):
-                pieces.append(chunk[max(first - offset, 0) : stop - offset])
+            if first < stop and first < offset + len(chunk):
+                pieces.append(chunk[first - offset if first > offset else 0 : stop - offset])
             offset += len(chunk)
         return tuple(pieces)
 

@@ -10,7 +10,7 @@ from evtrack.events import Source
 from evtrack.quantities import format_duration
 from evtrack.representations.window_reader import WindowReader
 from evtrack.settings import ByDuration, ByFrame, Settings
-from evtrack.tracking.window_choice import window_for_box
+from evtrack.tracking.window_choice import window_for_boxes
 
 
 def check_box(box: Box, source: Source) -> None:
@@ -33,9 +33,7 @@ def resolve(source: Source, boxes: Iterable[Box], start_us: int, settings: Setti
             raise SettingsError("In an image folder every image is one window; leave out --window and --stride.")
         return replace(settings, windowing=ByFrame())
     if windowing is None:
-        reader = WindowReader(source, settings.filters)
-        choices = (window_for_box(reader, box, start_us) for box in boxes)
-        return replace(settings, windowing=min(choices, key=lambda choice: choice.length_us))
+        return replace(settings, windowing=window_for_boxes(WindowReader(source, settings.filters), boxes, start_us))
     if source.is_live and not isinstance(windowing, ByDuration):
         raise SettingsError("A live source is cut into windows by duration; give one, such as 10ms.")
     if windowing == ByFrame() and not max(source.frame_times_us, default=start_us) > start_us:

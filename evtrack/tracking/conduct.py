@@ -74,6 +74,9 @@ def conduct_of(tracker: object) -> Conduct:
 
 def clip_to_sensor(box: Box, width: int, height: int, min_side_px: float) -> Box:
     """The part of the box that lies on the sensor, made no smaller than `min_side_px`."""
+    x, y, w, h = box
+    if 0 <= x <= width - w and 0 <= y <= height - h and w >= min_side_px <= h:
+        return box
 
     def clip_span(start: float, length: float, limit: int) -> tuple[float, float]:
         smallest = min(min_side_px, limit)

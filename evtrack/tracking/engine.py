@@ -3,7 +3,6 @@
 import warnings
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from evtrack.boxes import Box
@@ -11,12 +10,11 @@ from evtrack.errors import EvtrackWarning
 from evtrack.representations.observation import Observation
 from evtrack.representations.window_reader import WindowReader
 from evtrack.results import Result
-from evtrack.tracking.conduct import clip_to_sensor, conduct_of
+from evtrack.tracking.conduct import conduct_of
 from evtrack.tracking.protocol import Tracker
 from evtrack.tracking.raw import RawTrack
 from evtrack.tracking.stepper import Stepper
 from evtrack.tracking.trajectory import Step
-from evtrack.tracking.window_choice import first_step
 
 # Rows wait for a doubtful stretch to end, but their maps must not fill the memory.
 MAX_HELD_ROWS = 20_000
@@ -30,7 +28,7 @@ class Engine:
 
     def __init__(self, tracker: Tracker, reader: WindowReader) -> None:
         """Unless the source is live, a row waits for the step after it, and a doubtful stretch for its outcome."""
-        self.source, self._reader, self._conduct = reader.source, reader, conduct_of(tracker)
+        self.source, self._conduct = reader.source, conduct_of(tracker)
         if reader.source.image_period_us:
             self._conduct = self._conduct._replace(keeps_windows=True)
         self._stepper = Stepper(tracker, self._conduct, reader)
@@ -42,11 +40,7 @@ class Engine:
     def start(self, row: Observation, boxes: Mapping[str, Box]) -> list[Result]:
         window, rows = row.window, []
         for name, box in boxes.items():
-            frame = row
-            if not self._conduct.keeps_windows:
-                span_us = first_step(self._reader, box, window.t_start_us, window.t_end_us)
-                frame = self._reader.at(*span_us, self._stepper.lookback_windows)
-            target = self._stepper.add(name, frame, box)
+            target = self._stepper.add(name, row, box)
             if not target.has_template:
                 place = ",".join(f"{value:g}" for value in box)
                 message = f"Nothing moves in the box {place}; its rows are uncertain unless something starts there."
@@ -69,12 +63,7 @@ class Engine:
         return [row for _ in range(len(self._held)) for row in self._rows(*self._held.popleft())]
 
     def _rows(self, t_start_us: int, t_end_us: int) -> list[Result]:
-        source, min_side_px = self.source, self._conduct.decoding.smallest_side_px
-        rows = (target.trajectory.row(t_start_us, t_end_us, target.name) for target in self.targets)
-        return [
-            replace(row, box=row.box and clip_to_sensor(row.box, source.width, source.height, min_side_px))
-            for row in rows
-        ]
+        return [target.trajectory.row(t_start_us, t_end_us, target.name, target.on_sensor) for target in self.targets]
 
 
 class RawEngine:

@@ -142,7 +142,7 @@ class Scene:
             extent_px = target.usual.box.extent_px
             region = view.sensor if seeker else target.filter.box.scaled(NEIGHBOURHOOD)
             min_px = (SUSPECT_BLOB_RATIO if seeker else NEIGHBOUR_BLOB_RATIO) * target.min_moving_px
-            for blob in find_blobs(view.motion, region, extent_px, min_px):
+            for blob in find_blobs(view.motion.within(region), extent_px, min_px):
                 is_alike = MIN_SIZE_RATIO < blob.extent_px / extent_px < MAX_SIZE_RATIO
                 is_known = any(map(blob.touches, followed)) or any(
                     blob.iou(box) > SAME_BLOB_OVERLAP for box in objects + blobs

@@ -11,6 +11,7 @@ from evtrack.tracking.protocol import Tracker
 from evtrack.tracking.scene import Scene
 from evtrack.tracking.target import Target, View
 from evtrack.tracking.time_scale import TimeScale
+from evtrack.tracking.window_choice import first_step
 
 # A burst this late in a step does not cut it short, so that steps stay in line with the rows.
 LATE_BURST_SHARE = 0.7
@@ -26,11 +27,15 @@ class Stepper:
         self.targets = self._scene.targets
         self.lookback_windows = conduct.lookback_windows
 
-    def add(self, name: str, frame: Observation, box: Box) -> Target:
-        """Starts a target, with `frame` as its first step."""
+    def add(self, name: str, row: Observation, box: Box) -> Target:
+        """Starts a target, whose box was drawn on the window of `row`."""
+        frame, reader = row, self._reader
+        if not self._conduct.keeps_windows:
+            if not self.targets:
+                self._clump_period_us = clump_period_us(reader, row.t_start_us)
+            span_us = first_step(reader, box, row.t_start_us, row.t_us, self._clump_period_us)
+            frame = reader.at(*span_us, self.lookback_windows)
         view = self._view(frame)
-        if not self.targets and not self._conduct.keeps_windows:
-            self._clump_period_us = clump_period_us(self._reader, frame.t_start_us)
         scale = TimeScale(frame.window, box, view.motion.count(box), self._clump_period_us)
         self.targets.append(Target(name, self._tracker, self._conduct, view, box, scale))
         self._last_event_us = self._row_end_us = frame.window.t_end_us

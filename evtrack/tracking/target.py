@@ -120,7 +120,7 @@ class Target:
         stirs_there = is_unseen and not self.has_left and self.stirs(view, place)
         if self.is_followed and not (stirs_there and self._misses > 1):
             self.filter = self.filter.predicted(view.t_us, step_us)
-            return self._on_sensor(self.filter.box)
+            return self.on_sensor(self.filter.box)
         self.filter = MotionFilter.at(view.t_us - step_us / 2, place, step_us).predicted(view.t_us, step_us)
         if stirs_there and not self.has_template:
             self.tracker_state = self._tracker.init(view.frame, place)
@@ -183,7 +183,7 @@ class Target:
         """
         # A leap from one object to another means that the rows before it need a look.
         self.state = "tracking" if self._misses else "uncertain"
-        self.filter = track._replace(box=self._on_sensor(candidate.box))
+        self.filter = track._replace(box=self.on_sensor(candidate.box))
         self._found(rested_until_us)
         self.log_odds, self.sure_steps, self._hopeless_steps, self._is_shared = (
             FIRST_LOG_ODDS,
@@ -200,7 +200,7 @@ class Target:
         self.trajectory.doubt_latest(self.filter)
 
     def _correct(self, view: View, candidate: Candidate) -> None:
-        box, trust = self._on_sensor(candidate.box), 1.0
+        box, trust = self.on_sensor(candidate.box), 1.0
         if self.is_followed:
             trust = 1 / (1 + math.exp(1 - self.gain(view, candidate)))
         moving_px = view.motion.count(box)
@@ -243,15 +243,15 @@ class Target:
         box = candidate.box
         if self.state == "tracking":
             self.tracker_state = self._tracker.update(
-                self.tracker_state, view.frame, candidate._replace(box=self._on_sensor(box))
+                self.tracker_state, view.frame, candidate._replace(box=self.on_sensor(box))
             )
         if not outward(box, self._sensor):
             self.usual.add(box, view.motion.count(box), candidate.score, self.filter.velocity_px_us)
             self._margin.measure(self._swept(view))
 
     def _distance(self, box: Box) -> float:
-        expected = self.filter._replace(box=self._on_sensor(self.filter.box))
-        return math.log1p(expected.distance_squared(self._on_sensor(box)))
+        expected = self.filter._replace(box=self.on_sensor(self.filter.box))
+        return math.log1p(expected.distance_squared(self.on_sensor(box)))
 
     def _cues(self, view: View, candidate: Candidate, crowding: float) -> Cues:
         score, box, usual = min(max(candidate.score, 0.01), 0.95), candidate.box, self.usual
@@ -293,5 +293,5 @@ class Target:
             self.filter.box, self.usual.box, self.usual.velocity_px_us or self.last_seen.velocity_px_us, self._sensor
         )
 
-    def _on_sensor(self, box: Box) -> Box:
+    def on_sensor(self, box: Box) -> Box:
         return clip_to_sensor(box, int(self._sensor.w), int(self._sensor.h), self._conduct.decoding.smallest_side_px)

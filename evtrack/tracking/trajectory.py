@@ -1,6 +1,7 @@
 """From a target's model steps to its rows, which lie on another clock."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import NamedTuple
 
 from evtrack.boxes import Box
@@ -83,7 +84,7 @@ class Trajectory:
                 step = step._replace(box=box, state="tracking" if unseen <= MAX_BLINK_STEPS else "uncertain")
             self._steps.append(step)
 
-    def row(self, t_start_us: int, t_end_us: int, target: str) -> Result:
+    def row(self, t_start_us: int, t_end_us: int, target: str, clip: Callable[[Box], Box]) -> Result:
         """The row for this window, which belongs to its middle. Rows must be asked for in time order."""
         steps, t_us = self._steps, (t_start_us + t_end_us) / 2
         has_hidden_doubt = False
@@ -103,4 +104,4 @@ class Trajectory:
                 box = box.shifted(step.velocity_px_us * min(max(t_us - step.t_us, -limit_us), limit_us))
         # A doubt that came and went between two rows' middles must still be found.
         state: State = "uncertain" if has_hidden_doubt and box else step.state
-        return step._replace(t_start_us=t_start_us, t_end_us=t_end_us, box=box, state=state).as_row(target)
+        return Step(t_start_us, t_end_us, box and clip(box), 0, step.score, state, step.search).as_row(target)

@@ -3,6 +3,8 @@
 The choice errs short. Half the right length costs the models about a point of SR, and twice the length many.
 """
 
+from collections.abc import Iterable
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -36,13 +38,23 @@ MAX_VIEW_US = 20_000
 
 
 def window_for_box(reader: WindowReader, box: Box, start_us: int) -> ByDuration:
+    return window_for_boxes(reader, [box], start_us)
+
+
+def window_for_boxes(reader: WindowReader, boxes: Iterable[Box], start_us: int) -> ByDuration:
+    """The shortest window that any of the boxes asks for."""
+    period_us = clump_period_us(reader, start_us)
+    length_us = min(_length_us(reader, box, start_us, period_us) for box in boxes)
+    return ByDuration(length_us, length_us)
+
+
+def _length_us(reader: WindowReader, box: Box, start_us: int, period_us: int | None) -> int:
     """The longest length at which the object in `box` is not smeared, and does not move far between two windows."""
-    max_px = full_picture_px(box)
-    choices_us = _choices_us(reader, start_us)
+    max_px, choices_us = full_picture_px(box), _choices_us(period_us)
     chosen_us, shaped_px, was_too_long = min(choices_us, key=lambda length_us: abs(length_us - FALLBACK_US)), 0, False
     for length_us in choices_us:
         first = _motion(reader, start_us, length_us)
-        moving_px = len(first.within(box)[0])
+        moving_px = first.count(box)
         if moving_px < SHAPED_SHARE * max_px:
             continue
         # The shortest length that shows a shape is always allowed.
@@ -57,12 +69,15 @@ def window_for_box(reader: WindowReader, box: Box, start_us: int) -> ByDuration:
         shaped_px = moving_px
         if not was_too_long:
             chosen_us = length_us
-    return ByDuration(chosen_us, chosen_us)
+    return chosen_us
 
 
-def first_step(reader: WindowReader, box: Box, start_us: int, end_us: int) -> tuple[int, int]:
-    """The span of a target's first model step, for a box that was drawn on the window [start_us, end_us)."""
-    chosen_us, length_us = window_for_box(reader, box, start_us).length_us, end_us - start_us
+def first_step(reader: WindowReader, box: Box, start_us: int, end_us: int, period_us: int | None) -> tuple[int, int]:
+    """The span of a target's first model step, for a box that was drawn on the window [start_us, end_us).
+
+    `period_us` is that of the events' clumps, if they come in any.
+    """
+    chosen_us, length_us = _length_us(reader, box, start_us, period_us), end_us - start_us
     if length_us <= MAX_WINDOW_RATIO * chosen_us:
         return start_us, max(end_us, start_us + chosen_us) if reader.source.reaches(start_us + chosen_us) else end_us
     # The window smears the target, so the template comes from the part of it in which the box is fullest.
@@ -76,7 +91,7 @@ def first_step(reader: WindowReader, box: Box, start_us: int, end_us: int) -> tu
 def window_for_view(source: Source, start_us: int) -> ByDuration:
     """A length that shows the scene well enough to draw a first box."""
     reader, wanted_px, errors = WindowReader(source, Filters()), VIEW_SHARE * source.width * source.height, {}
-    choices_us = _choices_us(reader, start_us)
+    choices_us = _choices_us(clump_period_us(reader, start_us))
     for length_us in (length_us for length_us in choices_us if length_us <= max(MAX_VIEW_US, choices_us[0])):
         moving_px = len(_motion(reader, start_us, length_us).everywhere[0])
         if moving_px >= SHAPED_SHARE * wanted_px:
@@ -87,9 +102,9 @@ def window_for_view(source: Source, start_us: int) -> ByDuration:
     return ByDuration(length_us, length_us)
 
 
-def _choices_us(reader: WindowReader, start_us: int) -> tuple[int, ...]:
+def _choices_us(period_us: int | None) -> tuple[int, ...]:
     """For events in clumps, whole numbers of clumps."""
-    if not (period_us := clump_period_us(reader, start_us)):
+    if not period_us:
         return CHOICES_US
     return tuple(sorted({period_us * max(1, round(length_us / period_us - 0.25)) for length_us in CHOICES_US}))
 
@@ -107,7 +122,7 @@ def _has_moved_far(first: Motion, second: Motion, box: Box) -> bool:
     scene = _picture(second, box, cell_px, reach_cells)
     if not scene.any():
         return False
-    if len(second.within(box)[0]) < EMPTIED_SHARE * pattern.sum() < scene.sum():
+    if second.count(box) < EMPTIED_SHARE * pattern.sum() < scene.sum():
         return True
     # Normalised by the pattern alone, or a nearly empty place would match well.
     centred = pattern - pattern.mean()
