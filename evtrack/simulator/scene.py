@@ -45,6 +45,11 @@ class Scene:
     def object_count(self) -> int:
         return int(self.looks["object"].max()) + 1
 
+    def has_look_alike(self, index: int) -> bool:
+        """Whether another object has the same body as this one."""
+        bodies = [self.looks[self.looks["object"] == one][["outline", "texture"]] for one in range(self.object_count)]
+        return sum(np.array_equal(body, bodies[index]) for body in bodies) > 1
+
     def boxes(self, start_steps: ArrayLike, end_steps: ArrayLike) -> Floats:
         """What each object covers from one time to another, hidden or off the sensor too.
 

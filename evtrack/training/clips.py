@@ -45,6 +45,7 @@ class Clip:
     others: Floats
     """(rows, objects, 4): the boxes of other objects, with no size where they do not show."""
     has_camera: bool
+    has_look_alike: bool = False
     scene: Scene | None = None
     edges_us: NDArray[np.int64] | None = None
     """(rows + 1,): where the windows begin and end. These and the scene are those of a simulated clip."""
@@ -121,7 +122,10 @@ class SimulatedRecording:
             window = Window(start_us, end_us, (self.events[first:stop],), (self.events[oldest:first],))
             return spec.draw(Observation(window, scene.width, scene.height, self._latest_frame(end_us, spec)))
 
-        return Clip(frame, own, seen.astype(np.float32), others, self._camera is not None, scene, edges_us)
+        has_camera = self._camera is not None
+        return Clip(
+            frame, own, seen.astype(np.float32), others, has_camera, scene.has_look_alike(target), scene, edges_us
+        )
 
     def _window_edges_us(self, rng: Generator) -> NDArray[np.int64]:
         """Windows whose length drifts, as the engine's steps do. Mostly they are as short as the clutter demands."""

@@ -9,10 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from evtrack.boxes import Box
 from evtrack.events import Image
 from evtrack.models.base import with_options
-from evtrack.models.crops import SEARCH_FACTOR, Crop, crop_around
 from evtrack.models.specs import Spec
 from evtrack.tracking.raw import RawTrack
 from evtrack.training.augmenting import View
@@ -27,6 +25,7 @@ from evtrack.training.samples import (
     labelled,
     scatter,
 )
+from evtrack.training.searches import knocked, plain_search, random_search, search_at
 
 # How many runs a batch chooses from. Each holds a scene in memory.
 RUNS_PER_SAMPLE, MAX_READY_RUNS = 12, 192
@@ -38,11 +37,9 @@ MAX_UNSEEN_ROWS = 5
 REMEMBERED_SCORE = 0.2
 # How often the box is knocked off its course, beyond the errors that the network makes by itself.
 KNOCK_SHARE = 0.03
-# Of the second searches: those placed as the papers do, where the template is the only clue, and those far off.
-SCATTERED_SHARE, ELSEWHERE_SHARE = 0.35, 0.04
-# Likewise: those centred on a neighbour, and those from another scene. Both teach that a thing under the box need
-# not be the target.
-NEIGHBOUR_SHARE, NEGATIVE_SHARE = 0.2, 0.2
+# Of the second searches: those from another scene. Of these: the ones that the memory has taken in, so that only the
+# first template speaks against them.
+NEGATIVE_SHARE, POLLUTED_SHARE = 0.17, 0.25
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,9 @@ class OwnRunsSampler:
         # A template cut from the very window that is searched could be matched by its noise.
         sources = rng.choice(np.setdiff1d(visible, rows), 1 + len(self.dynamic_template_odds))
         templates = [crop_template(clip, row, jitter(rng, clip.box(row), 0.03, 0.04), spec) for row in sources]
-        return labelled(clip, templates, rows, [_search(clip, row, scatter(rng, clip.box(row)), spec) for row in rows])
+        return labelled(
+            clip, templates, rows, [plain_search(clip, row, scatter(rng, clip.box(row)), spec) for row in rows]
+        )
 
 
 class Run:
@@ -96,12 +95,13 @@ class Run:
         clip, spec = self.clip, self._spec
         self._row += 1
         if rng.random() < KNOCK_SHARE:
-            self._track = self._track._replace(box=_knocked(rng, self._track.box))
-        self._search = _search(clip, self._row, self._track.expected, spec)
+            self._track = self._track._replace(box=knocked(rng, self._track.box))
+        self._search = search_at(rng, clip, self._row, self._track.expected, spec)
         # STTrack's searches are in time order, so that the second reads what the first put into the queue.
         row = min(self._row + 1, len(clip.boxes) - 1) if len(self._queue) else int(rng.choice(clip.visible_rows))
-        crops = self._search, _search(clip, row, _random_prior(rng, clip, row), spec)
-        sample = labelled(clip, self._library(rng, dynamic_templates), [self._row, row], crops)
+        second, shows_target = random_search(rng, clip, row, spec)
+        sample = labelled(clip, self._library(rng, dynamic_templates), [self._row, row], [self._search, second])
+        sample.visibility[1] *= shows_target
         return self._view.of(sample._replace(queue=self._queue))
 
     def believe(self, peak: Floats, queue: Floats) -> None:
@@ -120,7 +120,8 @@ class Run:
             self._row, self._unseen_rows = int(later[0]) - 1 if len(later) else self._last_row, 0
         elif clip.visibility[row]:
             self._misses = self._misses + 1 if box.iou(clip.box(row)) < MISS_IOU else 0
-        if self._misses >= MAX_MISSES:
+        # A run that has gone over to a look-alike has nothing left to tell it so.
+        if self._misses >= (1 if clip.has_look_alike else MAX_MISSES):
             self._track, self._misses = RawTrack(clip.box(row), self._decoding), 0
 
     def _library(self, rng: Generator, count: int) -> list[Image]:
@@ -143,7 +144,7 @@ class OwnRuns:
         samples = [run.sample(rng, dynamic_templates) for run in runs]
         for index, run in enumerate(runs):
             if rng.random() < NEGATIVE_SHARE and _are_unrelated(run.clip, runs[index - 1].clip):
-                samples[index] = _with_negative(samples[index], samples[index - 1])
+                samples[index] = _with_negative(samples[index], samples[index - 1], rng.random() < POLLUTED_SHARE)
         return samples
 
     def hear(self, step: int, answers: Answers) -> None:
@@ -158,28 +159,6 @@ class OwnRuns:
         return self._ready.pop(index) if index < len(self._ready) else Run(rng, self._clips(rng), self._spec)
 
 
-def _search(clip: Clip, row: int, prior: Box, spec: Spec) -> Crop:
-    return crop_around(clip.frame(row), prior, SEARCH_FACTOR, spec.network.search_px, spec.crop)
-
-
-def _random_prior(rng: Generator, clip: Clip, row: int) -> Box:
-    chance, before = rng.random(), clip.box(max(0, row - 1))
-    if chance < SCATTERED_SHARE:
-        return scatter(rng, clip.box(row))
-    if chance < SCATTERED_SHARE + ELSEWHERE_SHARE:
-        return jitter(rng, before, 2, 0.2)
-    others = clip.others[row][clip.others[row, :, 2] > 0]
-    if chance < SCATTERED_SHARE + ELSEWHERE_SHARE + NEIGHBOUR_SHARE and len(others):
-        return jitter(rng, Box(*rng.choice(others).tolist()).resized(before.w, before.h), 0.1, 0.1)
-    return _knocked(rng, before) if rng.random() < 0.25 else jitter(rng, before, 0.14, 0.14)
-
-
-def _knocked(rng: Generator, box: Box) -> Box:
-    """The box shrunk onto a part of itself, or grown over a neighbour."""
-    w, h = (np.exp(rng.uniform(0, 0.8, 2) * (-1 if rng.random() < 0.65 else 0.7)) * box[2:]).tolist()
-    return Box(box.x + rng.random() * (box.w - w), box.y + rng.random() * (box.h - h), w, h)
-
-
 def _are_unrelated(clip: Clip, other: Clip) -> bool:
     """Whether `other` surely lacks the target of `clip`, and the presence of camera frames does not give that away."""
     return (
@@ -187,11 +166,12 @@ def _are_unrelated(clip: Clip, other: Clip) -> bool:
     )
 
 
-def _with_negative(sample: Sample, other: Sample) -> Sample:
+def _with_negative(sample: Sample, other: Sample, is_remembered: bool) -> Sample:
     """The sample with its last search region taken from another scene, where its target is not to be found.
 
     Without these, a high score would mean that something is there, not that the target is.
     """
     searches, visibility, others = sample.searches.copy(), sample.visibility.copy(), sample.others.copy()
     searches[-1], visibility[-1], others[-1] = other.searches[-1], 0, other.others[-1]
-    return sample._replace(searches=searches, visibility=visibility, others=others)
+    templates = np.concatenate([sample.templates[:-1], (other if is_remembered else sample).templates[-1:]])
+    return sample._replace(templates=templates, searches=searches, visibility=visibility, others=others)

@@ -17,6 +17,7 @@ from evtrack.training.clips import Clip
 from evtrack.training.recipes import RECIPES
 from evtrack.training.reuse import RecentBatches
 from evtrack.training.samples import NO_QUEUE, Answers, Sample, stack
+from evtrack.training.searches import random_search
 
 RECIPE = RECIPES["mambaevt"]
 
@@ -141,3 +142,20 @@ def test_a_batch_is_filled_up_with_whole_earlier_samples_of_its_shape():
     assert numbers == batch.templates[:, 0, 0, 0, 0].tolist() == batch.searches[:, 0, 0, 0, 0].tolist()
     assert numbers[:2] == [39, 39] and len(numbers) == 8 and len(set(numbers)) > 2
     assert all(number % 2 for number in numbers)
+
+
+def test_a_search_is_labelled_empty_only_when_the_target_has_been_hidden():
+    def frame(row):
+        pixels = np.zeros((180, 240, 3), np.uint8)
+        pixels[80:100, 60:80], pixels[80:100, 88:108] = 200, 100
+        return Frame.of(pixels)
+
+    boxes, others = np.float32([(60, 80, 20, 20)] * 2), np.float32([[(88, 80, 20, 20)]] * 2)
+    clip, rng, seen = Clip(frame, boxes, np.ones(2), others, False), np.random.default_rng(0), set()
+    for _ in range(200):
+        crop, shows_target = random_search(rng, clip, 1, RECIPE.spec)
+        centres = (crop.to_fractions(Box(*box))[:2] for box in (boxes[0], others[0, 0]))
+        levels = [int(crop.pixels[int(128 * y), int(128 * x), 0]) for x, y in centres if 0 < x < 1 and 0 < y < 1]
+        if len(levels) == 2:
+            seen.add((shows_target, *levels))
+    assert seen == {(True, 200, 100), (True, 200, 0), (False, 0, 100)}

@@ -1,0 +1,80 @@
+"""Search regions for the bundled models: where their boxes are placed, and what is hidden in them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.random import Generator
+
+from evtrack.boxes import Box
+from evtrack.models.crops import SEARCH_FACTOR, Crop, crop_around
+from evtrack.models.specs import Spec
+from evtrack.training.clips import Clip
+from evtrack.training.samples import jitter, scatter
+
+# Of the random searches: those placed as the papers do, where the template is the only clue, those far off, and those
+# on a neighbour if there is one, which teach that a thing under the box need not be the target.
+SCATTERED_SHARE, ELSEWHERE_SHARE, NEIGHBOUR_SHARE = 0.33, 0.04, 0.35
+# Of the searches on the target: those in which its neighbours' events are hidden, as the engine hides other tracks'.
+HIDING_SHARE, HIDING_MIN_IOU = 0.3, 0.3
+
+
+def plain_search(clip: Clip, row: int, prior: Box, spec: Spec) -> Crop:
+    return crop_around(clip.frame(row), prior, SEARCH_FACTOR, spec.network.search_px, spec.crop)
+
+
+def search_at(rng: Generator, clip: Clip, row: int, prior: Box, spec: Spec) -> Crop:
+    """Now and then without the events that lie in a neighbour's box and outside `prior`."""
+    crop = plain_search(clip, row, prior, spec)
+    if rng.random() < HIDING_SHARE and prior.iou(clip.box(row)) > HIDING_MIN_IOU:
+        _hide(crop, (jitter(rng, box, 0.08, 0.1) for box in _neighbours(clip, row)), prior, clip.has_camera)
+    return crop
+
+
+def random_search(rng: Generator, clip: Clip, row: int, spec: Spec) -> tuple[Crop, bool]:
+    """A search whose box is placed at random, and whether the target's events have been left in it."""
+    chance, target, before = rng.random(), clip.box(row), clip.box(max(0, row - 1))
+    if clip.has_look_alike:
+        # Only the box's mark can say which is meant. Were it unreliable, the network would learn to take their mean.
+        prior = jitter(rng, target, 0.12, 0.1)
+    elif chance < SCATTERED_SHARE:
+        prior = scatter(rng, target)
+    elif chance < SCATTERED_SHARE + ELSEWHERE_SHARE:
+        prior = jitter(rng, before, 2, 0.2)
+    elif chance < SCATTERED_SHARE + ELSEWHERE_SHARE + NEIGHBOUR_SHARE and (others := _neighbours(clip, row)):
+        prior = jitter(rng, others[rng.integers(len(others))].resized(before.w, before.h), 0.1, 0.1)
+        if rng.random() < 0.5 and not clip.has_camera and not prior.touches(target):
+            # As if the target had gone. Unlike a region from another scene, this one has the same sensor's look.
+            crop = plain_search(clip, row, prior, spec)
+            _hide(crop, (clip.box(one).scaled(1.2) for one in range(max(0, row - 3), row + 1)), prior, False)
+            return crop, False
+    else:
+        prior = knocked(rng, before) if rng.random() < 0.25 else jitter(rng, before, 0.14, 0.14)
+    return search_at(rng, clip, row, prior, spec), True
+
+
+def knocked(rng: Generator, box: Box) -> Box:
+    """The box shrunk onto a part of itself, or grown over a neighbour."""
+    w, h = (np.exp(rng.uniform(0, 0.8, 2) * (-1 if rng.random() < 0.65 else 0.7)) * box[2:]).tolist()
+    return Box(box.x + rng.random() * (box.w - w), box.y + rng.random() * (box.h - h), w, h)
+
+
+def _neighbours(clip: Clip, row: int) -> list[Box]:
+    return [Box(*box) for box in clip.others[row].tolist() if box[2] > 0]
+
+
+def _hide(crop: Crop, boxes: Iterable[Box], kept: Box, has_camera: bool) -> None:
+    """Blackens the events in `boxes`, except in `kept`."""
+    side_px, (left, top, region_px, _) = len(crop.pixels), crop.region
+
+    def span(start: float, length: float) -> slice:
+        return slice(*(round(max(edge / region_px, 0) * side_px) for edge in (start, start + length)))
+
+    def place(box: Box) -> tuple[slice, slice]:
+        return span(box.y - top, box.h), span(box.x - left, box.w)
+
+    own = crop.pixels[place(kept)].copy()
+    # Each stream has three channels and the box's mark. A camera's stream comes first.
+    events = crop.pixels.reshape(side_px, side_px, -1, 4)[:, :, int(has_camera) :, :3]
+    for box in boxes:
+        events[place(box)] = 0
+    crop.pixels[place(kept)] = own
