@@ -1,4 +1,17 @@
-from evtrack.cli import main
+"""The `evtrack` command."""
+
+import os
+import signal
+
+
+def main() -> None:
+    # Until the commands are imported there is nothing to clean up, and a KeyboardInterrupt would print a traceback.
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, lambda number, _: os._exit(128 + number))
+    from evtrack import cli
+
+    cli.main()
+
 
 if __name__ == "__main__":
     main()
