@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,9 +16,12 @@ from evtrack.events import EARLIEST_US, Events
 from evtrack.ingest.columns import match_names, unit_in
 from evtrack.ingest.index_cache import Index
 from evtrack.ingest.live.event_buffer import EventBuffer
-from evtrack.ingest.options import ReadOptions
+from evtrack.ingest.options import NeedsOption, ReadOptions
 from evtrack.ingest.recording import Recording, no_progress
 from evtrack.ingest.tabular import BLOCK_ROWS, Columns, TabularRecording, block_edge_rows
+
+# So many events of an iterator are gathered, at most, to learn their time unit.
+MAX_GATHERED_EVENTS = 2**22
 
 
 class ArrayRecording(TabularRecording):
@@ -68,6 +72,7 @@ class ChunkSource(EventBuffer):
         self._unread, self._options, self._pulling = iter(chunks), options, threading.Lock()
         # In silence a live source's clock runs on, and this one's must not.
         self.finish()
+        self._settle_unit()
         self._pull()
 
     def events(self, start_us: int | None = None, end_us: int | None = None) -> Iterator[Events]:
@@ -91,6 +96,27 @@ class ChunkSource(EventBuffer):
     def __exit__(self, *error: object) -> None:
         self.close()
 
+    def _settle_unit(self) -> None:
+        """Reads ahead until the events rule out the other units, as one short array seldom does."""
+        ahead: list[NDArray[Any]] = []
+        doubt = None
+        while more := list(islice(self._unread, max(1, len(ahead)))):
+            ahead += more
+            try:
+                with ArrayRecording(np.concatenate(ahead) if ahead[1:] else ahead[0], self._options) as piece:
+                    if piece.t_first_us is not None:
+                        self.assumptions, doubt = piece.assumptions, None
+                    if piece.t_first_us != piece.t_last_us:
+                        self._options = replace(self._options, time_unit=piece.time_unit)
+                        break
+            except NeedsOption as error:
+                doubt = error
+                if sum(map(len, ahead)) > MAX_GATHERED_EVENTS:
+                    break
+        if doubt:
+            raise doubt
+        self._unread = chain(ahead, self._unread)
+
     def _pulled(self, start_us: int, end_us: int | None) -> Iterator[Events]:
         if self.t_origin_us is not None and max(start_us, self.t_origin_us) < (self.t_first_us or 0):
             raise SettingsError("Those events of the iterator are no longer kept; pass one array, or a file.")
@@ -110,10 +136,7 @@ class ChunkSource(EventBuffer):
                 with ArrayRecording(chunk, self._options) as piece:
                     if piece.t_first_us is None:
                         continue
-                    if self.t_last_us is None:
-                        self.assumptions = piece.assumptions
-                        self._options = replace(self._options, time_unit=piece.time_unit)
-                    elif piece.t_first_us < self.t_last_us:
+                    if self.t_last_us is not None and piece.t_first_us < self.t_last_us:
                         raise RecordingError("The iterator's arrays are not in time order; sort the events by time.")
                     for events in piece.events():
                         self.add_events(events, 0)

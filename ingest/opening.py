@@ -39,11 +39,15 @@ def open_recording(
 
 
 def open_with_usual_guesses(
-    source: str | PathLike[str], options: ReadOptions | None = None, progress: Progress | None = None
+    source: str | PathLike[str],
+    options: ReadOptions | None = None,
+    progress: Progress | None = None,
+    may_overrule: bool = False,
 ) -> Recording:
-    """Open the recording of a version 1 session, whose rows were tracked on a table's usual unit and order.
+    """Open the recording of a session, whose rows may have been tracked on a table's usual unit and order.
 
-    Where the events leave those in doubt or contradict them, they are added to the recording's `options`.
+    Where the events leave those in doubt, they are added to the recording's `options`. So is a unit that the events
+    rule out, unless `may_overrule`: the sessions of version 1 were tracked on it all the same.
     """
     options = options or ReadOptions()
     try:
@@ -51,8 +55,8 @@ def open_with_usual_guesses(
     except NeedsOption as error:
         if (usual := replace(options, **error.usual)) == options:
             raise
-        return open_with_usual_guesses(source, usual, progress)
-    if isinstance(recording, TabularRecording) and recording.overruled_unit:
+        return open_with_usual_guesses(source, usual, progress, may_overrule)
+    if isinstance(recording, TabularRecording) and recording.overruled_unit and not may_overrule:
         recording.close()
         return open_with_usual_guesses(source, replace(options, time_unit=recording.overruled_unit), progress)
     return _announced(recording)

@@ -1,7 +1,7 @@
 """The unit of a table's times, where the file states none.
 
 Units lie a factor of 1,000 apart, so a wrong one makes the recording faster than a sensor can be, or quieter than its
-own noise. The usual unit stands while it gives an ordinary recording. Another replaces it only on overwhelming
+own noise. The usual unit stands only where the events rule out its neighbours. Another replaces it only on overwhelming
 evidence, and everything in between is asked about.
 """
 
@@ -17,8 +17,6 @@ from evtrack.ingest.options import NeedsOption
 MIN_UNIX_S, MAX_UNIX_S = 1e9, 4e9
 # A table below either count was typed or scripted rather than recorded, and its statistics say nothing.
 MIN_EVENTS, MIN_ACTIVE_PIXELS = 200, 32
-# It is doubted only if it would last this long.
-MAX_TYPED_LENGTH_US = 120_000_000
 # Scripts also crowd a few hundred events into a millisecond, or many into a few pixels.
 MIN_FAST_EVENTS = 1001
 MIN_OVERRULED_EVENTS, MIN_OVERRULED_RATE_HZ = 2000, 1e7
@@ -45,6 +43,13 @@ MIN_RATE_HZ = 500
 # A quiet recording is doubted from this length, because a thousandth of less is hardly a recording.
 MIN_DOUBTED_LENGTH_US = 30_000_000
 MIN_OVERRULED_LENGTH_US = 1_000_000_000
+# Nothing can be tracked in less. Without this bound, every small table might be in a finer unit.
+MIN_POSSIBLE_LENGTH_US = 1000
+# Any table is also that of a scene a thousand times slower, so quiet needs a bound: a recording may be as sparse as it
+# likes for two minutes, and go on for ten at this rate.
+MAX_SPARSE_LENGTH_US, MAX_QUIET_LENGTH_US, MIN_QUIET_RATE_HZ = 120_000_000, 600_000_000, 200
+# Sensors send a row's events together. Events this far apart in the table share a row only as the scene makes them.
+MIN_READOUT_PAIRS, UNRELATED_LAG = 100, 64
 
 
 class TimeSample(NamedTuple):
@@ -59,6 +64,8 @@ class TimeSample(NamedTuple):
     """For those of them that follow an earlier event at the same pixel: the time between."""
     active_pixels: int
     sensor_pixels: float
+    shows_readout: bool
+    """Whether the clock is fine enough to give a sensor's rows their own stamps, which takes microseconds."""
 
     def length_us(self, unit: str) -> float:
         return self.length * US_PER_UNIT[unit]
@@ -76,6 +83,9 @@ class TimeSample(NamedTuple):
 
     def exceeds_bandwidth(self, unit: str) -> bool:
         return self.rate_hz(unit) > MAX_PIXEL_RATE_HZ * self.sensor_pixels
+
+    def is_slow_enough(self, unit: str) -> bool:
+        return self.length_us(unit) >= MIN_POSSIBLE_LENGTH_US and not self.exceeds_bandwidth(unit)
 
     def is_too_brief(self, unit: str, min_length_us: int = MIN_LENGTH_US) -> bool:
         """Only where events share their stamps: a counter that numbers the rows is as brief, and means no unit."""
@@ -95,6 +105,18 @@ class TimeSample(NamedTuple):
 
     def is_ordinary(self, unit: str) -> bool:
         return not self.is_too_fast(unit) and not self.is_too_slow(unit)
+
+    def shows_dead_time(self) -> bool:
+        """Whether pixels that fire again and again rest for some hundred ticks, as they do for microseconds."""
+        soon, later = (self.repeat_share(within_us, "us") for within_us in (BUSY_REPEAT_US, 10 * BUSY_REPEAT_US))
+        # By chance alone, a tenth of the repeats would come in a tenth of the time.
+        return later > 0.2 and soon < later / 30
+
+    def may_be_quiet_milliseconds(self) -> bool:
+        if self.shows_readout or self.length_us("ms") > MAX_QUIET_LENGTH_US:
+            return False
+        is_brief = self.length_us("ms") <= MAX_SPARSE_LENGTH_US
+        return is_brief or (self.rate_hz("ms") >= MIN_QUIET_RATE_HZ and not self.shows_dead_time())
 
     def ticks_in_milliseconds(self, unit: str) -> bool:
         """Whether the times fall, unevenly, on whole milliseconds: what a microsecond clock looks like, read 1,000×."""
@@ -138,13 +160,11 @@ def infer_unit(columns: list[NDArray[Any]], edges: NDArray[Any], rows: int, layo
         # They may also be microseconds, on a machine that has been running for weeks.
         if fitting == ["ms"] and not sample.is_ordinary(usual):
             return "ms"
-    elif not is_recorded:
-        is_endless = sample.length_us(usual) > MAX_TYPED_LENGTH_US and sample.rate_hz(usual) < MIN_RATE_HZ
-        if layout or _is_unix_time(times, usual) or not is_endless:
-            return usual
+    elif not sample.length:
+        return usual
     elif layout or _is_unix_time(times, usual):
         # Fractional microseconds reach the size of Unix seconds in a quarter of an hour.
-        may_be_uptime = usual == "s" and "us" in fitting and not sample.is_ordinary(usual)
+        may_be_uptime = usual == "s" and sample.is_slow_enough("us") and not sample.is_ordinary(usual)
         if not sample.is_impossible(usual) and not may_be_uptime:
             return usual
     elif not _may_be_coarser(sample, usual) and not _may_be_finer(sample, usual):
@@ -152,29 +172,31 @@ def infer_unit(columns: list[NDArray[Any]], edges: NDArray[Any], rows: int, layo
     elif sample.is_impossible(usual) and len(fitting) == 1:
         return fitting[0]
     is_slow = usual == "us" and sample.length > 0 and not _may_be_coarser(sample, usual)
-    likely = "ns" if is_slow and not _is_unix_time(times, "ms") else (fitting or others)[0]
-    choices = "|".join(dict.fromkeys([likely, usual, *US_PER_UNIT]))
+    rival = "ns" if is_slow and not _is_unix_time(times, "ms") else (fitting or others)[0]
+    is_likely = sample.length > 0 and sample.is_ordinary(usual) and not sample.ticks_in_milliseconds(usual)
+    choices = "|".join(dict.fromkeys([usual if is_likely else rival, rival, usual, *US_PER_UNIT]))
     raise NeedsOption.usually(
         f"The time unit of {subject} is unclear: its {rows:,} events would last "
-        f"{sample.length_us(usual) / 1e6:.3g} s if it is {usual}, and {sample.length_us(likely) / 1e6:.3g} s if it is "
-        f"{likely}; state it with --read time-unit={choices}.",
+        f"{sample.length_us(usual) / 1e6:.3g} s if it is {usual}, and {sample.length_us(rival) / 1e6:.3g} s if it is "
+        f"{rival}; state it with --read time-unit={choices}.",
         time_unit=usual,
     )
 
 
 def _may_be_coarser(sample: TimeSample, usual: str) -> bool:
-    """Whether times in whole numbers may be milliseconds. Nothing is coarser than seconds."""
-    if usual != "us" or sample.rows < MIN_FAST_EVENTS:
+    """Whether times in whole numbers may be milliseconds, and so perhaps seconds. Nothing is coarser than seconds."""
+    if usual != "us":
         return False
     is_busy = sample.repeat_share(BUSY_REPEAT_US, usual) > MIN_BUSY_SHARE
-    return sample.is_too_fast(usual) or (is_busy and sample.is_too_brief(usual, MIN_BUSY_LENGTH_US))
+    is_fast = sample.is_too_fast(usual) or (is_busy and sample.is_too_brief(usual, MIN_BUSY_LENGTH_US))
+    return (is_fast and sample.rows >= MIN_FAST_EVENTS) or sample.may_be_quiet_milliseconds()
 
 
 def _may_be_finer(sample: TimeSample, usual: str) -> bool:
-    """Whether the times may be in the next smaller unit: they are too slow, or look like a microsecond clock in it."""
+    """Whether the times may be in the next smaller unit: they are too slow, or a sensor could give them in that."""
     finer = {"s": "ms", "us": "ns"}[usual]
-    is_possible = not sample.exceeds_bandwidth(finer) and not sample.is_too_brief(finer)
-    return sample.is_too_slow(usual) or (is_possible and sample.ticks_in_milliseconds(usual))
+    is_like_sensor = not sample.breaks_refractory_time(finer) or sample.ticks_in_milliseconds(usual)
+    return sample.is_too_slow(usual) or (sample.is_slow_enough(finer) and is_like_sensor)
 
 
 def _has_fractions(times: NDArray[Any]) -> bool:
@@ -204,7 +226,19 @@ def _take_sample(columns: list[NDArray[Any]], edges: NDArray[Any], rows: int) ->
         intervals[intervals > 0],
         len(chosen) - int(np.count_nonzero(is_same_pixel)),
         max(MIN_SENSOR_PIXELS, (1.0 + x.max()) * (1.0 + y.max())),
+        _shows_readout(times[chosen], x, y),
     )
+
+
+def _shows_readout(times: NDArray[np.float64], x: NDArray[np.uint16], y: NDArray[np.uint16]) -> bool:
+    steps, is_same_row = np.diff(times), np.diff(y) == 0
+    # A pixel's own repeats are in one row on any clock.
+    is_pair = (steps == 0) & ~(is_same_row & (np.diff(x) == 0))
+    # A simulator's frames are in row order too, but are many ticks apart.
+    if np.count_nonzero(is_pair) < MIN_READOUT_PAIRS or not (steps == 1).any():
+        return False
+    by_chance = np.mean(y[UNRELATED_LAG:] == y[:-UNRELATED_LAG])
+    return bool(is_same_row[is_pair].mean() > max(0.4, 3 * by_chance))
 
 
 def _usual_length(times: NDArray[np.float64], edges: NDArray[Any], rows: int) -> float:

@@ -34,8 +34,14 @@ def test_an_array_an_iterator_and_a_file_give_the_same_rows(tmp_path, cuts):
     table, options = foreign(ring_events(RING_PATH)), {"box": ring_box(RING_PATH[20]), "at": "200ms"}
     wanted = list(evtrack.track(ring_recording(tmp_path), **options))
     assert list(evtrack.track(table, read={"sensor": SENSOR}, **options)) == wanted
-    with evtrack.open(iter(np.split(table, cuts)), sensor=SENSOR, time_unit="us") as source:
+    with evtrack.open(iter(np.split(table, cuts)), sensor=SENSOR) as source:
         assert list(evtrack.track(source, **options)) == wanted
+
+
+def test_an_iterator_whose_unit_stays_unclear_is_asked_about():
+    chunks = np.split(foreign(random_events(600, length_us=20_000)), 6)
+    with pytest.raises(RecordingError, match=r"600 events.*time-unit"):
+        evtrack.open(iter(chunks), sensor=(346, 260))
 
 
 def endless(pulled):

@@ -20,7 +20,7 @@ from support.data import random_events, read_all, same_events, write_aedat4
 from support.formats import WRITERS
 from support.fuzzing import SEEDS, exercise, mutated, seed_file
 
-EVENTS = random_events(20_000)
+EVENTS = random_events(20_000, length_us=400_000)
 
 
 def read_damaged(path):
@@ -152,7 +152,7 @@ def test_pickled_arrays_are_not_loaded(tmp_path):
 @pytest.mark.parametrize("name", ["aedat4", "dat", "tum-vie", "npy records"])
 def test_memory_does_not_grow_with_the_file(tmp_path, name):
     def peak_bytes(count):
-        events = random_events(count, length_us=count)
+        events = random_events(count, length_us=2 * count)
         write_aedat4(tmp_path / "a", events, packet_events=50_000) if name == "aedat4" else WRITERS[name](
             tmp_path / "a", events
         )

@@ -37,6 +37,8 @@ CLIPS = [
     "walker.aedat",
 ]
 
+SHORT_RECORDINGS = ["davis346.aedat4", "evt3.raw", "ncars.dat", "rpg.txt"]
+
 
 def read_as_advised(path, **options):
     """Follows the first option that each refusal names. Returns the events, and the options that were added."""
@@ -94,9 +96,66 @@ def test_unusual_files_give_their_known_figures(name):
     ]
 
 
-@pytest.mark.parametrize("unit", IN_UNIT)
-def test_a_sparse_recording_of_some_seconds(tmp_path, unit):
-    check_unit(tmp_path / "a", "npz", random_events(60_000, length_us=10_000_000), unit)
+def scene(rng, count, length_us):
+    """Times on a clock finer than a nanosecond, x, y and polarity: noise, and up to two objects that go round."""
+    width, height = [(128, 128), (346, 260), (640, 480), (1280, 720)][rng.integers(4)]
+    count = min(count, int(50e-6 * width * height * length_us))
+    t_us = np.sort(rng.uniform(0, length_us, count))
+    t_us[[0, -1]] = 0, length_us
+    points = rng.uniform(0, width, count) + 1j * rng.uniform(0, height, count)
+    for _ in range(rng.integers(3)):
+        radius, speed_px_s = rng.uniform(5, 25), 10 ** rng.uniform(1, 3.5)
+        # A pixel fires some hundred times a second at most.
+        own = rng.random(count) < min(rng.random(), 500e-6 * radius * length_us / count)
+        centres = complex(width, height) / 2 + 30 * np.exp(1j * (speed_px_s / 30 * t_us[own] / 1e6 + rng.uniform(0, 7)))
+        points[own] = centres + radius * np.exp(2j * np.pi * rng.random(own.sum()))
+    points[0] = complex(width - 1, height - 1)
+    return t_us, points.real.astype(int), points.imag.astype(int), rng.integers(2, size=count)
+
+
+# For each way to store times: the unit, and the least and the greatest length, as powers of ten of a microsecond.
+STORED_TIMES = {
+    "whole ns": ("ns", lambda t_us: (1000 * t_us).astype(int), 3.1, 8),
+    "fractional us": ("us", lambda t_us: t_us, 3.1, 8),
+    "whole us": ("us", lambda t_us: t_us.astype(int), 3.1, 8),
+    "fractional ms": ("ms", lambda t_us: t_us / 1e3, 3.1, 8),
+    "whole ms": ("ms", lambda t_us: t_us.astype(int) // 1000, 3.1, 8),
+    "fractional s": ("s", lambda t_us: t_us / 1e6, 3.1, 8),
+    "whole s": ("s", lambda t_us: t_us // 1e6, 6, 10),
+}
+
+
+@pytest.mark.parametrize("stored", STORED_TIMES)
+def test_no_unit_is_ever_misread_silently(stored):
+    unit, store, *powers = STORED_TIMES[stored]
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        # A large table in whole seconds is also a brief, busy one in whole milliseconds.
+        count = int(10 ** rng.uniform(0.4, 3.3 if stored == "whole s" else 4.7))
+        t_us, *rest = scene(rng, count, 10 ** rng.uniform(*powers))
+        start_us = rng.choice([0, 1e6 * rng.integers(3600)])
+        events = np.rec.fromarrays([store(t_us + start_us), *rest], names="t,x,y,p")
+        try:
+            with evtrack.open(events) as recording:
+                assert recording.time_unit == unit, seed
+        except RecordingError as error:
+            assert unit in re.search(r"--read time-unit=([\w|]+)", str(error))[1].split("|"), seed
+
+
+def test_whole_milliseconds_of_a_long_quiet_scene_are_asked_about(tmp_path):
+    t_us, *rest = columns(random_events(120_000, 1280, 720, length_us=500_000_000))
+    assert read_as_advised(table("npz", tmp_path / "a", t_us // 1000, *rest))[1].keys() == {"time-unit"}
+
+
+@pytest.mark.parametrize(
+    "name", ["clips/spinner.raw", "clips/road.aedat4", *(f"formats/{name}" for name in SHORT_RECORDINGS)]
+)
+def test_short_real_recordings_need_no_option(tmp_path, name):
+    with evtrack.open(shared(name)) as recording:
+        events = read_all(recording)
+    events["t_us"] -= events["t_us"][0]
+    for unit in ("s", "us"):
+        check_unit(tmp_path / "a", "npz", events, unit)
 
 
 def test_a_small_table_that_would_last_minutes_is_asked_about(tmp_path):
@@ -109,15 +168,6 @@ def test_the_only_possible_unit_is_taken_and_listed(tmp_path):
     with evtrack.open(table("npz", tmp_path / "a", t_us // 1000, *rest)) as recording:
         assert recording.t_last_us == t_us[-1] // 1000 * 1000
         assert "ms is assumed, because no sensor gives these events in us" in recording.assumptions[0]
-
-
-@pytest.mark.parametrize("step", [1, 10, 1000, 0.001, 0.000_25])
-@pytest.mark.parametrize("rows", [6, 150, 5000])
-def test_scripted_tables_need_no_option(tmp_path, rows, step):
-    index = np.arange(rows)
-    path = table("npz", tmp_path / "a", index * step, index % 346, index * 7 % 260, index % 2)
-    events, added = read_as_advised(path)
-    assert (added, events["t_us"][-1]) == ({}, round((rows - 1) * step * (1e6 if step < 1 else 1)))
 
 
 def test_quiet_and_coarse_recordings_need_no_option(tmp_path):
@@ -154,7 +204,7 @@ def test_rows_in_another_order_are_sorted_on_request(tmp_path, monkeypatch, kind
     use_small_blocks(monkeypatch, block_rows, 20 * block_rows)
     events = random_events(4000, length_us=length_us)
     events = events[np.unique(events["t_us"], return_index=True)[1]]
-    found, added = read_as_advised(table(kind, tmp_path / "a", *columns(events[ORDERS[order](events)])))
+    found, added = read_as_advised(table(kind, tmp_path / "a", *columns(events[ORDERS[order](events)])), time_unit="us")
     assert added == {"time-jumps": "sort"}
     assert same_events(found, events)
 
@@ -163,11 +213,11 @@ def test_a_polarity_group_as_long_as_a_counters_period_is_no_wrap(tmp_path):
     events = random_events(20_000, start_us=0, length_us=2**24)
     table("npz", tmp_path / "a", *columns(events[ORDERS["by polarity"](events)]))
     with pytest.raises(RecordingError, match=r"grouped.*time-jumps=sort\.$"):
-        evtrack.open(tmp_path / "a")
+        evtrack.open(tmp_path / "a", time_unit="us")
 
 
 def test_runs_that_overlap_may_be_a_clock_reset(tmp_path):
-    runs = [random_events(length_us=length_us) for length_us in (3_000_000, 2_000_000)]
+    runs = [random_events(40_000, length_us=length_us) for length_us in (3_000_000, 2_000_000)]
     table("npz", tmp_path / "a", *columns(join_events(runs)))
     with pytest.raises(RecordingError, match=r"time-jumps=sort.*time-jumps=reset"):
         evtrack.open(tmp_path / "a")
@@ -194,6 +244,13 @@ def test_a_first_version_session_keeps_the_guesses_that_it_was_tracked_on(tmp_pa
     for stored, options, t_last_us in cases:
         with open_with_usual_guesses(table("npz", tmp_path / "a", *stored)) as recording:
             assert (recording.options, recording.t_last_us) == (options, t_last_us)
+
+
+def test_a_later_session_keeps_the_unit_that_was_taken_without_asking(tmp_path):
+    t_us, *rest = columns(RING)
+    for stored, unit in (((t_us // 1000, *rest), "ms"), (columns(RING[:500]), "us")):
+        with open_with_usual_guesses(table("npz", tmp_path / "a", *stored), may_overrule=True) as recording:
+            assert recording.time_unit == unit
 
 
 def write_chip(path, chip, name):
@@ -247,7 +304,7 @@ def test_columns_are_told_apart_although_the_table_starts_with_one_instant_in_pi
     events = random_events(60_000, start_us=0, length_us=120_000)
     events["t_us"] -= events["t_us"] % 20_000
     events = events[np.lexsort((events["x"], events["y"], events["t_us"]))]
-    found, added = read_as_advised(table(kind, tmp_path / "a", *columns(events)))
+    found, added = read_as_advised(table(kind, tmp_path / "a", *columns(events)), time_unit="us")
     assert (same_events(found, events), added) == (True, {})
 
 
@@ -277,7 +334,7 @@ def test_tables_that_no_option_reads_get_no_advice(tmp_path):
 
 @pytest.mark.parametrize("kind", ["hdf5", "npz"])
 def test_every_table_of_many_is_listed_and_can_be_chosen(tmp_path, kind):
-    tables = {f"run{k:02}": np.stack(columns(make_events([10_000, 20_000], k + 2, 5, [0, 1])), 1) for k in range(70)}
+    tables = {f"run{k:02}": np.stack(columns(make_events([10_000, 200_000], k + 2, 5, [0, 1])), 1) for k in range(70)}
     if kind == "npz":
         np.savez(path := tmp_path / "a.npz", **tables)
     else:

@@ -11,7 +11,8 @@ from support.data import random_events, read_all, same_events
 from support.formats import WRITERS, use_small_blocks
 
 BLOCK = 1000
-KINDS = ["aedat4", "tum-vie", "npz", "eventvot", "aedat2"]
+TABLES = ["tum-vie", "npz", "eventvot"]
+KINDS = ["aedat4", "aedat2", *TABLES]
 PLACES = [1500, 3 * BLOCK - 1, 3 * BLOCK, 3 * BLOCK + 1, 5990]
 
 
@@ -28,7 +29,8 @@ def with_times(events, t_us):
 
 def check(path, name, stored, wanted, repair=None):
     WRITERS[name](path, stored)
-    with evtrack.open(path) as recording:
+    # A few seconds of sparse noise could as well be milliseconds on a nanosecond clock.
+    with evtrack.open(path, **({"time_unit": "us"} if name in TABLES else {})) as recording:
         middle_us = int(wanted["t_us"][4000])
         assert same_events(read_all(recording, middle_us), wanted[wanted["t_us"] >= middle_us])
         assert same_events(read_all(recording), wanted)
