@@ -5,13 +5,14 @@ On a CPU the plain network has the reference scan. On a GPU it runs eagerly with
 
 import argparse
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from common import LAP_US, first_ring_box, one_lap
 
+from evtrack.boxes import Box
 from evtrack.evaluation.speed import hardware, threads
 from evtrack.events import CameraFrame
 from evtrack.models.loading import make_model, prepare_model
@@ -29,17 +30,29 @@ from evtrack.settings import ModelChoice
 WIDTH, HEIGHT, WINDOW_US = 346, 260, 10_000
 
 
-def step_seconds(model: Model) -> Iterator[float]:
-    """Each search is centred on the same box, because random weights would wander off."""
-    camera, box = CameraFrame(0, np.zeros((HEIGHT, WIDTH), np.uint8)), first_ring_box(WIDTH, HEIGHT)
-    windows = windows_by_duration(
-        Backlog([one_lap(WIDTH, HEIGHT, 250_000)]), 0, WINDOW_US, lookback_windows=model.spec.lookback_windows
-    )
-    frames = [Observation(window, WIDTH, HEIGHT, camera) for window in windows]
-    state: Any = model.init(frames[0], box)
-    for frame in frames:
+def random_weights(spec: Spec) -> Weights:
+    torch.manual_seed(0)
+    return Weights(build_network(spec).eval().requires_grad_(False), spec, None)
+
+
+def step_seconds(model: Model, frames: Sequence[Observation] = (), boxes: Sequence[list[Box]] = ()) -> Iterator[float]:
+    """Each frame's searches are centred on its `boxes`, because random weights would wander off.
+
+    By default there is one ring, with a camera frame.
+    """
+    if not frames:
+        camera, backlog = (
+            CameraFrame(0, np.zeros((HEIGHT, WIDTH), np.uint8)),
+            Backlog([one_lap(WIDTH, HEIGHT, 250_000)]),
+        )
+        windows = windows_by_duration(backlog, 0, WINDOW_US, lookback_windows=model.spec.lookback_windows)
+        frames = [Observation(window, WIDTH, HEIGHT, camera) for window in windows]
+        boxes = [[first_ring_box(WIDTH, HEIGHT)]] * len(frames)
+    states: list[Any] = [model.init(frames[0], box) for box in boxes[0]]
+    for frame, regions in zip(frames, boxes, strict=True):
         began_s = time.perf_counter()
-        state = model.update(state, frame, model.locate([frame], [state], [box])[0][0]._replace(box=box))
+        found = zip(states, model.locate([frame] * len(states), states, regions), regions, strict=True)
+        states = [model.update(state, frame, best._replace(box=box)) for state, (best, *_), box in found]
         if model.runner.device.type == "cuda":
             torch.cuda.synchronize()
         yield time.perf_counter() - began_s
@@ -64,12 +77,10 @@ def main() -> None:
     options = parser.parse_args()
     device, most_steps = choose_device(options.device), LAP_US // WINDOW_US - 1
     print(hardware(device))
-    torch.manual_seed(0)
     specs: list[Spec] = [MambaEVTSpec(), STTrackSpec()]
     for spec in specs:
         with threads(options.threads):
-            weights = Weights(build_network(spec).eval().requires_grad_(False), spec, None)
-            compare(f"full-size {spec.name}", weights, device, most_steps if device.type == "cuda" else 3)
+            compare(f"full-size {spec.name}", random_weights(spec), device, most_steps if device.type == "cuda" else 3)
         with threads(1):
             compare(f"bundled {spec.name}", read_weights(ModelChoice(spec.name)), device, most_steps)  # type: ignore[arg-type]
 

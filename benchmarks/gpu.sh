@@ -7,19 +7,37 @@ python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "PyTo
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 python -m pip install --quiet --no-deps --no-build-isolation --target "$scratch/site" . || exit
-export PYTHONPATH=$scratch/site${PYTHONPATH:+:$PYTHONPATH} PYTHONSAFEPATH=1
+export PYTHONPATH=$scratch/site${PYTHONPATH:+:$PYTHONPATH} PYTHONSAFEPATH=1 PYTHONUNBUFFERED=1 OMP_NUM_THREADS=1
 
-status=0
-PYTHONPATH=$PYTHONPATH:benchmarks timeout 130 python benchmarks/full_size.py || status=1
-python -m evtrack simulate --suite 6 --out "$scratch/suite" &
-timeout 200 python -m pytest -p no:pytest-qt -q tests/gpu || status=1
-wait
-for model in mambaevt sttrack; do
-    for precision in float32 half; do
-        timeout 110 python -m evtrack eval "$scratch/suite" --raw --model $model --precision $precision \
-            --name $model-$precision --out "$scratch/results" | grep -E '^(Python|.*sequences)' | paste -s &
+wait_for() {
+    local failed=0
+    for job; do wait "$job" || failed=1; done
+    return $failed
+}
+
+accuracy() {
+    local jobs=()
+    timeout 55 python -m evtrack simulate --suite 2 --out "$scratch/suite" || return
+    for name in {mambaevt,sttrack}-{float32,half}; do
+        (timeout 50 python -m evtrack eval "$scratch/suite" --raw --model "${name%-*}" --precision "${name#*-}" \
+            --name "$name" --out "$scratch/results" | grep -E '^(Python|.*sequences)' | paste -s) &
+        jobs+=($!)
     done
-done
-wait
-timeout 30 python -m evtrack bench --rounds 1 || status=1
+    wait_for "${jobs[@]}"
+}
+
+checks() {
+    accuracy &
+    local accuracy=$! failed=0
+    timeout 100 python -m pytest -p no:pytest-qt -q --tb=short --numprocesses 8 --maxschedchunk 1 tests/gpu || failed=1
+    wait_for $accuracy || failed=1
+    echo "The checks ended after $SECONDS s."
+    return $failed
+}
+
+# The timings begin when the checks close the pipe, so they have the GPU to themselves.
+exec 3>&1
+(checks 4>&1 >&3) | PYTHONPATH=$PYTHONPATH:benchmarks timeout 140 python benchmarks/gpu_steps.py
+status=$?
+echo "Everything ended after $SECONDS s, with status $status."
 exit $status

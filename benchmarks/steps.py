@@ -2,9 +2,12 @@
 
 import subprocess
 import sys
+import time
+from collections.abc import Iterator
 from functools import partial
 
 from common import LAP_US, best_seconds, first_ring_box, one_lap
+from rings import HEIGHT, WIDTH, ring_boxes, rings_lap
 
 from evtrack.events import Events
 from evtrack.ingest.arrays import ArrayRecording
@@ -26,6 +29,18 @@ def one_pass(model: Model, events: Events, width: int, height: int) -> None:
     batches = replay(source, {"": first_ring_box(width, height)}, 0, None, settings, model)
     if {row.state for batch in batches for row in batch} != {"tracking"}:
         sys.exit("The ring was lost, so the two sensors did not do the same work.")
+
+
+def row_seconds(model: Model, targets: int) -> Iterator[float]:
+    """The engine's rows on a scene with so many rings."""
+    source = ArrayRecording(rings_lap(targets), ReadOptions(sensor=(WIDTH, HEIGHT)))
+    boxes = {str(number): box for number, box in enumerate(ring_boxes(targets, WINDOW_US // 2))}
+    began_s = time.perf_counter()
+    for batch in replay(source, boxes, 0, None, Settings(ByDuration(WINDOW_US, WINDOW_US)), model):
+        yield time.perf_counter() - began_s
+        if any(row.state == "lost" for row in batch):
+            sys.exit("A ring was lost, so not all the work was done.")
+        began_s = time.perf_counter()
 
 
 def sensors() -> None:

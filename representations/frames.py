@@ -1,6 +1,7 @@
 """The 3-channel frames. Each is a small settings object, which is also how a weights file names its input."""
 
 from functools import lru_cache
+from itertools import accumulate
 from typing import Annotated, TypeAlias
 
 import numpy as np
@@ -49,7 +50,7 @@ class MultiScale(Struct, frozen=True, tag="multi-scale", tag_field="kind", forbi
     def render(self, window: Window, width: int, height: int, left: int = 0, top: int = 0) -> Image:
         """(height, width, 3): the part of the sensor that begins at (left, top)."""
         frame = np.zeros((height, width, 3), np.uint8)
-        since_us = np.array([window.t_end_us - round(span * window.duration_us) for span in self.spans], np.int64)
+        since_us = np.array(_since_us(self.spans, window), np.int64)
         for piece in window.history + window.pieces:
             kernels.paint_spans(frame, left, top, piece, since_us)
         return frame
@@ -90,11 +91,30 @@ class Graded(Struct, frozen=True, tag="graded", tag_field="kind", forbid_unknown
     def render(self, window: Window, width: int, height: int, left: int = 0, top: int = 0, bin_px: int = 1) -> Image:
         """(height / bin_px, width / bin_px, 3): the part of the sensor that begins at (left, top), in square bins."""
         frame = np.zeros((height // bin_px, width // bin_px, 3), np.uint8)
-        since_us = np.array([window.t_end_us - round(span * window.duration_us) for span in self.spans], np.int64)
-        next_levels = _next_levels(self.gains, bin_px)
+        since_us, next_levels = np.array(self.since_us(window), np.int64), _next_levels(self.gains, bin_px)
         for piece in window.history + window.pieces:
             kernels.paint_graded(frame, left, top, bin_px, piece, since_us, next_levels)
         return frame
+
+    def since_us(self, window: Window) -> list[int]:
+        """The earliest time that each channel shows."""
+        return _since_us(self.spans, window)
+
+    def levels(self, bin_px: int) -> NDArray[np.uint8]:
+        """(3, 256): each channel's level after so many events. It is white after 255 at the latest."""
+        return _levels(self.gains, bin_px)
+
+
+def _since_us(spans: tuple[float, ...], window: Window) -> list[int]:
+    return [window.t_end_us - round(span * window.duration_us) for span in spans]
+
+
+@lru_cache(maxsize=64)
+def _levels(gains: tuple[float, ...], bin_px: int) -> NDArray[np.uint8]:
+    steps = _next_levels(gains, bin_px).tolist()
+    return np.array(
+        [list(accumulate([step] * 255, lambda level, of: of[level], initial=0)) for step in steps], np.uint8
+    )
 
 
 @lru_cache(maxsize=64)

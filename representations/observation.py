@@ -5,7 +5,7 @@ from functools import partial
 
 from evtrack.events import CameraFrame, Events, Image
 from evtrack.representations.frames import Graded, Picture, Representation
-from evtrack.representations.streams import Stream, binned, padded_part
+from evtrack.representations.streams import GradedStream, Stream, binned, padded_part
 from evtrack.representations.windows import Window
 
 
@@ -42,10 +42,10 @@ class Observation:
         """The same, drawn only where it is asked for."""
         if isinstance(representation, Picture):
             return partial(padded_part, self.draw(representation))
+        if isinstance(representation, Graded):
+            return GradedStream(self.window, representation)
 
         def part(left: int, top: int, width: int, height: int, bin_px: int = 1) -> Image:
-            if isinstance(representation, Graded):
-                return representation.render(self.window, width, height, left, top, bin_px)
             return binned(representation.render(self.window, width, height, left, top), bin_px)
 
         return part

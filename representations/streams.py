@@ -8,11 +8,23 @@ import numpy as np
 
 from evtrack.boxes import Box
 from evtrack.events import Image
+from evtrack.representations.frames import Graded
+from evtrack.representations.windows import Window
 
 
 class Stream(Protocol):
     def __call__(self, left: int, top: int, width: int, height: int, bin_px: int = 1, /) -> Image:
         """A new (height / bin_px, width / bin_px, 3) image of that part of the sensor, which is black beyond it."""
+
+
+class GradedStream(NamedTuple):
+    """A stream that is drawn straight from the events, in bins."""
+
+    window: Window
+    representation: Graded
+
+    def __call__(self, left: int, top: int, width: int, height: int, bin_px: int = 1, /) -> Image:
+        return self.representation.render(self.window, width, height, left, top, bin_px)
 
 
 class Frame(NamedTuple):

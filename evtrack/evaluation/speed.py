@@ -75,8 +75,7 @@ def time_model(model: Model, run: Run, raw: bool) -> Timings:
 
     timed = copy.copy(model)
     timed.runner = _TimedRunner(runner.network, runner.device, runner.scan, inner=runner, watch=watch)
-    for name in ("_search_crop", "_template_pixels"):
-        setattr(timed, name, partial(watch.timed, "draw", getattr(model, name)))
+    timed._crops = partial(watch.timed, "draw", model._crops)  # type: ignore[method-assign]
     stages: Timings = {title: [] for title in STAGES.values()}
     batches = run(timed, raw)
     next(batches)

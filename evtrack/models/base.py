@@ -1,8 +1,10 @@
 """What the networks' specs and trackers share."""
 
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 from torch import Tensor
@@ -10,11 +12,12 @@ from torch import Tensor
 from evtrack.boxes import Box
 from evtrack.errors import SettingsError
 from evtrack.events import Image
-from evtrack.models.crops import SEARCH_FACTOR, TEMPLATE_FACTOR, Crop, crop_around
+from evtrack.models.crops import SEARCH_FACTOR, TEMPLATE_FACTOR, crop_around, square_around
 from evtrack.nn.head import Maps
 from evtrack.nn.isolation import isolated_torch
 from evtrack.nn.runner import Runner
 from evtrack.representations.observation import Observation
+from evtrack.representations.streams import GradedStream
 from evtrack.settings import ModelChoice
 from evtrack.tracking.conduct import Conduct
 
@@ -23,6 +26,11 @@ if TYPE_CHECKING:
 
 SpecKind = TypeVar("SpecKind", bound="Spec")
 Options = TypeVar("Options", bound=Struct)
+Crops: TypeAlias = Image | Tensor
+"""(batch, side, side, channels) uint8, where they were drawn."""
+
+# Fewer are drawn on the CPU in the time that the GPU's kernels take to launch.
+MIN_GPU_CROPS = 4
 
 
 class NetworkTracker(Generic[SpecKind]):
@@ -33,13 +41,40 @@ class NetworkTracker(Generic[SpecKind]):
         # The authors' networks were trained on their datasets' windows only.
         self.conduct = Conduct(spec.lookback_windows, spec.crop == "released", spec.decoding, spec.evidence)
 
-    def _template_pixels(self, frame: Observation, box: Box) -> Image:
-        spec = self.spec
-        return crop_around(spec.draw(frame), box, TEMPLATE_FACTOR, spec.network.template_px, spec.crop).pixels
+    def _template_crops(self, frames: Sequence[Observation], boxes: Sequence[Box]) -> Crops:
+        return self._crops(frames, boxes, TEMPLATE_FACTOR, self.spec.network.template_px)[0]
 
-    def _search_crop(self, frame: Observation, box: Box) -> Crop:
-        spec = self.spec
-        return crop_around(spec.draw(frame), box, SEARCH_FACTOR, spec.network.search_px, spec.crop)
+    def _search_crops(self, frames: Sequence[Observation], boxes: Sequence[Box]) -> tuple[Crops, list[Box]]:
+        return self._crops(frames, boxes, SEARCH_FACTOR, self.spec.network.search_px)
+
+    def _crops(
+        self, frames: Sequence[Observation], boxes: Sequence[Box], factor: int, size_px: int
+    ) -> tuple[Crops, list[Box]]:
+        """The crops, and the region of each."""
+        rule, runner = self.spec.crop, self.runner
+        drawn = {key: self.spec.draw(frame) for key, frame in {id(frame): frame for frame in frames}.items()}
+        if (
+            len(boxes) >= MIN_GPU_CROPS
+            and (runner.scan, rule) == ("triton", "binned")
+            and all(isinstance(stream, GradedStream) for frame in drawn.values() for stream in frame.streams)
+        ):
+            from evtrack.models.gpu_crops import draw_crops
+
+            streams: list[Any] = [drawn[id(frame)].streams for frame in frames]
+            squares = [square_around(box, factor, size_px, rule) for box in boxes]
+            with runner.on_device():
+                pixels = draw_crops(streams, squares, boxes, size_px, factor == SEARCH_FACTOR, runner.device)
+            return pixels, [square.box for square in squares]
+        pairs = zip(frames, boxes, strict=True)
+        crops = [crop_around(drawn[id(frame)], box, factor, size_px, rule) for frame, box in pairs]
+        return np.array([crop.pixels for crop in crops]), [crop.region for crop in crops]
+
+    def _pictures(self, crops: Crops, stream: int = 0, streams: int = 1) -> Callable[[], list[Image]]:
+        """Begins to fetch templates for the shelves: one stream of each, without the mark."""
+        on_host = self.runner.fetch(crops) if isinstance(crops, Tensor) else lambda: crops
+        first = stream * crops.shape[-1] // streams
+        # Copies, or a result would keep the whole batch alive, in pinned memory.
+        return lambda: [pixels.copy()[..., first : first + 3] for pixels in on_host()]
 
     def _torch(self) -> AbstractContextManager[None]:
         # A compact network's operations are too small to share out: more threads only spin, and starve other work.

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
@@ -45,25 +45,47 @@ class Crop:
         return (box.centre[0] - left) / side, (box.centre[1] - top) / side, box.w / side, box.h / side
 
 
-def crop_around(frame: Frame, box: Box, factor: int, size_px: int, rule: CropRule) -> Crop:
-    """The square with `factor` times the box's extent, centred on it and resized to `size_px`."""
-    side = math.ceil(factor * max(box.extent_px, MIN_EXTENT_PX * (rule != "released")))
+class Square(NamedTuple):
+    """The part of the sensor that a crop shows."""
+
+    left: int
+    top: int
+    side_px: int
+    bin_px: int
+
+    @property
+    def box(self) -> Box:
+        return Box(self.left, self.top, self.side_px, self.side_px)
+
+    def within(self, box: Box, size_px: int) -> tuple[float, float, float, float]:
+        """The box's left, top, width and height in the pixels of the crop."""
+        scale = size_px / self.side_px
+        return scale * (box.x - self.left), scale * (box.y - self.top), scale * box.w, scale * box.h
+
+
+def square_around(box: Box, factor: int, size_px: int, rule: CropRule) -> Square:
+    """The square with `factor` times the box's extent, centred on it."""
+    x, y, w, h = box
+    side = math.ceil(factor * max(math.sqrt(w * h), 0 if rule == "released" else MIN_EXTENT_PX))
     bin_px = max(1, round(side / size_px)) if rule == "binned" else 1
     side += -side % bin_px
-    left, top = (round(centre - side / 2) for centre in box.centre)
-    squares = [stream(left, top, side, side, bin_px) for stream in frame.streams]
+    return Square(round(x + w / 2 - side / 2), round(y + h / 2 - side / 2), side, bin_px)
+
+
+def crop_around(frame: Frame, box: Box, factor: int, size_px: int, rule: CropRule) -> Crop:
+    """The square of `square_around`, resized to `size_px`."""
+    left, top, side, bin_px = square = square_around(box, factor, size_px, rule)
+    parts = [stream(left, top, side, side, bin_px) for stream in frame.streams]
     if rule == "released":
         # The released code never reads the last row and column, and decodes as if the corner were not rounded.
-        for square in squares:
-            square[max(0, frame.height - 1 - top) :] = square[:, max(0, frame.width - 1 - left) :] = 0
-        planes, region = [_resize(square, size_px) for square in squares], Box.around(*box.centre, side, side)
+        for part in parts:
+            part[max(0, frame.height - 1 - top) :] = part[:, max(0, frame.width - 1 - left) :] = 0
+        planes, region = [_resize(part, size_px) for part in parts], Box.around(*box.centre, side, side)
     else:
-        scale = size_px / side
         mark = _box_glow if rule == "binned" and factor == SEARCH_FACTOR else _box_mask
-        mask = mark(scale * (box.x - left), scale * (box.y - top), scale * box.w, scale * box.h, size_px)
+        mask = mark(*square.within(box, size_px), size_px)
         resize = _resize_keeping_edges if rule == "area" else _resize
-        planes = [plane for square in squares for plane in (resize(square, size_px), mask)]
-        region = Box(left, top, side, side)
+        planes, region = [plane for part in parts for plane in (resize(part, size_px), mask)], square.box
     return Crop(np.asarray(cv2.merge(planes), np.uint8), region)
 
 

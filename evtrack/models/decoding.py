@@ -1,5 +1,6 @@
 """From the head's maps to candidate boxes on the sensor."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from evtrack.boxes import Box
 from evtrack.jit import cached_njit
-from evtrack.models.crops import Crop
 from evtrack.nn.head import Maps
 from evtrack.results import Overlay, Shelf
+from evtrack.tracking.conduct import Decoding
 from evtrack.tracking.protocol import Candidate, Search
 
 MAX_CANDIDATES = 4
@@ -25,19 +27,44 @@ def pack_maps(maps: Maps) -> Tensor:
 
 def decode(
     maps: NDArray[np.float32],
-    crop: Crop,
-    radius_cells: int,
-    shelves: tuple[Shelf, ...],
-    masks: Overlay | None = None,
-    carry: Any = None,
-) -> list[Candidate]:
-    """The candidates in one search region. maps: (5, cells, cells), from `pack_maps`."""
-    # A cell stands for centres within half a cell of its top-left corner, so the grid lies half a cell up and left.
-    half_cell_px = crop.region.w / maps.shape[-1] / 2
-    response = Overlay(maps[0].copy().view, crop.region.shifted(-half_cell_px * (1 + 1j)))
-    search = Search(crop.region, response, masks, shelves)
-    peaks = find_peaks(np.ascontiguousarray(maps), radius_cells).tolist()
-    return [Candidate(crop.to_sensor(*box), score, prior, search, carry) for *box, score, prior in peaks]
+    regions: Sequence[Box],
+    decoding: Decoding,
+    shelves: Sequence[tuple[Shelf, ...]],
+    masks: Sequence[Overlay] | None = None,
+    carries: Sequence[Any] | None = None,
+) -> list[list[Candidate]]:
+    """The candidates in each search region. The maps are (batch, 5, cells, cells), from `pack_maps`."""
+    maps, nothing = np.ascontiguousarray(maps), [None] * len(regions)
+    peaks, ends = _find_all_peaks(maps, decoding.peak_radius_cells)
+    rows, found, start = peaks.tolist(), [], 0
+    searches = zip(
+        regions, maps[:, 0].copy(), masks or nothing, shelves, carries or nothing, ends.tolist(), strict=True
+    )
+    for region, scores, own_masks, own_shelves, carry, end in searches:
+        left, top, side, _ = region
+        # A cell stands for centres within half a cell of its top-left corner, so the grid lies half a cell up and left.
+        half_cell_px = side / len(scores) / 2
+        response = Overlay(scores.view, Box(left - half_cell_px, top - half_cell_px, side, side))
+        search, candidates = Search(region, response, own_masks, own_shelves), []
+        for x, y, w, h, score, prior in rows[start:end]:
+            box = Box(left + (x - w / 2) * side, top + (y - h / 2) * side, w * side, h * side)
+            candidates.append(Candidate(box, score, prior, search, carry))
+        found.append(candidates)
+        start = end
+    return found
+
+
+@cached_njit(nogil=True)
+def _find_all_peaks(maps: NDArray[np.float32], radius_cells: int) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """The rows of `find_peaks` for a whole batch, and where each item's end."""
+    peaks, ends, count = np.empty((len(maps) * MAX_CANDIDATES, 6)), np.empty(len(maps), np.int64), 0
+    for item in range(len(maps)):
+        for peak in find_peaks(maps[item], radius_cells):
+            for column in range(6):
+                peaks[count, column] = peak[column]
+            count += 1
+        ends[item] = count
+    return peaks[:count], ends
 
 
 @cached_njit(nogil=True)
@@ -69,7 +96,7 @@ def find_peaks(maps: NDArray[np.float32], radius_cells: int) -> NDArray[np.float
         for earlier in range(count):
             is_new &= _iou(peaks[earlier], peaks[count]) < SAME_OBJECT_IOU
         count += is_new
-        row, column = ranks.argmax() // cells, ranks.argmax() % cells
+        row, column = divmod(ranks.argmax(), cells)
     return peaks[:count]
 
 

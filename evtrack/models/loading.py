@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from evtrack.boxes import Box
 from evtrack.errors import EvtrackWarning, SettingsError
 from evtrack.events import CameraFrame, Source, make_events
+from evtrack.models.base import MIN_GPU_CROPS
 from evtrack.models.specs import MODELS, Model, Spec
 from evtrack.models.weights_files import Weights, read_weights
 from evtrack.nn.devices import choose_device, half_dtype
@@ -29,6 +31,8 @@ SAMPLE_BOX = Box(24, 24, 16, 16)
 WARM_UP_STEPS = 4
 # Of the largest value. Half precision stays well inside it, and a wrong kernel does not.
 MAX_DISAGREEMENT = 0.1
+# Of the CUDA graphs. A compact network leaves most of a GPU idle, so padding its batch costs little.
+COMPACT_BATCH_SIZES, FULL_BATCH_SIZES = (1, 8, 32), (1, 4)
 
 
 def make_model(runner: Runner, spec: Spec) -> Model:
@@ -66,7 +70,8 @@ def prepare_model(weights: Weights, device: torch.device, scan: ScanBackEnd, dty
     if device.type == "cuda":
         from evtrack.nn.gpu.graphs import GraphRunner
 
-        quickest = GraphRunner(fused_as(network, dtype), device, scan, dtype)
+        batch_sizes = COMPACT_BATCH_SIZES if spec.network.detail_width else FULL_BATCH_SIZES
+        quickest = GraphRunner(fused_as(network, dtype), device, scan, dtype, batch_sizes)
         return first_trusted([quickest, Runner(network, device, scan)], Runner(network, device, "reference"), spec)
     if dtype != torch.float32:
         network = fused_as(network, dtype)
@@ -100,13 +105,18 @@ def sample_observation() -> Observation:
 
 
 def _sample_responses(model: Model) -> Iterator[np.ndarray]:
-    frame = sample_observation()
-    state: Any = model.init(frame, SAMPLE_BOX)
+    """Each step is taken by enough targets for their crops to be drawn on a GPU, where that is possible."""
+    frame, count = sample_observation(), MIN_GPU_CROPS if model.spec.crop == "binned" else 1
+    if not model.spec.needs_camera:
+        frame = replace(frame, camera=None)
+    states: list[Any] = [model.init(frame, SAMPLE_BOX)] * count
     for _ in range(WARM_UP_STEPS):
-        best = model.locate([frame], [state], [SAMPLE_BOX])[0][0]
+        best = model.locate([frame] * count, states, [SAMPLE_BOX] * count)[-1][0]
         assert best.search is not None
         yield best.search.response.values
-        state = model.update(state, frame, best._replace(box=SAMPLE_BOX))
+        states = [model.update(state, frame, best._replace(box=SAMPLE_BOX)) for state in states]
+    # However long the interval between templates is, their kernels are compiled now.
+    model._template_crops([frame] * count, [SAMPLE_BOX] * count)
 
 
 def _back_end(choice: ModelChoice, device: torch.device) -> ScanBackEnd:

@@ -7,9 +7,13 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import JITFunction
 
+from evtrack.models.crops import square_around
+from evtrack.models.gpu_crops import draw_crops
+from evtrack.models.loading import SAMPLE_BOX, sample_observation
 from evtrack.nn.gpu.scan import scan_pair_triton
 from evtrack.nn.gpu.token_conv import conv_silu_triton
 from evtrack.nn.reference import ScanInputs
+from evtrack.representations.frames import Graded
 
 
 def compile_instead(kernel, *arguments, warmup, launch=JITFunction.run, **options):
@@ -23,6 +27,9 @@ def compile_instead(kernel, *arguments, warmup, launch=JITFunction.run, **option
 
 
 with mock.patch.object(JITFunction, "run", compile_instead):
+    streams, square = [sample_observation().stream(Graded())], square_around(SAMPLE_BOX, 4, 128, "binned")
+    draw_crops([streams], [square], [SAMPLE_BOX], 128, True, torch.device("cpu"))
+    draw_crops([2 * streams], [square], [SAMPLE_BOX], 128, False, torch.device("cpu"))
     tokens = torch.zeros(1, 384, 768, dtype=torch.bfloat16, requires_grad=True)
     conv_silu_triton(tokens, torch.zeros(768, 1, 4), torch.zeros(768), 0, True)
     for states, gate in ((16, tokens), (128, None), (256, None)):

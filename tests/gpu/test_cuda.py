@@ -10,6 +10,7 @@ from evtrack.models.loading import load_model, prepare_model
 from evtrack.nn.devices import half_dtype
 from evtrack.nn.gpu.graphs import GraphRunner
 from evtrack.settings import ModelChoice
+from support.batches import assert_batches_equal_single_targets
 from support.networks import KINDS, weights_of
 from support.tracks import assert_same_estimates, ring_estimates
 
@@ -27,6 +28,8 @@ def test_the_graphs_equal_the_cpu(device, kind, scan, monkeypatch):
     model = prepare_model(weights_of(kind), device, scan, torch.float32)
     assert isinstance(model.runner, GraphRunner)
     assert_same_estimates(ring_estimates(model), wanted, response=1e-3, box_px=0.05)
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", None)
+    assert_batches_equal_single_targets(model, most_targets=34, response=5e-3, box_px=0.1)
 
 
 @pytest.mark.parametrize("name", KINDS[:2])

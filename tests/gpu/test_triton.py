@@ -71,4 +71,4 @@ def test_the_kernels_compile_for_sm_80_and_sm_90():
     script, environment = Path(__file__).with_name("compile_kernels.py"), os.environ | {"TRITON_INTERPRET": "0"}
     done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
-    assert done.stdout.count("sm_80") == done.stdout.count("sm_90") == 7
+    assert done.stdout.count("sm_80") == done.stdout.count("sm_90") == 11

@@ -18,6 +18,7 @@ from evtrack.nn.gpu.graphs import GraphRunner
 from evtrack.nn.mamba_ssm_scan import load_selective_scan_fn
 from evtrack.nn.runner import Runner
 from evtrack.settings import ModelChoice
+from support.batches import assert_batches_equal_single_targets
 from support.networks import KINDS, weights_of
 from support.tracks import assert_same_estimates, ring_estimates
 
@@ -88,11 +89,12 @@ def pretended_cuda(monkeypatch):
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_pass_can_be_captured_and_replayed_and_warm_up_meets_them_all(kind, pretended_cuda):
     weights = weights_of(kind)
-    runner = GraphRunner(fused_as(weights.network, torch.float32), CPU, "reference")
+    runner = GraphRunner(fused_as(weights.network, torch.float32), CPU, "reference", batch_sizes=(1, 3))
     model = first_trusted([runner], plain(weights), weights.spec)
     captured = len(pretended_cuda)
     assert model.runner is runner and captured >= 2
     assert_same_estimates(ring_estimates(model, 6), ring_estimates(make_model(plain(weights), weights.spec), 6))
+    assert_batches_equal_single_targets(model)
     assert len(pretended_cuda) == captured
 
 

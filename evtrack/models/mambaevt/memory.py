@@ -1,102 +1,87 @@
 """MambaEVT's two rules for which past templates Memory Mamba reads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional as F
 
 from evtrack.events import Image
 from evtrack.models.mambaevt.spec import Libraries, Queue
 
 # The library starts as copies of one template, whose determinant is zero; this keeps such determinants comparable.
 GRAM_RIDGE = 1e-3
+QUEUE, SHORT_TERM, LONG_TERM = "queue", "short-term", "long-term"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Template:
     pixels: Image
     tokens: Tensor
-    """(1, tokens, width), as embedded."""
-    fetch_features: Callable[[], NDArray[np.float32]] | None
-    """(tokens, width): this template alone through Memory Mamba. The queue needs none."""
-
-    @cached_property
-    def signature(self) -> NDArray[np.float64]:
-        """A unit vector: the dot product of two is their features' Pearson correlation, averaged over channels."""
-        assert self.fetch_features is not None
-        features = self.fetch_features().astype(np.float64)
-        centred = features - features.sum(0) / len(features)
-        return (centred / np.sqrt(np.maximum((centred * centred).sum(0), 1e-24) * features.shape[1])).ravel()
+    """(tokens, width), as embedded."""
+    signature: NDArray[np.float32]
+    """From `signatures`. The queue needs none, and has an empty one."""
 
 
-class QueueMemory(NamedTuple):
-    settings: Queue
-    queue: tuple[Template, ...]
-    steps: int = 0
-    chosen: str = "queue"
-
-    @property
-    def libraries(self) -> dict[str, tuple[Template, ...]]:
-        """By name, each oldest first."""
-        return {"queue": self.queue}
-
-    def stepped(self, candidate: Template) -> "QueueMemory":
-        """The memory after it has been offered one more template."""
-        queue = self.queue if self.steps % self.settings.interval else (*self.queue[1:], candidate)
-        return self._replace(queue=queue, steps=self.steps + 1)
+Library: TypeAlias = tuple[Template, ...]
+"""Oldest first."""
 
 
-class LibraryMemory(NamedTuple):
-    """A short-term queue, whose leavers join the long-term library if they make it more diverse."""
+class Memory(NamedTuple):
+    """A queue; or a short-term queue, whose leavers join a long-term library if they make it more diverse."""
 
-    settings: Libraries
-    short_term: tuple[Template, ...]
-    long_term: tuple[Template, ...]
-    steps: int = 0
-    chosen: str = "short-term"
-    """The library that was most like the latest template."""
+    libraries: dict[str, Library]
+    chosen: str
+    """The library that Memory Mamba reads."""
 
-    @property
-    def libraries(self) -> dict[str, tuple[Template, ...]]:
-        """By name, each oldest first."""
-        return {"short-term": self.short_term, "long-term": self.long_term}
-
-    def stepped(self, candidate: Template) -> "LibraryMemory":
-        """The memory after it has been offered one more template."""
-        # Choose first: once the candidate is in the short-term library, that one would always win.
-        likeness = {
-            name: max(float(candidate.signature @ template.signature) for template in library)
-            for name, library in self.libraries.items()
-        }
-        memory = self._replace(steps=self.steps + 1, chosen=max(likeness, key=likeness.__getitem__))
-        if memory.steps % self.settings.interval:
-            return memory
-        leaver, *stayers = self.short_term
-        return memory._replace(short_term=(*stayers, candidate), long_term=self._long_term_with(leaver))
-
-    def _long_term_with(self, leaver: Template) -> tuple[Template, ...]:
-        held = self.long_term
-        if leaver in held:
-            return held
-        # Slot 0 keeps the operator's template, the only one known to be right.
-        swaps = [(*held[:slot], *held[slot + 1 :], leaver) for slot in range(1, len(held))]
-        return max([held, *swaps], key=diversity)
-
-
-Memory: TypeAlias = QueueMemory | LibraryMemory
-
-
-def diversity(library: Sequence[Template]) -> float:
-    """The logarithm of the Gram determinant."""
-    signatures = np.stack([template.signature for template in library])
-    return float(np.linalg.slogdet(signatures @ signatures.T + GRAM_RIDGE * np.eye(len(library))).logabsdet)
+    def choosing_for(self, candidate: Template) -> "Memory":
+        """The memory with the library chosen that holds the template most like `candidate`."""
+        if QUEUE in self.libraries:
+            return self
+        likeness = candidate.signature.dot
+        short, long = (max([likeness(held.signature) for held in library]) for library in self.libraries.values())
+        return Memory(self.libraries, LONG_TERM if long > short else SHORT_TERM)
 
 
 def make_memory(first: Template, settings: Queue | Libraries) -> Memory:
     if isinstance(settings, Queue):
-        return QueueMemory(settings, (first,) * settings.capacity)
-    return LibraryMemory(settings, (first,) * settings.short_term, (first,) * settings.long_term)
+        return Memory({QUEUE: (first,) * settings.capacity}, QUEUE)
+    return Memory({SHORT_TERM: (first,) * settings.short_term, LONG_TERM: (first,) * settings.long_term}, SHORT_TERM)
+
+
+def signatures(features: Tensor) -> Tensor:
+    """(batch, tokens, width), each a template alone through Memory Mamba, to unit vectors.
+
+    The dot product of two is their features' Pearson correlation, averaged over channels.
+    """
+    by_channel = features.float().mT
+    return F.normalize(by_channel - by_channel.mean(-1, keepdim=True), dim=-1).flatten(1) / features.shape[2] ** 0.5
+
+
+def admit(memories: Sequence[Memory], candidates: Sequence[Template]) -> list[Memory]:
+    """Each memory after its candidate has entered. All must have the same settings."""
+    pairs = zip(memories, candidates, strict=True)
+    if QUEUE in memories[0].libraries:
+        return [Memory({QUEUE: (*memory.libraries[QUEUE][1:], new)}, QUEUE) for memory, new in pairs]
+    kept = _most_diverse([(*memory.libraries[LONG_TERM], memory.libraries[SHORT_TERM][0]) for memory in memories])
+    return [
+        Memory({SHORT_TERM: (*memory.libraries[SHORT_TERM][1:], new), LONG_TERM: long_term}, memory.chosen)
+        for (memory, new), long_term in zip(pairs, kept, strict=True)
+    ]
+
+
+def _most_diverse(pools: Sequence[Library]) -> list[Library]:
+    """Each pool is a long-term library and a leaver. Drops the template that leaves the largest Gram determinant."""
+    vectors = (np.array([template.signature for template in pool]) for pool in pools)
+    grams = np.array([own @ own.T for own in vectors], np.float64) + GRAM_RIDGE * np.eye(len(pools[0]))
+    # The determinant without template i is the whole one times entry (i, i) of the inverse.
+    remaining = np.linalg.inv(grams).diagonal(axis1=1, axis2=2)
+    # Slot 0 keeps the operator's template, the only one known to be right.
+    dropped = (1 + remaining[:, 1:].argmax(1)).tolist()
+    return [
+        pool[:-1] if pool[-1] in pool[:-1] else pool[:slot] + pool[slot + 1 :]
+        for pool, slot in zip(pools, dropped, strict=True)
+    ]

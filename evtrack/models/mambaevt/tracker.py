@@ -1,17 +1,18 @@
 """MambaEVT as a tracker."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from evtrack.boxes import Box
-from evtrack.events import Image
 from evtrack.models.base import NetworkTracker
 from evtrack.models.decoding import decode, pack_maps
-from evtrack.models.mambaevt.memory import Memory, Template, make_memory
+from evtrack.models.mambaevt.memory import Library, Memory, Template, admit, make_memory, signatures
 from evtrack.models.mambaevt.network import MambaEVT
 from evtrack.models.mambaevt.spec import Libraries, MambaEVTSpec
 from evtrack.nn.embedding import Embedded
@@ -20,74 +21,121 @@ from evtrack.results import Shelf
 from evtrack.tracking.protocol import Candidate
 
 
-@dataclass(eq=False)
-class State:
+class Offer(NamedTuple):
+    """Where to cut a new template."""
+
+    frame: Observation
+    box: Box
+    enters: bool
+    """If not, it only chooses the library."""
+
+
+@dataclass(eq=False, slots=True)
+class Appearance:
+    """What is known of a target's looks. The next search completes it, for all targets in one batch."""
+
     first: Template
     first_detail: Tensor | None
     memory: Memory
-    fused: dict[tuple[Template, ...], Tensor]
-    """Memory Mamba's output for each library that it has read."""
-    newest: Template | None
-    """Not yet offered to the memory. That waits for the next search, so that no box waits for a GPU to embed it."""
+    fused: dict[Library, Tensor]
+    """Memory Mamba's (tokens, width) output for the libraries that it has read."""
+    offer: Offer | None = None
+    shelves: tuple[Shelf, ...] = ()
+    """Empty until it is complete."""
 
-    @property
-    def shelves(self) -> tuple[Shelf, ...]:
-        libraries = (
-            Shelf(name, tuple(template.pixels for template in held), name == self.memory.chosen)
-            for name, held in self.memory.libraries.items()
-        )
-        return Shelf("first", (self.first.pixels,), True), *libraries
+
+class State(NamedTuple):
+    appearance: Appearance
+    steps: int = 0
 
 
 class MambaEVTTracker(NetworkTracker[MambaEVTSpec]):
     def init(self, frame: Observation, box: Box) -> State:
         with self._torch():
-            first, detail = self._embedded(self._template_pixels(frame, box))
-        return State(first, detail, make_memory(first, self.spec.memory), {}, first)
+            (first,), detail = self._templates([frame], [box])
+            memory = make_memory(first, self.spec.memory)
+            # Both libraries, so that no length of library is first met in mid-track.
+            fused = self._remembered(list(memory.libraries.values()))
+            return State(Appearance(first, None if detail is None else detail[0], memory, fused))
 
     def locate(
         self, frames: Sequence[Observation], states: Sequence[State], regions: Sequence[Box]
     ) -> list[list[Candidate]]:
-        crops = list(map(self._search_crop, frames, regions))
+        known = [state.appearance for state in states]
         with self._torch():
-            inputs = [(state.first.tokens, state.first_detail, self._recalled(state)) for state in states]
-            batch = (
-                parts[0] if len(parts) == 1 or parts[0] is None else torch.cat(parts)
-                for parts in zip(*inputs, strict=True)
-            )
-            (maps,) = self.runner(_search, *batch, np.stack([crop.pixels for crop in crops]))
-        radius_cells = self.spec.decoding.peak_radius_cells
-        found = zip(maps.cpu().numpy(), crops, states, strict=True)
-        return [decode(own, crop, radius_cells, state.shelves) for own, crop, state in found]
+            self._complete([one for one in dict.fromkeys(known) if not one.shelves])
+            crops, searched = self._search_crops(frames, regions)
+            tokens = [one.first.tokens for one in known]
+            details = None if known[0].first_detail is None else [one.first_detail for one in known]
+            memories = [one.fused[one.memory.libraries[one.memory.chosen]] for one in known]
+            (maps,) = self.runner(_search, crops, tokens, details, memories)
+            return decode(maps.cpu().numpy(), searched, self.spec.decoding, [one.shelves for one in known])
 
     def update(self, state: State, frame: Observation, candidate: Candidate) -> State:
-        with self._torch():
-            self._recalled(state)
-            return replace(state, newest=self._embedded(self._template_pixels(frame, candidate.box))[0])
+        known, steps, settings = state.appearance, state.steps + 1, self.spec.memory
+        enters = steps % settings.interval == 0
+        # The paper chooses a library on every step. Our models do so only when they cut a template anyway.
+        if enters or (isinstance(settings, Libraries) and self.spec.crop == "released"):
+            if known.offer:
+                with self._torch():
+                    self._complete([known])
+            offer = Offer(frame, candidate.box, enters)
+            known = Appearance(known.first, known.first_detail, known.memory, known.fused, offer)
+        return State(known, steps)
 
-    def _recalled(self, state: State) -> Tensor:
-        """The memory template for the next search, (1, tokens, width). The work is done once for each state."""
-        if state.newest is not None:
-            state.memory, state.newest = state.memory.stepped(state.newest), None
-            state.fused = {held: state.fused[held] for held in state.memory.libraries.values() if held in state.fused}
-        library = state.memory.libraries[state.memory.chosen]
-        if library not in state.fused:
-            (state.fused[library],) = self.runner(_remember, torch.stack([held.tokens for held in library], dim=1))
-        return state.fused[library]
+    def _complete(self, known: list[Appearance]) -> None:
+        if offers := {one: one.offer for one in known if one.offer}:
+            self._take(offers)
+        wanted = [one.memory.libraries[one.memory.chosen] for one in known]
+        new = self._remembered([held for one, held in zip(known, wanted, strict=True) if held not in one.fused])
+        for one in known:
+            libraries, chosen = one.memory
+            one.fused = {
+                held: source[held] for held in libraries.values() for source in (one.fused, new) if held in source
+            }
+            shelves = [Shelf(name, tuple([t.pixels for t in held]), name == chosen) for name, held in libraries.items()]
+            one.shelves = Shelf("first", (one.first.pixels,), True), *shelves
 
-    def _embedded(self, pixels: Image) -> tuple[Template, Tensor | None]:
-        tokens, detail, features = self.runner(_embed, pixels, isinstance(self.spec.memory, Libraries))
-        return Template(pixels[..., :3], tokens, None if features is None else self.runner.fetch(features)), detail
+    def _take(self, offers: dict[Appearance, Offer]) -> None:
+        frames, boxes, _ = zip(*offers.values(), strict=True)
+        entering = {}
+        for (one, offer), template in zip(offers.items(), self._templates(frames, boxes)[0], strict=True):
+            # Choose first: once the template is in the short-term library, that one would always win.
+            one.memory, one.offer = one.memory.choosing_for(template), None
+            if offer.enters:
+                entering[one] = template
+        if entering:
+            memories = admit([one.memory for one in entering], list(entering.values()))
+            for one, memory in zip(entering, memories, strict=True):
+                one.memory = memory
+
+    def _templates(self, frames: Sequence[Observation], boxes: Sequence[Box]) -> tuple[list[Template], Tensor | None]:
+        """The templates, and their detail."""
+        crops, has_libraries = self._template_crops(frames, boxes), isinstance(self.spec.memory, Libraries)
+        pictures = self._pictures(crops)
+        tokens, detail, vectors = self.runner(_embed, crops, has_libraries)
+        on_host = self.runner.fetch(vectors) if has_libraries else lambda: np.empty((len(crops), 0), np.float32)
+        parts = zip(tokens.unbind(), pictures(), on_host(), strict=True)
+        return [Template(pixels, own, vector.copy()) for own, pixels, vector in parts], detail
+
+    def _remembered(self, libraries: list[Library]) -> dict[Library, Tensor]:
+        by_length, fused = defaultdict(list), dict[Library, Tensor]()
+        for library in dict.fromkeys(libraries):
+            by_length[len(library)].append(library)
+        for batch in by_length.values():
+            slots = ([template.tokens for template in slot] for slot in zip(*batch, strict=True))
+            fused.update(zip(batch, self.runner(_remember, *slots)[0].unbind(), strict=True))
+        return fused
 
 
-def _embed(network: MambaEVT, pixels: Tensor, with_features: bool) -> tuple[Tensor | None, ...]:
-    tokens, detail = network.embed(pixels[None])
-    return tokens, detail, network.remember(tokens[None])[0].float() if with_features else None
+def _embed(network: MambaEVT, crops: Tensor, with_signatures: bool) -> tuple[Tensor | None, ...]:
+    tokens, detail = network.embed(crops)
+    return tokens, detail, signatures(network.remember(tokens[:, None])) if with_signatures else None
 
 
-def _remember(network: MambaEVT, library: Tensor) -> tuple[Tensor]:
-    return (network.remember(library),)
+def _remember(network: MambaEVT, *templates: Tensor) -> tuple[Tensor]:
+    return (network.remember(torch.stack(templates, dim=1)),)
 
 
-def _search(network: MambaEVT, tokens: Tensor, detail: Tensor | None, memory: Tensor, crops: Tensor) -> tuple[Tensor]:
+def _search(network: MambaEVT, crops: Tensor, tokens: Tensor, detail: Tensor | None, memory: Tensor) -> tuple[Tensor]:
     return (pack_maps(network(Embedded(tokens, detail), memory, network.embed(crops))),)

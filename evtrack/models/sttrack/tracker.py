@@ -2,18 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-import cv2
-import numpy as np
 import torch
 from torch import Tensor
 
 from evtrack.boxes import Box
-from evtrack.events import Image
 from evtrack.models.base import NetworkTracker
-from evtrack.models.crops import Crop
 from evtrack.models.decoding import decode, pack_maps
 from evtrack.models.sttrack.network import STTrack
 from evtrack.models.sttrack.spec import STTrackSpec
@@ -25,66 +21,76 @@ from evtrack.results import Overlay, Shelf
 from evtrack.tracking.protocol import Candidate
 
 
-class State(NamedTuple):
-    """Every tensor begins with the axes (2 streams, views)."""
+@dataclass(eq=False, slots=True)
+class Template:
+    """It is cut and embedded at the next search, with the other targets' in one batch."""
 
-    first: Embedded
-    updated_tokens: Tensor
+    name: str
+    source: tuple[Observation, Box] | None
+    """None once it has been."""
+    embedded: Embedded = field(init=False)
+    shelf: Shelf = field(init=False)
+
+
+class State(NamedTuple):
+    """Every tensor begins with the axes (2 streams, views). With `half_turn` there are two views, each with a queue."""
+
+    first: Template
+    updated: Template
     queue: Tensor
-    shelves: tuple[Shelf, Shelf]
     steps: int = 0
 
 
 class STTrackTracker(NetworkTracker[STTrackSpec]):
     def init(self, frame: Observation, box: Box) -> State:
-        first, queue, shelf = self._template(frame, box, "first")
-        return State(first, first.tokens, queue, (shelf, replace(shelf, name="updated")))
+        first, updated = Template("first", (frame, box)), Template("updated", None)
+        with self._torch():
+            (queue,) = self._embed([first])
+        updated.embedded, updated.shelf = first.embedded, replace(first.shelf, name=updated.name)
+        return State(first, updated, queue)
 
     def locate(
         self, frames: Sequence[Observation], states: Sequence[State], regions: Sequence[Box]
     ) -> list[list[Candidate]]:
-        crops = list(map(self._search_crop, frames, regions))
         # One of the released queues grows over the first steps, and only equal lengths make a batch.
         batches = defaultdict(list)
         for index, state in enumerate(states):
             batches[state.queue.shape].append(index)
         found: dict[int, list[Candidate]] = {}
-        for indices in batches.values():
-            answers = self._locate_batch([states[i] for i in indices], [crops[i] for i in indices])
-            found.update(zip(indices, answers, strict=True))
+        with self._torch():
+            if waiting := list(dict.fromkeys(state.updated for state in states if state.updated.source)):
+                self._embed(waiting)
+            for indices in batches.values():
+                batch = zip(*((frames[i], states[i], regions[i]) for i in indices), strict=True)
+                found.update(zip(indices, self._locate_batch(*batch), strict=True))
         return [found[index] for index in range(len(states))]
 
     def update(self, state: State, frame: Observation, candidate: Candidate) -> State:
-        state, update = state._replace(queue=candidate.carry, steps=state.steps + 1), self.spec.update
-        if state.steps % update.interval or candidate.score * candidate.prior <= update.threshold:
-            return state
-        updated, _, shelf = self._template(frame, candidate.box, "updated")
-        return state._replace(updated_tokens=updated.tokens, shelves=(state.shelves[0], shelf))
+        updated, steps, rule = state.updated, state.steps + 1, self.spec.update
+        if steps % rule.interval == 0 and candidate.score * candidate.prior > rule.threshold:
+            updated = Template("updated", (frame, candidate.box))
+        return State(state.first, updated, candidate.carry, steps)
 
-    def _locate_batch(self, states: list[State], crops: list[Crop]) -> list[list[Candidate]]:
-        inputs = zip(*((*state.first, state.updated_tokens, state.queue) for state in states), strict=True)
-        views = np.concatenate([self._views(crop.pixels) for crop in crops])
-        with self._torch():
-            batch = (parts[0] if len(parts) == 1 or parts[0] is None else torch.cat(parts, dim=1) for parts in inputs)
-            maps, queues, suppressed = self.runner(_search, *batch, views, self.spec.half_turn)
-        radius_cells = self.spec.decoding.peak_radius_cells
-        found = zip(maps.cpu().numpy(), crops, states, suppressed, queues.chunk(len(states), dim=1), strict=True)
-        return [
-            decode(own, crop, radius_cells, state.shelves, Overlay(when_asked(masks), crop.region), queue)
-            for own, crop, state, masks, queue in found
-        ]
+    def _locate_batch(
+        self, frames: Sequence[Observation], states: Sequence[State], boxes: Sequence[Box]
+    ) -> list[list[Candidate]]:
+        crops, regions = self._search_crops(frames, boxes)
+        inputs = zip(*((*one.first.embedded, one.updated.embedded.tokens, one.queue) for one in states), strict=True)
+        batch = (None if parts[0] is None else list(parts) for parts in inputs)
+        maps, queues, suppressed = self.runner(_search, crops, *batch, self.spec.half_turn)
+        masks = [Overlay(when_asked(own), region) for own, region in zip(suppressed.unbind(), regions, strict=True)]
+        shelves, carries = [(state.first.shelf, state.updated.shelf) for state in states], queues.unbind()
+        return decode(maps.cpu().numpy(), regions, self.spec.decoding, shelves, masks, carries)
 
-    def _template(self, frame: Observation, box: Box, name: str) -> tuple[Embedded, Tensor, Shelf]:
-        """The embedded template, an empty queue to go with it, and its picture."""
-        pixels = self._template_pixels(frame, box)
-        with self._torch():
-            tokens, detail, queue = self.runner(_embed, self._views(pixels))
-        second_stream = pixels[..., pixels.shape[-1] // 2 :]
-        return Embedded(tokens, detail), queue, Shelf(name, (second_stream[..., :3],), True)
-
-    def _views(self, pixels: Image) -> Image:
-        """(1 or 2, side, side, channels). They pass through the network as a batch, each with its own queue."""
-        return np.array([pixels, cv2.flip(pixels, -1)], np.uint8) if self.spec.half_turn else pixels[None]
+    def _embed(self, templates: list[Template]) -> Tensor:
+        """Completes the templates, and returns an empty queue for each."""
+        crops = self._template_crops(*zip(*(one.source for one in templates if one.source), strict=True))
+        pictures = self._pictures(crops, stream=1, streams=2)
+        tokens, detail, queues = self.runner(_embed, crops, self.spec.half_turn)
+        for index, (template, pixels) in enumerate(zip(templates, pictures(), strict=True)):
+            template.embedded = Embedded(tokens[index], None if detail is None else detail[index])
+            template.shelf, template.source = Shelf(template.name, (pixels,), True), None
+        return queues
 
 
 def merge_half_turns(maps: Maps) -> Maps:
@@ -102,20 +108,38 @@ def merge_half_turns(maps: Maps) -> Maps:
     return Maps(scores.mean(0), size, offset)
 
 
-def _embed(network: STTrack, views: Tensor) -> tuple[Tensor | None, ...]:
-    return *network.embed(views), network.empty_queue(len(views))
+def _views(crops: Tensor, half_turn: bool) -> Tensor:
+    return torch.stack([crops, crops.flip(1, 2)], dim=1).flatten(0, 1) if half_turn else crops
+
+
+def _by_target(tensor: Tensor, targets: int) -> Tensor:
+    """The network's (2 streams, targets × views, ...) to (targets, 2 streams, views, ...)."""
+    return tensor.unflatten(1, (targets, -1)).transpose(0, 1)
+
+
+def _by_stream(tensor: Tensor) -> Tensor:
+    """The inverse of `_by_target`."""
+    return tensor.transpose(0, 1).flatten(1, 2)
+
+
+def _embed(network: STTrack, crops: Tensor, half_turn: bool) -> tuple[Tensor | None, ...]:
+    views = _views(crops, half_turn)
+    parts = *network.embed(views), network.empty_queue(len(views))
+    return tuple(None if part is None else _by_target(part, len(crops)) for part in parts)
 
 
 def _search(
     network: STTrack,
+    crops: Tensor,
     first_tokens: Tensor,
     first_detail: Tensor | None,
     updated_tokens: Tensor,
     queue: Tensor,
-    views: Tensor,
     half_turn: bool,
 ) -> tuple[Tensor, ...]:
-    step = network(Embedded(first_tokens, first_detail), Embedded(updated_tokens, None), network.embed(views), queue)
+    first = Embedded(_by_stream(first_tokens), None if first_detail is None else _by_stream(first_detail))
+    updated, search = Embedded(_by_stream(updated_tokens), None), network.embed(_views(crops, half_turn))
+    maps, queue, suppressed = network(first, updated, search, _by_stream(queue))
     if half_turn:
-        return pack_maps(merge_half_turns(step.maps)), step.queue, step.suppressed[::2]
-    return pack_maps(step.maps), step.queue, step.suppressed
+        maps, suppressed = merge_half_turns(maps), suppressed[::2]
+    return pack_maps(maps), _by_target(queue, len(crops)), suppressed
