@@ -14,6 +14,7 @@ from evtrack.events import CameraFrame, Source, make_events
 from evtrack.models.base import MIN_GPU_CROPS
 from evtrack.models.specs import MODELS, Model, Spec
 from evtrack.models.weights_files import Weights, read_weights
+from evtrack.nn.cpu.replay import ReplayRunner
 from evtrack.nn.devices import choose_device, half_dtype
 from evtrack.nn.fusing import fused_as, fused_for_cpu
 from evtrack.nn.isolation import isolated_torch
@@ -75,8 +76,10 @@ def prepare_model(weights: Weights, device: torch.device, scan: ScanBackEnd, dty
         return first_trusted([quickest, Runner(network, device, scan)], Runner(network, device, "reference"), spec)
     if dtype != torch.float32:
         network = fused_as(network, dtype)
+    elif scan == "numba" and spec.network.detail_width:
+        return make_model(ReplayRunner(fused_for_cpu(network, is_compact=True), device, scan), spec)
     elif scan == "numba":
-        network = fused_for_cpu(network, is_compact=bool(spec.network.detail_width))
+        network = fused_for_cpu(network, is_compact=False)
     return make_model(Runner(network, device, scan, dtype), spec)
 
 

@@ -4,27 +4,24 @@ import copy
 import platform
 from collections.abc import Callable
 from itertools import chain
-from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from evtrack.nn.cpu import layers
-from evtrack.nn.embedding import ConvStem
-from evtrack.nn.head import CentreHead
-from evtrack.nn.matching import DetailNeck, TemplateMatching
+from evtrack.nn.cpu.vim_block import FusedVimBlock
 from evtrack.nn.vim import VimBlock
 
-SMALL_LAYERS: dict[type[nn.Module], Callable[[Any], nn.Module]] = {
-    ConvStem: layers.FusedStem,
-    TemplateMatching: layers.FusedMatching,
-    VimBlock: layers.FusedVimBlock,
-    DetailNeck: layers.FusedNeck,
-    CentreHead: layers.FusedHead,
-    nn.Linear: layers.FusedLinear,
-    nn.RMSNorm: layers.FusedRMSNorm,
-}
+
+class ThreadedLinear(nn.Module):
+    """For large layers: oneDNN uses every core, and on AMD processors is twice as fast as PyTorch's usual MKL."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self._weight, self._bias = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach()), layer.bias
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(tokens.contiguous(), self._weight, self._bias, "none", [], "")
 
 
 def fused_for_cpu(network: nn.Module, is_compact: bool) -> nn.Module:
@@ -64,9 +61,9 @@ def _replaced(module: nn.Module, stand_in: Callable[[nn.Module], nn.Module | Non
 
 
 def _small_layer(module: nn.Module) -> nn.Module | None:
-    return SMALL_LAYERS[type(module)](module) if type(module) in SMALL_LAYERS else None
+    return FusedVimBlock(module) if isinstance(module, VimBlock) else None
 
 
 def _large_layer(module: nn.Module) -> nn.Module | None:
     has_onednn = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
-    return layers.ThreadedLinear(module) if has_onednn and isinstance(module, nn.Linear) else None
+    return ThreadedLinear(module) if has_onednn and isinstance(module, nn.Linear) else None

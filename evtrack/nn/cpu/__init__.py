@@ -1,1 +1,1 @@
-"""Numba kernels, and the fused layers made of them."""
+"""Numba kernels, and the replay of a network's passes through them."""

@@ -1,115 +1,86 @@
-"""Convolutions and linear maps with weights packed once, and bias and ReLU fused in. For inference."""
+"""One kernel for all matrix products and convolutions, with bias and ReLU fused in. For inference."""
 
-from typing import Any, NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from evtrack.nn.cpu.fast_math import Floats, kernel
+from evtrack.nn.cpu.fast_math import Floats, as_arrays, kernel
 from evtrack.nn.cpu.gemm import LANES, ROWS, multiply_1, multiply_2, multiply_3
 
-
-class Packed(NamedTuple):
-    panels: Floats
-    """(outputs / LANES, inputs, LANES), padded with zeros."""
-    bias: Floats
-    outputs: int
-    floor: float
-    """Zero for a ReLU, else minus infinity."""
+Offsets: TypeAlias = NDArray[np.int64]
+Layer: TypeAlias = tuple[Floats, Floats, int]
+"""A linear map: its panels, its bias padded to their width, and the number of outputs."""
 
 
-def pack(weight: Tensor, bias: Tensor | None = None, relu: bool = False) -> Packed:
-    """weight: (outputs, inputs), or (outputs, inputs, side, side)."""
-    matrix, spare = weight.detach().movedim(1, -1).flatten(1), -len(weight) % LANES
-    panels = F.pad(matrix, (0, 0, 0, spare)).unflatten(0, (-1, LANES)).mT.contiguous()
-    bias = F.pad(matrix.new_zeros(len(matrix)) if bias is None else bias.detach(), (0, spare))
-    return Packed(panels.numpy(), bias.numpy(), len(weight), 0.0 if relu else -np.inf)
+def panels_of(matrices: Tensor) -> Tensor:
+    """(..., depth, outputs) to (..., panels, depth, LANES), padded with zeros, so that a tile reads them in order."""
+    return padded_to_lanes(matrices).unflatten(-1, (-1, LANES)).transpose(-3, -2).contiguous()
 
 
-@kernel
-def _multiply(inputs: Floats, starts: NDArray[np.int64], runs: Any, run_stride: Any, layer: Packed) -> Floats:
-    """(rows, outputs). See `tiles` for the arguments."""
-    rows, (count, depth, _) = len(starts), layer.panels.shape
-    if rows % ROWS:
-        starts = np.concatenate((starts, np.zeros(-rows % ROWS, np.int64)))
-    out = np.empty((len(starts), count * LANES), np.float32)
-    panels, bias, floor, run, panel = layer.panels, layer.bias, np.float32(layer.floor), depth // runs, 0
-    while panel < count:
-        # Two and two are quicker than three and one.
-        vectors = 2 if count - panel == 4 else min(3, count - panel)
-        for row in range(0, len(starts), ROWS):
-            if vectors == 3:
-                multiply_3(out, row, panel, inputs, starts, runs, run, run_stride, panels, bias, floor)
-            elif vectors == 2:
-                multiply_2(out, row, panel, inputs, starts, runs, run, run_stride, panels, bias, floor)
-            else:
-                multiply_1(out, row, panel, inputs, starts, runs, run, run_stride, panels, bias, floor)
-        panel += vectors
-    return out[:rows] if layer.outputs == count * LANES else _first_columns(out[:rows], layer.outputs)
+def padded_to_lanes(values: Tensor) -> Tensor:
+    return F.pad(values, (0, -values.shape[-1] % LANES))
+
+
+def pack_layer(weight: Tensor, bias: Tensor | None = None) -> Layer:
+    """weight: (outputs, inputs)."""
+    bias = weight.new_zeros(len(weight)) if bias is None else bias
+    panels, padded_bias = as_arrays(panels_of(weight.T), padded_to_lanes(bias))
+    return panels, padded_bias, len(weight)
 
 
 @kernel
-def _first_columns(matrix: Floats, count: int) -> Floats:
-    out = np.empty((len(matrix), count), np.float32)
-    for row in range(len(matrix)):
-        for column in range(count):
-            out[row, column] = matrix[row, column]
-    return out
+def multiply(
+    out: Floats,
+    targets: Offsets,
+    inputs: Floats,
+    starts: Offsets,
+    weights: Floats,
+    weight_starts: Offsets,
+    bias: Floats,
+    sizes: tuple[int, int, int, int, int, int],
+    floor: float,
+) -> None:
+    """max(floor, bias + inputs · weights), for groups of rows that each have their own weights.
 
-
-@kernel
-def linear(inputs: Floats, panels: Floats, bias: Floats, outputs: int, floor: float) -> Floats:
-    """(rows, inputs) to (rows, outputs). Columns beyond the layer's inputs are ignored.
-
-    The layer comes as its fields, which Numba takes from Python several times faster than a tuple.
+    `out`, `inputs` and `weights` are flat. `targets` and `starts` are (groups, rows), with a multiple of ROWS rows, and
+    say where each row begins in the first two. `sizes` are outputs, runs, run, run_stride, panel_stride, depth_stride.
+    A row of inputs is `runs` runs of `run` floats, `run_stride` apart: a convolution has one for each line of its
+    kernel. The weights of input k and output j are at j // LANES × panel_stride + k × depth_stride + j % LANES from
+    the group's start; they and the bias are read in whole vectors.
     """
-    starts = np.arange(len(inputs)) * inputs.shape[1]
-    # Plain constants would make Numba compile `_multiply` a second time, for them.
-    return _multiply(inputs.reshape(-1), starts, np.int64(1), np.int64(0), Packed(panels, bias, outputs, floor))
+    count, lowest = -(-sizes[0] // LANES), np.float32(floor)
+    for group in range(len(targets)):
+        own, panel = (
+            (out, targets[group], inputs, starts[group], weights[weight_starts[group] :], bias, sizes, lowest),
+            0,
+        )
+        while panel < count:
+            # Two and two are quicker than three and one.
+            vectors = 2 if count - panel == 4 else min(3, count - panel)
+            for row in range(0, targets.shape[1], ROWS):
+                if vectors == 3:
+                    multiply_3(row, panel, *own)
+                elif vectors == 2:
+                    multiply_2(row, panel, *own)
+                else:
+                    multiply_1(row, panel, *own)
+            panel += vectors
 
 
 @kernel
-def convolve(
-    images: Floats, side: int, stride: int, padding: int, panels: Floats, bias: Floats, outputs: int, floor: float
-) -> Floats:
-    """(batch, height, width, inputs) to (batch, rows, columns, outputs), with a kernel of `side` × `side`."""
-    if padding:
-        images = _padded(images, padding)
-    batch, height, width, channels = images.shape
-    rows, columns = (height - side) // stride + 1, (width - side) // stride + 1
-    starts = np.empty((batch, rows, columns), np.int64)
-    for image, row, column in np.ndindex(batch, rows, columns):
-        starts[image, row, column] = ((image * height + row * stride) * width + column * stride) * channels
-    layer = Packed(panels, bias, outputs, floor)
-    out = _multiply(images.reshape(-1), starts.reshape(-1), side, width * channels, layer)
-    return out.reshape(batch, rows, columns, outputs)
-
-
-@kernel
-def cosines(queries: Floats, keys: Floats) -> Floats:
-    """(queries, width) and (keys, width) to (queries, keys). Both are scaled to unit length in place."""
-    for vectors in (queries, keys):
-        for vector in vectors:
-            power = np.float32(0)
-            for index in range(len(vector)):
-                power += vector[index] * vector[index]
-            scale = np.float32(1) / max(np.sqrt(power), np.float32(1e-12))
-            for index in range(len(vector)):
-                vector[index] *= scale
-    panels = np.zeros((-(-len(keys) // LANES), keys.shape[1], LANES), np.float32)
-    for key, index in np.ndindex(keys.shape):
-        panels[key // LANES, index, key % LANES] = keys[key, index]
-    return linear(queries, panels, np.zeros(len(panels) * LANES, np.float32), len(keys), -np.inf)
-
-
-@kernel
-def _padded(images: Floats, padding: int) -> Floats:
-    batch, height, width, channels = images.shape
-    out = np.zeros((batch, height + 2 * padding, width + 2 * padding, channels), np.float32)
-    for image, row in np.ndindex(batch, height):
-        source, target = images[image, row].reshape(-1), out[image, row + padding, padding:].reshape(-1)
-        for index in range(width * channels):
-            target[index] = source[index]
+def linear(inputs: Floats, panels: Floats, bias: Floats, outputs: int) -> Floats:
+    """(rows, inputs) to (rows, outputs). Columns beyond the layer's inputs are ignored."""
+    (rows, width), depth = inputs.shape, panels.shape[1]
+    out = np.empty((rows, outputs), np.float32)
+    targets, starts = np.empty((1, rows + -rows % ROWS), np.int64), np.empty((1, rows + -rows % ROWS), np.int64)
+    for row in range(targets.shape[1]):
+        # The last row fills up the last tile.
+        targets[0, row], starts[0, row] = min(row, rows - 1) * outputs, min(row, rows - 1) * width
+    # Plain constants would make Numba compile `multiply` a second time, for them.
+    sizes = outputs, np.int64(1), depth, np.int64(0), depth * LANES, np.int64(LANES)
+    flat_out, flat_inputs, weights = out.reshape(-1), inputs.reshape(-1), panels.reshape(-1)
+    multiply(flat_out, targets, flat_inputs, starts, weights, np.zeros(1, np.int64), bias, sizes, -np.inf)
     return out

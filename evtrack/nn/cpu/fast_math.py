@@ -8,6 +8,7 @@ from numba import njit, types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.overrides import wrap_torch_function
 
 from evtrack.jit import cached_njit
 
@@ -19,6 +20,8 @@ MIN_EXPONENT = np.float32(-60)
 # Everything but the no-NaN and no-infinity promises, so that a diverged run still shows as NaN.
 FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
 kernel = cached_njit(nogil=True, fastmath=FAST_MATH, error_model="numpy")
+recordable = wrap_torch_function(lambda first, *rest: (first,))
+"""Makes a function of tensors one operation in a recording, which cannot see into NumPy."""
 
 
 @intrinsic

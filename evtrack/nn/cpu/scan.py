@@ -9,15 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evtrack.nn.cpu.fast_math import LOG2_E, Floats, as_arrays, exp2, kernel
+from evtrack.nn.cpu.fast_math import LOG2_E, Floats, as_arrays, exp2, kernel, recordable
 
 
 @kernel
-def scan_forward(u: Floats, delta: Floats, A: Floats, B: Floats, C: Floats, D: Floats, reverse: bool) -> Floats:
+def scan_forward(
+    y: Floats, u: Floats, delta: Floats, A: Floats, B: Floats, C: Floats, D: Floats, reverse: bool
+) -> None:
     """Shapes as in the reference, except A: (states, channels)."""
     batch, length, channels = u.shape
     rate = A * LOG2_E
-    y = np.empty_like(u)
     drive = np.empty(channels, np.float32)
     for b in range(batch):
         h = np.zeros_like(A)
@@ -32,7 +33,6 @@ def scan_forward(u: Floats, delta: Floats, A: Floats, B: Floats, C: Floats, D: F
                     state = exp2(delta[b, t, e] * rate[n, e]) * h[n, e] + drive[e] * b_n
                     h[n, e] = state
                     y[b, t, e] += c_n * state
-    return y
 
 
 @kernel
@@ -87,7 +87,9 @@ class _Scan(torch.autograd.Function):
     def forward(ctx: Any, reverse: bool, *inputs: Tensor) -> Tensor:
         ctx.save_for_backward(*inputs)
         ctx.reverse = reverse
-        return torch.from_numpy(scan_forward(*as_arrays(*inputs), reverse))
+        y = np.empty(inputs[0].shape, np.float32)
+        scan_forward(y, *as_arrays(*inputs), reverse)
+        return torch.from_numpy(y)
 
     @staticmethod
     def backward(ctx: Any, *dy: Tensor) -> tuple[Tensor | None, ...]:
@@ -95,6 +97,7 @@ class _Scan(torch.autograd.Function):
         return None, *map(torch.from_numpy, gradients)
 
 
+@recordable
 def selective_scan_cpu(
     u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, reverse: bool = False
 ) -> Tensor:

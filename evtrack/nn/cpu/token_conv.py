@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evtrack.nn.cpu.fast_math import Floats, as_arrays, kernel, sigmoid
+from evtrack.nn.cpu.fast_math import Floats, as_arrays, kernel, recordable, sigmoid
 
 
 @kernel
@@ -20,14 +20,13 @@ def _convolve_at(out: Floats, sequence: Floats, taps: Floats, bias: Floats, firs
 
 
 @kernel
-def conv_silu_forward(tokens: Floats, taps: Floats, bias: Floats, lookback: int) -> Floats:
-    out, mixed = np.empty_like(tokens), np.empty_like(bias)
+def conv_silu_forward(out: Floats, tokens: Floats, taps: Floats, bias: Floats, lookback: int) -> None:
+    mixed = np.empty_like(bias)
     for b in range(tokens.shape[0]):
         for t in range(tokens.shape[1]):
             _convolve_at(mixed, tokens[b], taps, bias, t - lookback)
             for e in range(len(mixed)):
                 out[b, t, e] = mixed[e] * sigmoid(mixed[e])
-    return out
 
 
 @kernel
@@ -56,7 +55,9 @@ class _ConvSilu(torch.autograd.Function):
     def forward(ctx: Any, lookback: int, *inputs: Tensor) -> Tensor:
         ctx.save_for_backward(*inputs)
         ctx.lookback = lookback
-        return torch.from_numpy(conv_silu_forward(*as_arrays(*inputs), lookback))
+        out = np.empty(inputs[0].shape, np.float32)
+        conv_silu_forward(out, *as_arrays(*inputs), lookback)
+        return torch.from_numpy(out)
 
     @staticmethod
     def backward(ctx: Any, *dout: Tensor) -> tuple[Tensor | None, ...]:
@@ -64,6 +65,7 @@ class _ConvSilu(torch.autograd.Function):
         return None, *map(torch.from_numpy, gradients)
 
 
+@recordable
 def conv_silu_cpu(tokens: Tensor, weight: Tensor, bias: Tensor, lookback: int) -> Tensor:
     """`conv_silu_reference` for float32 tensors on the CPU."""
     return _ConvSilu.apply(lookback, tokens, weight[:, 0].T, bias)

@@ -1,0 +1,74 @@
+"""Activations and normalisations as Numba kernels. For inference. Each writes into its first argument."""
+
+import numpy as np
+
+from evtrack.nn.cpu.fast_math import LOG2_E, Floats, exp2, kernel, sigmoid, softplus
+
+
+@kernel
+def sigmoids(out: Floats, values: Floats) -> None:
+    for index in range(len(out)):
+        out[index] = sigmoid(values[index])
+
+
+@kernel
+def silus(out: Floats, values: Floats) -> None:
+    for index in range(len(out)):
+        out[index] = values[index] * sigmoid(values[index])
+
+
+@kernel
+def softpluses(out: Floats, values: Floats) -> None:
+    for index in range(len(out)):
+        out[index] = softplus(values[index])
+
+
+@kernel
+def gelus(out: Floats, values: Floats) -> None:
+    for index in range(len(out)):
+        x = values[index]
+        # The normal distribution's tail, to 1e-7, by formula 26.2.17 of Abramowitz and Stegun.
+        t = np.float32(1) / (np.float32(1) + np.float32(0.2316419) * abs(x))
+        series = (np.float32(1.330274429) * t - np.float32(1.821255978)) * t + np.float32(1.781477937)
+        series = (series * t - np.float32(0.356563782)) * t + np.float32(0.319381530)
+        tail = series * t * np.float32((2 * np.pi) ** -0.5) * exp2(np.float32(-0.5) * LOG2_E * x * x)
+        out[index] = x * (np.float32(1) - tail if x > 0 else tail)
+
+
+@kernel
+def normalise(out: Floats, rows: Floats, weight: Floats, bias: Floats, epsilon: float, is_centred: bool) -> None:
+    """(rows, width): a layer norm if `is_centred`, else an RMS norm."""
+    width = rows.shape[1]
+    for row in range(len(rows)):
+        mean = power = np.float32(0)
+        if is_centred:
+            for e in range(width):
+                mean += rows[row, e]
+            mean /= np.float32(width)
+        for e in range(width):
+            power += (rows[row, e] - mean) * (rows[row, e] - mean)
+        scale = np.float32(1) / np.sqrt(power / np.float32(width) + np.float32(epsilon))
+        for e in range(width):
+            out[row, e] = (rows[row, e] - mean) * scale * weight[e] + bias[e]
+
+
+@kernel
+def softmax(out: Floats, rows: Floats, scale: float) -> None:
+    """(rows, width): of scale × each row. `scale` is positive."""
+    width, gain = rows.shape[1], np.float32(scale) * LOG2_E
+    # The bits of floats, turned so that they rank as integers, whose maximum LLVM vectorises.
+    bits = rows.view(np.int32)
+    largest = np.empty(1, np.int32)
+    as_float = largest.view(np.float32)
+    for row in range(len(rows)):
+        best = np.int32(-(2**31))
+        for e in range(width):
+            best = max(best, np.int32(bits[row, e] ^ ((bits[row, e] >> 31) & 0x7FFFFFFF)))
+        largest[0] = best ^ ((best >> 31) & 0x7FFFFFFF)
+        peak, total = as_float[0], np.float32(0)
+        for e in range(width):
+            out[row, e] = exp2(gain * (rows[row, e] - peak))
+            total += out[row, e]
+        share = np.float32(1) / total
+        for e in range(width):
+            out[row, e] *= share
