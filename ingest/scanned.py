@@ -28,6 +28,13 @@ class Decoded(NamedTuple):
     """Each one's time, and the byte offsets of its start and its end."""
 
 
+def may_be_zeroed(data: Any, run_bytes: int) -> bool:
+    """False only if this buffer has no run of so many zero bytes, at least 32. It looks at aligned words."""
+    data = memoryview(data).cast("B")
+    is_zero = np.frombuffer(data, np.uint64, len(data) // 8) == 0
+    return bool((is_zero[: -(run_bytes // 8 - 2)] & is_zero[run_bytes // 8 - 2 :]).any())
+
+
 class ScannedRecording(Recording):
     @cached_property
     def _file(self) -> SharedFile:
@@ -39,7 +46,7 @@ class ScannedRecording(Recording):
 
     def _scan(self, state: State, sensor: tuple[int, int] | None) -> None:
         """Call from `_open`. Without `sensor`, the size is inferred from the events."""
-        self._index = index = self._cached(lambda: self._build_index(state))
+        self._index = index = self._cached(lambda: self._build_index(state, sensor is None))
         if sensor is None and self.options.sensor is None:
             width, height, assumption = infer_sensor(*index["largest"].tolist())
             sensor = width, height
@@ -48,7 +55,7 @@ class ScannedRecording(Recording):
         self._set_blocks(index["spans_us"])
         self._set_frames(index["frames"][:, 0], index["frames"][:, 3])
 
-    def _build_index(self, state: State) -> Index:
+    def _build_index(self, state: State, needs_extent: bool) -> Index:
         size = self._file.size
         states, spans_us, frames, triggers, trigger_blocks = [], [], [], [np.zeros(0, TRIGGER_DTYPE)], []
         largest = np.zeros(2, np.int64)
@@ -59,9 +66,10 @@ class ScannedRecording(Recording):
             if len(events):
                 states.append(before)
                 spans_us.append((events["t_us"][0], events["t_us"][-1]))
+            if len(events) and needs_extent:
                 largest = np.maximum(largest, (events["x"].max(), events["y"].max()))
             frames += [(*frame, len(states) - 1) for frame in found_frames]
-            triggers.append(found_triggers.copy())
+            triggers.append(found_triggers)
             trigger_blocks += [len(states) - 1] * len(found_triggers)
         return {
             "states": np.array(states, np.int64).reshape(-1, len(state)),
@@ -90,7 +98,7 @@ class ScannedRecording(Recording):
     def _without_zeroed(self, records: NDArray[Any], state: State) -> NDArray[Any]:
         """`records`, which end at `state`, less any run of zero bytes and the torn record at each end of it."""
         words = records.view(f"u{records.itemsize}")
-        if np.count_nonzero(words) > len(words) - MIN_ZEROED_RUN:
+        if not may_be_zeroed(words, MIN_ZEROED_RUN * records.itemsize):
             return records
         intact = np.ones(len(words), bool)
         for first, stop in np.flatnonzero(np.diff(words == 0, prepend=False, append=False)).reshape(-1, 2).tolist():

@@ -1,14 +1,16 @@
-"""Prophesee's EVT 2.0 and EVT 3.0 word streams.
+"""Prophesee's EVT 2.0, 2.1 and 3.0 word streams.
 
 The decoders' whole state is one small array, so a copy of it is a place to seek to. The maintained EVT3 library
-hides its state and cannot seek; the tests compare against it.
+hides its state and cannot seek; the tests compare against it. Each decoder takes words and that state, which it
+advances, and returns the events and the triggers.
 """
 
 import numpy as np
 from numba import njit
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from evtrack.events import FALLING_EDGE, RISING_EDGE, Events, Triggers
+from evtrack.events import EVENT_DTYPE, FALLING_EDGE, RISING_EDGE, TRIGGER_DTYPE, Events, Triggers
 from evtrack.jit import cached_njit
 
 STATE_WORDS = 6
@@ -16,6 +18,15 @@ TIME_HIGH, TIME_LOW, Y, VECTOR_X, VECTOR_ON, HELD = range(STATE_WORDS)
 """HELD counts the TIME_LOW words that would have put the clock back."""
 # EVT3 interleaves sources whose clocks differ by a few microseconds. A longer fall follows a damaged word.
 MAX_HOLD_US = 64
+# EVT3's words for vectors, TIME_HIGH and triggers, one bit for each kind.
+RARE_KINDS = 1 << 0x3 | 1 << 0x4 | 1 << 0x5 | 1 << 0x8 | 1 << 0xA
+
+
+def initial_state() -> NDArray[np.int64]:
+    """Until the first TIME_HIGH word the time is unknown, and events are dropped."""
+    state = np.zeros(STATE_WORDS, np.int64)
+    state[TIME_HIGH] = -1
+    return state
 
 
 @njit(inline="always")
@@ -30,9 +41,28 @@ def _unwrap(previous: int, value: int, bits: int) -> int:
 
 
 @njit(inline="always")
-def _put(events: Events, index: int, t_us: int, x: int, y: int, on: bool) -> None:
-    event = events[index]
-    event["t_us"], event["x"], event["y"], event["on"] = t_us, x, y, on
+def put_event(packed: NDArray[np.int64], index: int, t_us: int, x: int, y: int, on: int) -> None:
+    """`packed` is an event array seen as two little-endian words an event, which takes two stores instead of four."""
+    packed[np.uint64(2 * index)] = t_us
+    packed[np.uint64(2 * index + 1)] = x & 0xFFFF | y << 16 | on << 32
+
+
+@njit(inline="always")
+def put_vector(packed: NDArray[np.int64], index: int, t_us: int, x: int, y: int, on: int, columns: int) -> int:
+    """An event for each bit of `columns`, counted from `x`. Returns the next free index."""
+    while columns:
+        put_event(packed, index, t_us, x + trailing_zeros(columns), y, on)
+        columns &= columns - 1
+        index += 1
+    return index
+
+
+@njit(inline="always")
+def count_bits(bits: int) -> int:
+    """Of up to 32. The compiler makes one instruction of this."""
+    bits -= bits >> 1 & 0x55555555
+    bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333)
+    return ((bits + (bits >> 4) & 0x0F0F0F0F) * 0x01010101) >> 24 & 0xFF
 
 
 @njit(inline="always")
@@ -41,12 +71,27 @@ def _put_trigger(triggers: Triggers, index: int, t_us: int, level: int) -> None:
 
 
 @cached_njit(nogil=True)
-def decode_evt2(
-    words: NDArray[np.uint32], state: NDArray[np.int64], events: Events, triggers: Triggers
-) -> tuple[int, int]:
-    """Fills `events` and `triggers` (room for one a word), advances `state`, and returns both counts."""
+def decode_evt2(words: NDArray[np.uint32], state: NDArray[np.int64]) -> tuple[Events, Triggers]:
+    return _decode_evt2(words, None, state)
+
+
+def decode_evt21(words: NDArray[np.uint64], state: NDArray[np.int64], is_legacy: bool) -> tuple[Events, Triggers]:
+    """A word is one of EVT 2.0, and a mask of 32 columns. The mask comes first, except in the legacy order."""
+    first, second = words.view("<u4").reshape(-1, 2).T
+    return _decode_evt2(first, second, state) if is_legacy else _decode_evt2(second, first, state)
+
+
+@cached_njit(nogil=True)
+def _decode_evt2(
+    words: NDArray[np.uint32], masks: NDArray[np.uint32] | None, state: NDArray[np.int64]
+) -> tuple[Events, Triggers]:
+    most_events = most_triggers = 0
+    for index, raw in enumerate(words):
+        most_events += 1 if masks is None else count_bits(np.int64(masks[index]))
+        most_triggers += raw >> 28 == 0xA
+    packed, triggers = np.empty(2 * most_events, np.int64), np.empty(most_triggers, TRIGGER_DTYPE)
     high, event_count, trigger_count = state[TIME_HIGH], 0, 0
-    for raw in words:
+    for index, raw in enumerate(words):
         word = np.int64(raw)
         kind, t_us = word >> 28, high << 6 | word >> 22 & 0x3F
         if kind == 0x8:
@@ -54,52 +99,54 @@ def decode_evt2(
         elif high < 0:
             continue
         elif kind <= 0x1:
-            _put(events, event_count, t_us, word >> 11 & 0x7FF, word & 0x7FF, kind == 0x1)
-            event_count += 1
+            columns = 1 if masks is None else np.int64(masks[index])
+            event_count = put_vector(packed, event_count, t_us, word >> 11 & 0x7FF, word & 0x7FF, kind, columns)
         elif kind == 0xA:
             _put_trigger(triggers, trigger_count, t_us, word & 1)
             trigger_count += 1
     state[TIME_HIGH] = high
-    return event_count, trigger_count
+    return packed[: 2 * event_count].view(EVENT_DTYPE), triggers[:trigger_count]
 
 
 @cached_njit(nogil=True)
-def decode_evt3(
-    words: NDArray[np.uint16], state: NDArray[np.int64], events: Events, triggers: Triggers
-) -> tuple[int, int]:
-    """As `decode_evt2`, but `events` needs room for twelve a word."""
+def decode_evt3(words: NDArray[np.uint16], state: NDArray[np.int64]) -> tuple[Events, Triggers]:
+    most_events = most_triggers = 0
+    for index in range(len(words)):
+        word = np.int64(words[index])
+        kind = word >> 12
+        most_events += (kind == 0x2) + count_bits(word & 0xFFF & -np.int64(kind >> 1 == 0x2))
+        most_triggers += kind == 0xA
+    packed, triggers = np.empty(2 * most_events + 2, np.int64), np.empty(most_triggers, TRIGGER_DTYPE)
     high, low, y, vector_x, vector_on, held = state
-    event_count, trigger_count = 0, 0
-    for raw in words:
+    event_count = trigger_count = first = 0
+    while high < 0 and first < len(words) and words[first] >> 12 != 0x8:
+        first += 1
+    # TIME_HIGH is repeated for safety, in a quiet scene more often than anything else.
+    high_word = 0x8000 | high & 0xFFF if high >= 0 else -1
+    for raw in words[first:]:
         kind, payload = np.int64(raw) >> 12, np.int64(raw) & 0xFFF
         t_us = high << 12 | low
-        if kind == 0x8:
-            latest = _unwrap(high, payload, 12)
-            # TIME_HIGH is repeated for safety; only a new value starts the low bits again.
-            high, low = latest, low if latest == high else 0
-        elif high < 0:
-            continue
-        elif kind == 0x6:
-            if 0 < low - payload <= MAX_HOLD_US:
-                held += 1
-            else:
-                low = payload
-        elif kind == 0x0:
-            y = payload & 0x7FF
-        elif kind == 0x2:
-            _put(events, event_count, t_us, payload & 0x7FF, y, payload >> 11 == 1)
-            event_count += 1
+        is_late = (kind == 0x6) & (np.uint64(low - payload - 1) < np.uint64(MAX_HOLD_US))
+        if not (RARE_KINDS >> kind & (raw != high_word)) | is_late:
+            # Rows, single events and times come in no predictable order, so masks stand in for branches. Every word
+            # is written as an event, and kept if it is one.
+            put_event(packed, event_count, t_us, payload & 0x7FF, y, payload >> 11)
+            event_count += kind == 0x2
+            y ^= (y ^ payload & 0x7FF) & -np.int64(kind == 0x0)
+            low ^= (low ^ payload) & -np.int64(kind == 0x6)
+        elif is_late:
+            held += 1
+        elif kind == 0x8:
+            high, low = _unwrap(high, payload, 12), 0
+            high_word = 0x8000 | high & 0xFFF
         elif kind == 0x3:
             vector_x, vector_on = payload & 0x7FF, payload >> 11
-        elif kind == 0x4 or kind == 0x5:
-            length = 12 if kind == 0x4 else 8
-            for bit in range(length):
-                if payload >> bit & 1:
-                    _put(events, event_count, t_us, vector_x + bit, y, vector_on == 1)
-                    event_count += 1
-            vector_x += length
         elif kind == 0xA:
             _put_trigger(triggers, trigger_count, t_us, payload & 1)
             trigger_count += 1
+        else:
+            length = 12 if kind == 0x4 else 8
+            event_count = put_vector(packed, event_count, t_us, vector_x, y, vector_on, payload & (1 << length) - 1)
+            vector_x += length
     state[:] = (high, low, y, vector_x, vector_on, held)
-    return event_count, trigger_count
+    return packed[: 2 * event_count].view(EVENT_DTYPE), triggers[:trigger_count]
