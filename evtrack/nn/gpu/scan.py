@@ -11,8 +11,10 @@ from evtrack.nn.gpu.scan_kernels import scan_backward, scan_forward
 from evtrack.nn.gpu.token_conv import evenly_spaced
 from evtrack.nn.reference import ScanInputs
 
-# Of (steps, channels, states): 16 values a thread, which the backward kernel's several tiles can keep in registers.
-TILE_VALUES, WARPS = 4096, 8
+# A program is one warp. With 32 values a thread, the backward kernel's several tiles still fit in registers.
+TILE_VALUES, MIN_STEPS, WARPS = 1024, 4, 1
+# Enough to occupy a large GPU.
+MIN_PROGRAMS = 384
 LANE_TENSORS = 6
 
 
@@ -20,13 +22,17 @@ class Tile(NamedTuple):
     steps: int
     channels: int
     states: int
+    stages: int = 1
+    """How many chunks are being loaded at once."""
 
 
-def tile_for(states: int) -> Tile:
-    """Few channels a program, because one sequence must fill the whole GPU."""
+def tile_for(batch: int, channels: int, states: int) -> Tile:
+    """As many channels to a program as leaves enough programs, because steps within a thread cost least."""
     padded = triton.next_power_of_2(states)
-    channels = max(1, 64 // padded)
-    return Tile(max(2, TILE_VALUES // (channels * padded)), channels, padded)
+    width = max(1, TILE_VALUES // (MIN_STEPS * padded))
+    while width * padded > 64 and width > 1 and 2 * batch * triton.cdiv(channels, width) < MIN_PROGRAMS:
+        width //= 2
+    return Tile(max(2, TILE_VALUES // (width * padded)), width, padded)
 
 
 def scan_pair_triton(first: ScanInputs, second: ScanInputs, gate: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -58,7 +64,7 @@ def _laid_out(gate: Tensor | None, tensors: Sequence[Tensor]) -> tuple[tuple[Any
 
 def _launch(kernel: Any, reversed_scans: int, gate: Tensor | None, tensors: Sequence[Tensor], *buffers: Any) -> None:
     (batch, length, channels), states = tensors[0].shape, tensors[2].shape[1]
-    tile, (inputs, strides) = tile_for(states), _laid_out(gate, tensors)
+    tile, (inputs, strides) = tile_for(batch, channels, states), _laid_out(gate, tensors)
     grid = batch, triton.cdiv(channels, tile.channels), 2
     kernel[grid](*inputs, *buffers, length, channels, states, strides, reversed_scans, *tile, num_warps=WARPS)
 
@@ -69,8 +75,8 @@ class _ScanPair(torch.autograd.Function):
         u, a_log = tensors[0], tensors[2]
         y, starts = u.new_empty(2, *u.shape), None
         if is_learning:
-            chunks = triton.cdiv(u.shape[1], tile_for(a_log.shape[1]).steps)
-            starts = u.new_empty(2, len(u), chunks, *a_log.shape, dtype=torch.float32)
+            chunks = triton.cdiv(u.shape[1], tile_for(len(u), *a_log.shape).steps)
+            starts = u.new_empty(2, len(u), chunks, *a_log.T.shape, dtype=torch.float32)
             ctx.save_for_backward(starts, gate, *tensors)
             ctx.reversed_scans = reversed_scans
         _launch(scan_forward, reversed_scans, gate, tensors, y, starts)
