@@ -29,7 +29,8 @@ accuracy() {
 checks() {
     accuracy &
     local accuracy=$! failed=0
-    timeout 100 python -m pytest -p no:pytest-qt -q --tb=short --numprocesses 8 --maxschedchunk 1 tests/gpu || failed=1
+    timeout 100 python -m pytest -p no:pytest-qt -p no:benchmark -q --tb=short --disable-warnings \
+        --numprocesses 8 --maxschedchunk 1 tests/gpu || failed=1
     wait_for $accuracy || failed=1
     echo "The checks ended after $SECONDS s."
     return $failed
@@ -37,7 +38,8 @@ checks() {
 
 # The timings begin when the checks close the pipe, so they have the GPU to themselves.
 exec 3>&1
-(checks 4>&1 >&3) | PYTHONPATH=$PYTHONPATH:benchmarks timeout 140 python benchmarks/gpu_steps.py
+(checks 4>&1 >&3) | PYTHONPATH=$PYTHONPATH:benchmarks timeout 115 python benchmarks/scan_trial.py 4>&1 >&3 |
+    PYTHONPATH=$PYTHONPATH:benchmarks timeout 140 python benchmarks/gpu_steps.py
 status=$?
 echo "Everything ended after $SECONDS s, with status $status."
 exit $status

@@ -24,6 +24,17 @@ class ThreadedLinear(nn.Module):
         return torch.ops.mkldnn._linear_pointwise(tokens.contiguous(), self._weight, self._bias, "none", [], "")
 
 
+class FlatLinear(nn.Module):
+    """PyTorch adds the bias within the product only for dense tokens or a matrix, and Δ's low rank is a slice."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.layer(tokens.flatten(0, -2)).unflatten(0, tokens.shape[:-1])
+
+
 def fused_for_cpu(network: nn.Module, is_compact: bool) -> nn.Module:
     """In float32."""
     return _replaced(_folded(network), _small_layer if is_compact else _large_layer)
@@ -36,7 +47,7 @@ def fused_as(network: nn.Module, dtype: torch.dtype) -> nn.Module:
         if isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d):
             for name, parameter in list(layer.named_parameters()):
                 setattr(layer, name, nn.Parameter(parameter.to(dtype), requires_grad=False))
-    return fused
+    return _replaced(fused, lambda layer: FlatLinear(layer) if isinstance(layer, nn.Linear) else None)
 
 
 def _folded(network: nn.Module) -> nn.Module:
