@@ -15,7 +15,7 @@ pytest.importorskip("triton", reason="Triton is published for Linux only")
 
 # Batch, length, channels, states. The interpreter is slow, so there one sequence just passes a chunk's end.
 SHAPES = [(2, 5, 3, 3), (1, 66, 2, 16), (1, 33, 1, 128), (1, 17, 1, 256)]
-GPU_SHAPES = [(3, 384, 768, 16), (2, 96, 128, 8), (1, 389, 70, 128), (1, 768, 33, 256)]
+GPU_SHAPES = [(3, 384, 768, 16), (2, 96, 128, 8), (64, 37, 128, 8), (1, 389, 70, 128), (1, 768, 33, 256)]
 
 
 def pair(back_end, reverses, gate, *tensors):
