@@ -65,7 +65,7 @@ def _protected_kind(path: Path) -> str | None:
 
 def _is_recording(path: Path) -> bool:
     """Goes by content, and counts recordings that are damaged or need reading options."""
-    from evtrack.ingest.opening import recognise
+    from evtrack.ingest.formats import recognise
 
     try:
         reader = recognise(path).partition(".")[0]
@@ -86,7 +86,7 @@ def _is_recording(path: Path) -> bool:
 
 def _is_event_table(path: Path) -> bool:
     """Any text with rows of four numbers, unless it is a track or a benchmark result."""
-    from evtrack.ingest.formats.text_layout import NUMBER
+    from evtrack.ingest.spreadsheet import NUMBER
 
     lines = _first_lines(path)
     has_numbers = any(sum(bool(NUMBER.fullmatch(cell)) for cell in cells) >= 4 for cells in _splittings(lines))
@@ -100,7 +100,7 @@ def _first_lines(path: Path) -> list[str]:
 
 def _splittings(lines: list[str]) -> Iterator[list[str]]:
     """Each line's cells, by each separator in turn."""
-    from evtrack.ingest.formats.text_layout import SEPARATORS, split_cells
+    from evtrack.ingest.spreadsheet import SEPARATORS, split_cells
 
     return (split_cells(line.lower(), separator) for line in lines for separator in SEPARATORS)
 

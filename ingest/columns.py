@@ -79,6 +79,11 @@ def is_polarity(values: NDArray[Any]) -> bool:
     return bool(((values == 0) | (values == 1)).all() or (abs(values.astype(np.float64)) == 1).all())
 
 
+def is_on_its_side(shape: tuple[int, ...]) -> bool:
+    """Whether a matrix is a column or a table of four with its rows along the second axis, as MATLAB's often are."""
+    return len(shape) == 2 and shape[0] in (1, 4) and shape[1] > 4
+
+
 def sample_rows(rows: int, read: Callable[[slice], NDArray[Any]]) -> NDArray[Any]:
     """Pieces of a (rows, columns) table for `infer_order`, without the damaged ones."""
     pieces = [read(slice(0, 0))]

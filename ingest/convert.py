@@ -1,6 +1,7 @@
-"""Write any recording, or a span of it, as AEDAT4 or HDF5: events, camera frames and triggers, exactly as read.
+"""Write any recording, or a span of it, exactly as read.
 
-What was assumed or repaired in reading is stored with them.
+AEDAT4 and HDF5 take events, camera frames and triggers, and what was assumed or repaired in reading. CSV and NumPy take
+only the events.
 """
 
 import heapq
@@ -13,6 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
 
 from evtrack.errors import EvtrackWarning, OutputError
 from evtrack.events import EARLIEST_US, LATEST_US, CameraFrame, Events, Triggers, count_before
@@ -21,11 +24,14 @@ from evtrack.ingest.formats.aedat4.header import Stream
 from evtrack.ingest.formats.aedat4.reader import Aedat4Recording
 from evtrack.ingest.formats.aedat4.writer import Aedat4Writer
 from evtrack.ingest.recording import Progress, Recording, no_progress
+from evtrack.ingest.sensors import infer_sensor
 
 # Gzip, which every HDF5 reader has, MATLAB's included.
 HDF5_STORAGE: dict[str, Any] = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
 MAX_NAMED_PARTS = 40
 HDF5_CHUNK_ROWS = 2**16
+# The name of the time gives its unit, so that no reader has to guess.
+TABLE_DTYPE = np.dtype([("t_us", "<i8"), ("x", "<u2"), ("y", "<u2"), ("p", "u1")])
 
 
 class Span:
@@ -62,6 +68,21 @@ class Span:
 
     def frames(self) -> Iterator[CameraFrame]:
         return filter(None, map(self.recording.frame, self.frame_indices))
+
+    def bare_tables(self) -> Iterator[NDArray[Any]]:
+        """The events as TABLE_DTYPE, for a format that holds nothing else. The rest is added to `left_out`."""
+        largest_x = largest_y = 0
+        for chunk in self.events():
+            largest_x, largest_y = max(largest_x, int(chunk["x"].max())), max(largest_y, int(chunk["y"].max()))
+            yield chunk.astype(TABLE_DTYPE)
+        width, height = self.recording.width, self.recording.height
+        lacking = {
+            f"the sensor size ({width}x{height})": infer_sensor(largest_x, largest_y)[:2] != (width, height),
+            "the frames": len(self.frame_indices),
+            "the triggers": len(self.triggers),
+            "the list of assumptions": len(self.recording.assumptions),
+        }
+        self.left_out[:0] = [part for part, is_lacking in lacking.items() if is_lacking]
 
 
 def convert(
@@ -147,8 +168,38 @@ def _write_hdf5(out: Path, span: Span) -> None:
             output.write(ASSUMPTIONS_DATASET, np.array(texts, h5py.string_dtype()))
 
 
+def _write_csv(out: Path, span: Span) -> None:
+    import pyarrow
+    from pyarrow import csv
+
+    names = list(TABLE_DTYPE.names or ())
+    with replace_atomically(out) as file:
+        file.write(",".join(names).encode() + b"\n")
+        for table in span.bare_tables():
+            text = pyarrow.BufferOutputStream()
+            columns = [np.ascontiguousarray(table[name]) for name in names]
+            csv.write_csv(pyarrow.table(columns, names), text, csv.WriteOptions(include_header=False))
+            file.write(text.getvalue())
+
+
+def _write_npy(out: Path, span: Span) -> None:
+    def write_header() -> None:
+        # NumPy pads the header, so that it keeps its length as the count grows.
+        file.seek(0)
+        header = {"descr": TABLE_DTYPE.descr, "fortran_order": False, "shape": (span.event_count,)}
+        npy.write_array_header_1_0(file, header)
+
+    with replace_atomically(out) as file:
+        write_header()
+        for table in span.bare_tables():
+            file.write(table.tobytes())
+        write_header()
+
+
 WRITERS: dict[str, Callable[[Path, Span], None]] = {
     ".aedat4": _write_aedat4,
     ".h5": _write_hdf5,
     ".hdf5": _write_hdf5,
+    ".csv": _write_csv,
+    ".npy": _write_npy,
 }

@@ -17,18 +17,18 @@ from evtrack.files import replace_atomically
 Index: TypeAlias = dict[str, NDArray[Any]]
 
 # Raise this whenever a reader's index changes its meaning; older ones are then simply built again.
-INDEX_VERSION = 2
+INDEX_VERSION = 3
 MIN_CACHED_BYTES = 2**24
 SAMPLE_BYTES = 2**16
 
 
-def cached_index(path: Path, variant: str, build: Callable[[], Index]) -> Index:
+def cached_index(paths: list[Path], variant: str, build: Callable[[], Index]) -> Index:
     """`variant` names all else that the index depends on. A cache that cannot be read or written is only slower."""
-    status = path.stat()
-    if status.st_size < MIN_CACHED_BYTES or not path.is_file():
+    statuses = [(path.resolve(), (status := path.stat()).st_size, status.st_mtime_ns) for path in paths]
+    if not paths or sum(size for _, size, _ in statuses) < MIN_CACHED_BYTES:
         return build()
-    key = hashlib.sha256(repr((INDEX_VERSION, path.resolve(), status.st_size, status.st_mtime_ns, variant)).encode())
-    with path.open("rb") as file:
+    key = hashlib.sha256(repr((INDEX_VERSION, statuses, variant)).encode())
+    with paths[0].open("rb") as file:
         key.update(file.read(SAMPLE_BYTES))
     cache = platformdirs.user_cache_path("evtrack") / "indexes" / f"{key.hexdigest()[:32]}.npz"
     with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), cache.open("rb") as file, np.load(file) as stored:

@@ -16,8 +16,8 @@ HELP = {
     "time-jumps": "sort, to put a table's rows in time order, or reset, to take each jump back for a clock reset",
     "columns": "the order of a table's columns, such as x,y,p,t, with - for one to skip",
     "datasets": "the datasets or fields that hold t, x, y and polarity, in that order, separated by commas",
-    "camera": "a camera's or a table's name, or its number counted from 1",
-    "chip": "dvs128, davis240, davis346 or davis640",
+    "camera": "a camera's, a topic's or a table's name, or its number counted from 1",
+    "chip": "dvs128, dvs640, davis240, davis346, davis640 or dvxplorer",
     "flip-x": "yes or no",
     "flip-y": "yes or no",
     "invert-polarity": "yes or no",
@@ -34,7 +34,7 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
     columns: str | None = None
     datasets: tuple[str, str, str, str] | None = None
     camera: str | None = None
-    chip: Literal["dvs128", "davis240", "davis346", "davis640"] | None = None
+    chip: Literal["dvs128", "dvs640", "davis240", "davis346", "davis640", "dvxplorer"] | None = None
     flip_x: bool = False
     flip_y: bool = False
     invert_polarity: bool = False

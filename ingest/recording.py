@@ -65,6 +65,8 @@ class Recording(Capabilities, ABC):
     own_options: ClassVar[tuple[str, ...]] = ()
     """The reading options that this format takes besides the general ones."""
     is_table: ClassVar[bool] = False
+    _counts_from_bottom = False
+    """Whether the blocks' rows are still to be mirrored, which takes the sensor's height."""
     image_count = 0
     """Of a series of pictures."""
 
@@ -227,8 +229,12 @@ class Recording(Capabilities, ABC):
         """As stored, each with the block that precedes it in the file."""
         return np.zeros(0, TRIGGER_DTYPE), np.zeros(0, np.intp)
 
+    def _stored_files(self) -> list[Path]:
+        """Those on which the size and a cached index depend."""
+        return [] if self.path.is_dir() else [self.path]
+
     def _size_bytes(self) -> int:
-        return self.path.stat().st_size
+        return sum(path.stat().st_size for path in self._stored_files())
 
     def _open_file(self, path: Path | None = None) -> SharedFile:
         """The recording's file, or one in its folder. It stays open until the recording is closed."""
@@ -272,7 +278,9 @@ class Recording(Capabilities, ABC):
             index, findings = build(), {"notes": self._notes, "losses": self._losses, "unread": self._unread}
             return index | {name: np.array(texts, str) for name, texts in findings.items()}
 
-        index = cached_index(self.path, f"{type(self).__name__} {self.options} {purpose}", build_with_findings)
+        index = cached_index(
+            self._stored_files(), f"{type(self).__name__} {self.options} {purpose}", build_with_findings
+        )
         for note in index["notes"].tolist():
             self._note(note)
         for loss in index["losses"].tolist():
@@ -303,7 +311,8 @@ class Recording(Capabilities, ABC):
             self._report_loss(f"Block {block:,} has polarities other than 0 and 1, so it is damaged; it was skipped.")
             return events[:0]
         untouched = found.in_order and self._timeline.is_untouched(block, times_us.item(0), times_us.item(-1))
-        changes = not untouched or self._offset_us or options.flip_x or options.flip_y or options.invert_polarity
+        flip_y = options.flip_y != self._counts_from_bottom
+        changes = not untouched or self._offset_us or options.flip_x or flip_y or options.invert_polarity
         if changes and not events.flags.writeable:
             events = join_events([events])
         if not untouched:
@@ -315,7 +324,7 @@ class Recording(Capabilities, ABC):
             events["t_us"] += self._offset_us
         if options.flip_x:
             events["x"] = self.width - 1 - events["x"]
-        if options.flip_y:
+        if flip_y:
             events["y"] = self.height - 1 - events["y"]
         if options.invert_polarity:
             events["on"] = ~events["on"]

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from evtrack.events import TRIGGER_DTYPE, Events, Triggers
 from evtrack.ingest.index_cache import Index
 from evtrack.ingest.recording import Recording
-from evtrack.ingest.sensors import infer_sensor
+from evtrack.ingest.sensors import KNOWN_SENSORS, infer_sensor
 from evtrack.ingest.shared_file import SharedFile
 
 State: TypeAlias = NDArray[np.int64]
-"""A decoder's whole memory; the first entry is its byte offset in the file."""
+"""A decoder's whole memory; the first entry is its position, in one file the byte offset."""
 
 # A disk or a copy that fails leaves zeros, which would otherwise read as events at pixel (0, 0) and time zero.
 MIN_ZEROED_RUN = 16
@@ -25,30 +25,41 @@ class Decoded(NamedTuple):
     events: Events
     triggers: Triggers = np.zeros(0, TRIGGER_DTYPE)
     frames: Sequence[tuple[int, int, int]] = ()
-    """Each one's time, and the byte offsets of its start and its end."""
+    """Each one's time, and two numbers by which the reader finds it."""
 
 
-def may_be_zeroed(data: Any, run_bytes: int) -> bool:
-    """False only if this buffer has no run of so many zero bytes, at least 32. It looks at aligned words."""
-    data = memoryview(data).cast("B")
-    is_zero = np.frombuffer(data, np.uint64, len(data) // 8) == 0
-    return bool((is_zero[: -(run_bytes // 8 - 2)] & is_zero[run_bytes // 8 - 2 :]).any())
+def _may_have_zero_run(data: NDArray[np.uint8], run_bytes: int) -> bool:
+    """A quick test on whole 64-bit words, of which such a run of at least 32 bytes covers all but one."""
+    is_zero, span = data[: len(data) // 8 * 8].view(np.uint64) == 0, run_bytes // 8 - 2
+    return bool((is_zero[:-span] & is_zero[span:]).any())
 
 
 class ScannedRecording(Recording):
+    likely_sensors: ClassVar[Sequence[tuple[int, int]]] = KNOWN_SENSORS
+
     @cached_property
     def _file(self) -> SharedFile:
         return self._open_file()
+
+    @property
+    def _end(self) -> int:
+        """The position at which the state has passed everything."""
+        return self._file.size
 
     @abstractmethod
     def _decode(self, state: State) -> Decoded:
         """The next block. It advances `state`, at least by a byte."""
 
+    def _survey(self, state: State) -> Decoded:
+        """As `_decode`, for the index: it needs the triggers and frames, which `_decode` may then leave out."""
+        return self._decode(state)
+
     def _scan(self, state: State, sensor: tuple[int, int] | None) -> None:
         """Call from `_open`. Without `sensor`, the size is inferred from the events."""
         self._index = index = self._cached(lambda: self._build_index(state, sensor is None))
         if sensor is None and self.options.sensor is None:
-            width, height, assumption = infer_sensor(*index["largest"].tolist())
+            largest_x, largest_y = index["largest"].tolist()
+            width, height, assumption = infer_sensor(largest_x, largest_y, self.likely_sensors)
             sensor = width, height
             self._note(assumption)
         self._set_sensor(*(sensor or (0, 0)))
@@ -56,13 +67,13 @@ class ScannedRecording(Recording):
         self._set_frames(index["frames"][:, 0], index["frames"][:, 3])
 
     def _build_index(self, state: State, needs_extent: bool) -> Index:
-        size = self._file.size
+        size = self._end
         states, spans_us, frames, triggers, trigger_blocks = [], [], [], [np.zeros(0, TRIGGER_DTYPE)], []
         largest = np.zeros(2, np.int64)
         while state[0] < size:
             self._progress(state[0] / size)
             before = state.copy()
-            events, found_triggers, found_frames = self._decode(state)
+            events, found_triggers, found_frames = self._survey(state)
             if len(events):
                 states.append(before)
                 spans_us.append((events["t_us"][0], events["t_us"][-1]))
@@ -97,13 +108,13 @@ class ScannedRecording(Recording):
 
     def _without_zeroed(self, records: NDArray[Any], state: State) -> NDArray[Any]:
         """`records`, which end at `state`, less any run of zero bytes and the torn record at each end of it."""
-        words = records.view(f"u{records.itemsize}")
-        if not may_be_zeroed(words, MIN_ZEROED_RUN * records.itemsize):
+        data, size = records.view(np.uint8), records.itemsize
+        if not _may_have_zero_run(data, MIN_ZEROED_RUN * size):
             return records
-        intact = np.ones(len(words), bool)
-        for first, stop in np.flatnonzero(np.diff(words == 0, prepend=False, append=False)).reshape(-1, 2).tolist():
+        is_zero, intact = ~data.reshape(-1, size).any(axis=1), np.ones(len(records), bool)
+        for first, stop in np.flatnonzero(np.diff(is_zero, prepend=False, append=False)).reshape(-1, 2).tolist():
             if stop - first >= MIN_ZEROED_RUN:
                 intact[max(0, first - 1) : stop + 1] = False
-                start, end = (int(state[0]) - (len(words) - edge) * words.itemsize for edge in (first, stop))
+                start, end = (int(state[0]) - (len(records) - edge) * size for edge in (first, stop))
                 self._report_loss(f"Bytes {start:,} to {end:,} are zeroed, and were skipped.")
         return records[intact]

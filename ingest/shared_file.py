@@ -2,8 +2,17 @@
 
 import errno
 import os
+import re
 import sys
+import threading
+from collections.abc import Iterator
 from typing import IO
+
+FORK_LOCK = threading.RLock()
+"""Hold it while in a library that has locks of its own. A child forked meanwhile would find those locked for ever."""
+if sys.platform != "win32":
+    os.register_at_fork(before=FORK_LOCK.acquire, after_in_parent=FORK_LOCK.release, after_in_child=FORK_LOCK.release)
+SEARCH_BYTES, MAX_MATCH_BYTES = 2**20, 2**8
 
 
 class SharedFile:
@@ -16,6 +25,7 @@ class SharedFile:
         """The caller closes `file`."""
         self._file = file
         self._position = 0
+        file.flush()
         self.size = file.seek(0, os.SEEK_END)
 
     def seek(self, offset: int) -> None:
@@ -40,6 +50,12 @@ class SharedFile:
             self.check_whole()
         self._position = offset + len(data)
         return data
+
+    def find(self, pattern: re.Pattern[bytes], start: int) -> Iterator[int]:
+        """The offsets, from `start` on, at which a short pattern occurs."""
+        for base in range(start, self.size, SEARCH_BYTES):
+            matches = pattern.finditer(self.read_at(base, SEARCH_BYTES + MAX_MATCH_BYTES))
+            yield from (base + match.start() for match in matches if match.start() < SEARCH_BYTES)
 
     def check_whole(self) -> None:
         if os.fstat(self._file.fileno()).st_size < self.size:

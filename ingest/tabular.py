@@ -1,4 +1,4 @@
-"""What HDF5, NumPy and text recordings share: four columns of any number type, in any unit, on an unstated sensor."""
+"""What HDF5, MATLAB, NumPy and text share: four columns of any number type, in any unit, on an unstated sensor."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -120,7 +120,9 @@ class TabularRecording(Recording):
     def _finite_columns(self, block: int) -> Columns:
         if self._sorted is not None:
             return [column[block * BLOCK_ROWS : (block + 1) * BLOCK_ROWS] for column in self._sorted]
-        columns = self._read_columns(block)
+        return self._without_non_finite(self._read_columns(block))
+
+    def _without_non_finite(self, columns: Columns) -> Columns:
         if all(column.dtype.kind != "f" or np.isfinite(column).all() for column in columns):
             return columns
         self._report_loss("Rows that hold NaN or infinity were skipped.")
@@ -137,17 +139,14 @@ class TabularRecording(Recording):
             return f", so x and y look swapped; exchange them with --read columns={self._swapped_order()}"
         return super()._remedy_for_strays(found)
 
-    def _infer_sensor(self, least: tuple[int, int] = (1, 1), largest: tuple[int, int] | None = None) -> None:
-        """`least` is a lower bound on the size; `largest` the largest x and y, where a pass has already found them."""
+    def _infer_sensor(self, least: tuple[int, int] = (1, 1)) -> None:
+        """`least` is a lower bound on the size."""
         if self.options.sensor:
             return self._set_sensor(*self.options.sensor)
-        if largest is None:
-            sampled = np.unique(
-                np.linspace(0, self._block_count - 1, SAMPLED_BLOCKS * bool(self._block_count), dtype=int)
-            )
-            largest = self._largest(sampled.tolist())
-            if len(sampled) < self._block_count and not known_sensor(*largest, SURE_REACH):
-                largest = tuple(self._cached(self._survey_all, "sensor")["largest"].tolist())
+        sampled = np.unique(np.linspace(0, self._block_count - 1, SAMPLED_BLOCKS * bool(self._block_count), dtype=int))
+        largest = self._largest(sampled.tolist())
+        if len(sampled) < self._block_count and not known_sensor(*largest, SURE_REACH):
+            largest = tuple(self._cached(self._survey_all, "sensor")["largest"].tolist())
         largest_x, largest_y = (max(found, side - 1) for found, side in zip(largest, least, strict=True))
         if largest_y > largest_x and known_sensor(largest_y, largest_x, 0.9):
             raise RecordingError(
@@ -170,7 +169,7 @@ class TabularRecording(Recording):
             if len(blocks) > SAMPLED_BLOCKS:
                 self._progress(done / len(blocks))
             _, x, y, _ = self._finite_columns(block)
-            found.append(largest_coordinates(x, y))
+            found.append(_largest_coordinates(x, y))
         return max(x for x, _ in found), max(y for _, y in found)
 
     def _read_block(self, block: int) -> Events:
@@ -210,7 +209,7 @@ def block_edge_rows(rows: int) -> NDArray[np.intp]:
     return np.stack([firsts, np.minimum(firsts + BLOCK_ROWS, rows) - 1], axis=1)
 
 
-def largest_coordinates(x: NDArray[Any], y: NDArray[Any]) -> tuple[int, int]:
+def _largest_coordinates(x: NDArray[Any], y: NDArray[Any]) -> tuple[int, int]:
     """Leaving out the few that no sensor has; if there are many, the first of them, so that the file is refused."""
 
     def largest(values: NDArray[Any]) -> int:

@@ -10,7 +10,7 @@ from evtrack.cli.console import omit_assumptions, progress_bar, say, show
 from evtrack.cli.options import End, Overwrite, Read, open_file
 from evtrack.outputs import check_output
 
-Recording = Annotated[Path, Argument(metavar="SOURCE", help="A recording or an image folder.")]
+Recording = Annotated[Path, Argument(metavar="SOURCE", help="A recording: a file or a folder.")]
 
 
 def info(
@@ -36,13 +36,13 @@ def info(
 def convert(
     source: Recording,
     destination: Annotated[Path | None, Argument(metavar="OUT", help="The same as --out.")] = None,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Ends in .aedat4, .h5 or .hdf5.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Ends in .aedat4, .h5, .hdf5, .csv or .npy.")] = None,
     start: Annotated[str | None, Option(metavar="TIME", help="Where to begin, counted from the first event.")] = None,
     end: End = None,
     read: Read = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a recording, or a span of it, as AEDAT4 or HDF5."""
+    """Write a recording, or a span of it, as AEDAT4, HDF5, CSV or NumPy."""
     from evtrack.errors import SettingsError
     from evtrack.ingest import convert as converting
     from evtrack.pipeline.request import span_us

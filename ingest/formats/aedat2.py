@@ -13,13 +13,14 @@ from evtrack.ingest.formats.chips import (
     DVS128_SYNC,
     EXTERNAL,
     IMU_SAMPLE,
-    OFF,
-    ON,
     RESET_READ,
     SIGNAL_READ,
+    camera_bits,
     choose_chip,
     davis_coordinates,
     davis_kinds,
+    is_event,
+    split_addresses,
 )
 from evtrack.ingest.formats.text_header import read_header
 from evtrack.ingest.scanned import Decoded, ScannedRecording, State
@@ -37,21 +38,33 @@ FRAME_START, SIGNALS_MISSING, LAST_RESET = 1, 2, 3
 
 class Aedat2Recording(ScannedRecording):
     format = "AEDAT 2.0"
-    own_options = ("chip",)
+    own_options = ("chip", "camera")
 
     def _open(self) -> None:
         with self.path.open("rb") as file:
             header = read_header(file, b"#", b"#End Of ASCII Header")
             data_start = file.tell()
         name = next((line.split(":", 1)[1].strip() for line in header if re.match(r"#\s*AEChip:", line)), "")
-        chip = choose_chip(self._sample_addresses(data_start), name, self.options.chip, str(self.path))
+        sample, self._camera_bits = self._sample_addresses(data_start), camera_bits(name)
+        chip = choose_chip(self._without_camera(sample), name, self.options.chip, str(self.path))
         if not name and not self.options.chip:
             self._note(f"The file names no chip; {chip} is assumed, which alone fits its addresses.")
-        if ".multicamera." in name:
-            self._note("The file comes from several cameras, whose events are read as those of one.")
-        self._is_davis, self._size = chip != "dvs128", CHIPS[chip]
-        self._note("Both axes are mirrored, as jAER's addresses count from the bottom right.")
-        self._scan(np.array([data_start, -1, 0, -1], np.int64), self._size)
+        self._chip = CHIPS[chip]
+        count = 1 + int(self._cameras(sample[is_event(self._without_camera(sample), self._chip)]).max(initial=0))
+        names = [f"camera {number + 1}" for number in range(count)]
+        self._camera = self._choose_camera(names, "cameras")
+        self._unread += [other for other in names if other != names[self._camera]]
+        if self._chip.is_mirrored:
+            self._note("Both axes are mirrored, as jAER's addresses count from the bottom right.")
+        self._scan(np.array([data_start, -1, 0, -1], np.int64), self._chip.size)
+
+    def _cameras(self, address: NDArray[np.uint32]) -> NDArray[np.uint32]:
+        shift, mask = self._camera_bits or (0, 0)
+        return address >> shift & mask
+
+    def _without_camera(self, address: NDArray[np.uint32]) -> NDArray[np.uint32]:
+        shift, mask = self._camera_bits or (0, 0)
+        return address & ~np.uint32(mask << shift)
 
     def _sample_addresses(self, data_start: int) -> NDArray[np.uint32]:
         count = (self._file.size - data_start) // RECORD_DTYPE.itemsize
@@ -70,31 +83,37 @@ class Aedat2Recording(ScannedRecording):
         return ", and some beyond its chip; it is damaged, or comes from another chip"
 
     def _decode(self, state: State) -> Decoded:
-        width, height = self._size
-        start = int(state[0])
+        chip, start = self._chip, int(state[0])
         stored = self._records(state, RECORD_DTYPE, BLOCK_RECORDS)
         records = self._without_zeroed(stored, state)
         address, t_us = records["address"].astype(np.uint32), records["t_us"]
-        if not self._is_davis:
-            is_event, is_sync = address >> 15 == 0, address == DVS128_SYNC
-            if not (is_event | is_sync).all():
-                self._note("Records that are neither a DVS128's events nor its sync pulses were skipped.")
-            address = address[is_event].astype(np.int32)
-            events = make_events(t_us[is_event], 127 - (address >> 1 & 127), 127 - (address >> 8), address & 1 == 0)
+        plain = self._without_camera(address)
+        are_events = is_event(plain, chip)
+        own = are_events & (self._cameras(address) == self._camera)
+        x, y, on = split_addresses(plain[own], chip)
+        if chip.is_mirrored:
+            x, y = chip.size[0] - 1 - x, chip.size[1] - 1 - y
+        events = make_events(t_us[own], x, y, on)
+        if chip.layout != "davis":
+            is_sync = ~are_events & (plain == DVS128_SYNC)
+            if not (are_events | is_sync).all():
+                self._note("Records that are neither events nor sync pulses were skipped.")
             return Decoded(events, make_triggers(t_us[is_sync], PULSE))
         kinds = davis_kinds(address)
-        is_event, is_external = (kinds == OFF) | (kinds == ON), kinds == EXTERNAL
-        x, y = davis_coordinates(address[is_event])
-        events = make_events(t_us[is_event], width - 1 - x, height - 1 - y, kinds[is_event] == ON)
+        is_external = kinds == EXTERNAL
         triggers = make_triggers(t_us[is_external], EXTERNAL_KINDS[address[is_external] & 7])
         if (kinds == IMU_SAMPLE).any():
             self._leave_unread("the IMU samples")
         has_samples = ((kinds == RESET_READ) | (kinds == SIGNAL_READ)).any()
+        if has_samples and self._camera_bits:
+            # jAER ORs the camera's number into each sample's level, after which neither can be told.
+            self._leave_unread("the frames")
+            has_samples = False
         return Decoded(events, triggers, self._find_frames(stored, start, state) if has_samples else ())
 
     def _find_frames(self, records: NDArray[Any], start: int, state: State) -> list[tuple[int, int, int]]:
         """A frame is a reset read and a signal read of every pixel. Reset reads run from corner to opposite corner."""
-        width, height = self._size
+        width, height = self._chip.size
         address = records["address"].astype(np.uint32)
         kinds = davis_kinds(address)
         resets, signals = np.flatnonzero(kinds == RESET_READ), np.flatnonzero(kinds == SIGNAL_READ)
@@ -113,7 +132,7 @@ class Aedat2Recording(ScannedRecording):
         return frames
 
     def _read_frame(self, number: int) -> NDArray[Any] | None:
-        width, height = self._size
+        width, height = self._chip.size
         _, start, end, _ = self._index["frames"][number].tolist()
         address = np.frombuffer(self._file.read_at(start, end - start), RECORD_DTYPE)["address"].astype(np.uint32)
         kinds, (x, y) = davis_kinds(address), davis_coordinates(address)

@@ -58,20 +58,22 @@ class Aedat3Recording(ScannedRecording):
         chosen = self._choose_camera([name for _, name in sources], "cameras")
         number, name = sources.pop(chosen)
         self._unread = [f"the camera {other}" for _, other in sources]
-        stated = chip_named(name)
+        # A DVXplorer's name does not tell its size.
+        stated = None if "dvxplorer" in name.lower() else chip_named(name)
         if stated and self.options.chip not in (None, stated):
             raise RecordingError(f"{self.path} comes from a {name[:80]}, not a {self.options.chip}; leave out chip.")
         self._source = int(number) if sources else None
-        self._scan(np.array([data_start], np.int64), CHIPS.get(self.options.chip or stated or ""))
+        chip = self.options.chip or stated
+        self._scan(np.array([data_start], np.int64), CHIPS[chip].size if chip else None)
 
     def _decode(self, state: State) -> Decoded:
         pieces, triggers, frames, stop = [], [make_triggers([], PULSE)], [], state[0] + BLOCK_BYTES
         file, size = self._file, self._file.size
         while state[0] < min(stop, size):
-            file.seek(start := int(state[0]))
-            packet = Packet(*PACKET_HEADER.unpack(file.read(PACKET_HEADER.size).ljust(PACKET_HEADER.size, b"\0")))
+            packet = _packet_at(file, start := int(state[0]))
             if not packet.is_plausible:
-                state[0] = _next_packet(file, start + 1, size)
+                later = file.find(POLARITY_HEADER, start + 1)
+                state[0] = next((offset for offset in later if _packet_at(file, offset).is_plausible), size)
                 self._report_loss(f"Bytes {start:,} to {state[0]:,} are damaged or incomplete, and were skipped.")
                 continue
             content = file.read(packet.record_bytes * packet.number)
@@ -126,11 +128,5 @@ def _frame_places(packet: Packet, content: bytes, start: int) -> list[tuple[int,
     return places
 
 
-def _next_packet(file: SharedFile, start: int, size: int) -> int:
-    for base in range(start, size, BLOCK_BYTES):
-        file.seek(base)
-        data = file.read(BLOCK_BYTES + PACKET_HEADER.size)
-        for match in POLARITY_HEADER.finditer(data, endpos=len(data) - 16):
-            if Packet(*PACKET_HEADER.unpack_from(data, match.start())).is_plausible:
-                return base + match.start()
-    return size
+def _packet_at(file: SharedFile, start: int) -> Packet:
+    return Packet(*PACKET_HEADER.unpack(file.read_at(start, PACKET_HEADER.size).ljust(PACKET_HEADER.size, b"\0")))

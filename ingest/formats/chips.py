@@ -1,14 +1,30 @@
 """The chips of AEDAT 2.0 and 3.1 files, and which of them a file's AEDAT 2.0 addresses can come from."""
 
 import re
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError
 
-CHIPS = {"dvs128": (128, 128), "davis240": (240, 180), "davis346": (346, 260), "davis640": (640, 480)}
+
+class Chip(NamedTuple):
+    size: tuple[int, int]
+    layout: Literal["dvs128", "dvs640", "davis"]
+    """Of the bits in an address."""
+    is_mirrored: bool = True
+    """Whether the addresses count from the bottom right, as jAER's extractor for the chip has it."""
+
+
+CHIPS = {
+    "dvs128": Chip((128, 128), "dvs128"),
+    "dvs640": Chip((640, 480), "dvs640"),
+    "davis240": Chip((240, 180), "davis"),
+    "davis346": Chip((346, 260), "davis"),
+    "davis640": Chip((640, 480), "davis"),
+    "dvxplorer": Chip((640, 480), "davis", is_mirrored=False),
+}
 CHIP_ALIASES = {"tmpdiff128": "dvs128", "sbret10": "davis240"}
 # A DAVIS record's kind is bit 31, followed by bits 11 and 10.
 OFF, EXTERNAL, ON, RESET_READ, SIGNAL_READ, IMU_SAMPLE = 0, 1, 2, 4, 5, 7
@@ -25,13 +41,36 @@ def chip_named(text: str) -> str | None:
     return CHIP_ALIASES.get(match[0], match[0]) if match else None
 
 
+def camera_bits(name: str) -> tuple[int, int] | None:
+    """For an AEChip of several cameras: the shift and the mask of the camera's number in an event's address."""
+    name, chip = name.lower().rpartition(".")[2], chip_named(name)
+    if chip == "dvs128":
+        return (15, 1) if "stereo" in name else (24, 0xF) if "multi" in name else None
+    return (0, 0xF) if chip and "multi" in name else None
+
+
 def davis_kinds(address: NDArray[np.uint32]) -> NDArray[Any]:
     return address >> 31 << 2 | address >> 10 & 3
 
 
 def davis_coordinates(address: NDArray[np.uint32]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    """x and y, from the bottom right."""
     return (address >> 12 & 0x3FF).astype(np.int32), (address >> 22 & 0x1FF).astype(np.int32)
+
+
+def is_event(address: NDArray[np.uint32], chip: Chip) -> NDArray[np.bool_]:
+    if chip.layout == "davis":
+        return address & (1 << 31 | 1 << 10) == 0
+    return address < (DVS128_SYNC if chip.layout == "dvs128" else 1 << 21)
+
+
+def split_addresses(address: NDArray[np.uint32], chip: Chip) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """The events' x, y and polarity, before any mirroring."""
+    if chip.layout == "davis":
+        return *davis_coordinates(address), address >> 11 & 1
+    signed = address.astype(np.int32)
+    if chip.layout == "dvs128":
+        return signed >> 1 & 0x7F, signed >> 8, ~signed & 1
+    return signed >> 1 & 0x3FF, signed >> 11, signed & 1
 
 
 def choose_chip(address: NDArray[np.uint32], name: str, asked: str | None, subject: str) -> str:
@@ -41,52 +80,41 @@ def choose_chip(address: NDArray[np.uint32], name: str, asked: str | None, subje
     """
     stated = chip_named(name)
     chip = asked or stated
-    if chip and chip == stated and _fits(address, chip, MAX_STRAY_SHARE_AS_STATED):
+    if chip and chip == stated and _fits(address, CHIPS[chip], MAX_STRAY_SHARE_AS_STATED):
         return chip
     fitting = _fitting_chips(address)
     if chip in fitting:
         return chip
-    # The DAVIS layout is shared by cameras that count from other corners, so only a DVS128 is known by its addresses.
-    if not chip and not name and fitting == ["dvs128"] and _fills(address, "dvs128"):
-        return "dvs128"
+    if not chip and not name and len(fitting) == 1 and len(address) >= MIN_FILLING_EVENTS:
+        return fitting[0]
     if chip:
         cause = f"The addresses in {subject} contradict the chip {chip}"
     else:
         cause = f"{subject} comes from the unknown chip {name[:80]!r}" if name else f"{subject} names no AEChip"
-    if not fitting or "dvxplorer" in name.lower():
+    if not fitting:
         raise RecordingError(f"{cause}, and evtrack does not know its address layout; convert it to AEDAT4.")
     raise RecordingError(f"{cause}; the addresses fit --read chip={'|'.join(fitting)}.")
 
 
 def _fitting_chips(address: NDArray[np.uint32]) -> list[str]:
-    fitting = [chip for chip in CHIPS if _fits(address, chip, MAX_STRAY_SHARE_AS_GUESSED)]
-    return [chip for chip in fitting if _fills(address, chip)][:1] or fitting
+    fitting = [name for name, chip in CHIPS.items() if _fits(address, chip, MAX_STRAY_SHARE_AS_GUESSED)]
+    return [name for name in fitting if _fills(address, CHIPS[name])] or fitting
 
 
-def _fits(address: NDArray[np.uint32], chip: str, max_stray_share: float) -> bool:
-    if chip == "dvs128":
+def _fits(address: NDArray[np.uint32], chip: Chip, max_stray_share: float) -> bool:
+    x, y, _ = split_addresses(address[is_event(address, chip)], chip)
+    strays, count = np.count_nonzero((x >= chip.size[0]) | (y >= chip.size[1])), len(x)
+    if chip.layout != "davis":
         # Bit 31 alone marks a special event in later versions of jAER.
-        strays, count = np.count_nonzero(address & 0x7FFF0000), len(address)
-    else:
-        x, y = _coordinates(address, chip)
-        strays, count = np.count_nonzero((x >= CHIPS[chip][0]) | (y >= CHIPS[chip][1])), len(x)
-        # A narrower layout leaves a DAVIS's row bits empty, and uses those that a DAVIS keeps for frame samples.
-        if np.count_nonzero((address >> 22 == 0) & (address & 0x3F0 != 0)) > len(address) / 2:
-            return False
+        strays += np.count_nonzero(address & (0x7FFF0000 if chip.layout == "dvs128" else 0x7FE00000))
+        count = len(address)
+    # A narrower layout leaves a DAVIS's row bits empty, and uses those that a DAVIS keeps for frame samples.
+    elif np.count_nonzero((address >> 22 == 0) & (address & 0x3F0 != 0)) > len(address) / 2:
+        return False
     return bool(strays <= max(min(MAX_FEW_STRAYS, count // 2), max_stray_share * count))
 
 
-def _fills(address: NDArray[np.uint32], chip: str) -> bool:
-    reached = [
-        values[values < side].max(initial=0) >= FILLING_REACH * side and len(values) >= MIN_FILLING_EVENTS
-        for values, side in zip(_coordinates(address, chip), CHIPS[chip], strict=True)
-    ]
-    return all(reached)
-
-
-def _coordinates(address: NDArray[np.uint32], chip: str) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Of the events among the records."""
-    if chip == "dvs128":
-        address = address[address < DVS128_SYNC]
-        return address >> 1 & 127, address >> 8
-    return davis_coordinates(address[np.isin(davis_kinds(address), (OFF, ON))])
+def _fills(address: NDArray[np.uint32], chip: Chip) -> bool:
+    x, y, _ = split_addresses(address[is_event(address, chip)], chip)
+    reaches = (values[values < side].max(initial=0) / side for values, side in zip((x, y), chip.size, strict=True))
+    return len(x) >= MIN_FILLING_EVENTS and min(reaches) >= FILLING_REACH

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from evtrack.errors import RecordingError, SettingsError
 from evtrack.events import FALLING_EDGE, RISING_EDGE, Triggers, make_triggers
 from evtrack.ingest.formats import hdf5_layouts
+from evtrack.ingest.formats.hdf5_layouts import upright
 from evtrack.ingest.index_cache import Index
 from evtrack.ingest.tabular import BLOCK_ROWS, Columns, TabularRecording, block_edge_rows
 
@@ -112,20 +113,21 @@ class Hdf5Recording(TabularRecording):
 
     def _readable(self, table: hdf5_layouts.EventTable) -> hdf5_layouts.EventTable:
         """The table, once its storage is checked; with our own decoder, if it needs that."""
-        if len({len(dataset) for dataset, _ in table.columns}) > 1:
+        if len({upright(dataset.shape)[0] for dataset, _ in table.columns}) > 1:
             self._report_loss(f"The columns differ in length; the first {table.rows:,} rows are read.")
         for dataset, part in table.columns:
             dtype = dataset.dtype[part] if isinstance(part, str) else dataset.dtype
-            chunk_bytes = math.prod(dataset.chunks or (BLOCK_ROWS, *dataset.shape[1:])) * dataset.dtype.itemsize
-            if dtype.kind not in "biuf" or len(dataset) > MAX_ROWS or chunk_bytes > MAX_CHUNK_BYTES:
+            rows, *width = upright(dataset.shape)
+            chunk_bytes = math.prod(dataset.chunks or (BLOCK_ROWS, *width)) * dataset.dtype.itemsize
+            if dtype.kind not in "biuf" or rows > MAX_ROWS or chunk_bytes > MAX_CHUNK_BYTES:
                 raise RecordingError(
                     f"{dataset.name} in {self.path} is not numeric, or is past the limits of {MAX_ROWS:,} rows and "
                     f"{MAX_CHUNK_BYTES // 2**20} MiB a chunk; store it again within them."
                 )
             if dataset.external or dataset.is_virtual or dataset.file != self._file:
                 raise RecordingError(f"{dataset.name} in {self.path} is stored in other files; repack it into one.")
-            if len(dataset) and not dataset.id.get_storage_size():
-                raise self._fault(f"declares {len(dataset):,} rows in {dataset.name} but stores none")
+            if rows and not dataset.id.get_storage_size():
+                raise self._fault(f"declares {rows:,} rows in {dataset.name} but stores none")
             creation = dataset.id.get_create_plist()
             for code, _, _, name in map(creation.get_filter, range(creation.get_nfilters())):
                 if code == ECF_FILTER and not h5py.h5z.filter_avail(code):
@@ -174,7 +176,7 @@ class Hdf5Recording(TabularRecording):
             return self._table.read(rows, count)
         except OSError:
             self._stored.check_whole()
-            step = min((dataset.chunks or (BLOCK_ROWS,))[0] for dataset, _ in self._table.columns)
+            step = min(upright(dataset.shape, dataset.chunks or (BLOCK_ROWS,))[0] for dataset, _ in self._table.columns)
             middle = max(rows.start // step + 1, (rows.start + rows.stop) // 2 // step) * step
             if middle >= rows.stop:
                 if count > 1:

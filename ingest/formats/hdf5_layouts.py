@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -15,6 +16,7 @@ from evtrack.errors import RecordingError, SettingsError
 from evtrack.ingest.columns import (
     MAX_USUAL_COORDINATE,
     infer_order,
+    is_on_its_side,
     is_polarity,
     match_names,
     parse_order,
@@ -47,13 +49,28 @@ class EventTable:
 
     @property
     def rows(self) -> int:
-        return min(len(dataset) for dataset, _ in self.columns)
+        return min(upright(dataset.shape)[0] for dataset, _ in self.columns)
 
     def read(self, rows: slice, count: int = 4) -> Columns:
         """The first `count` columns. A dataset that holds several is read once."""
-        datasets = {id(dataset): self.reader or dataset for dataset, _ in self.columns[:count]}
-        stored = {key: dataset[rows] for key, dataset in datasets.items()}
+        datasets = {id(dataset): dataset for dataset, _ in self.columns[:count]}
+        stored = {
+            key: self.reader[rows] if self.reader else _read_rows(dataset, rows) for key, dataset in datasets.items()
+        }
         return [_column(stored[id(dataset)], part) for dataset, part in self.columns[:count]]
+
+
+def upright(shape: tuple[int, ...], sides: tuple[int, ...] | None = None) -> tuple[int, ...]:
+    """A dataset's shape, or these `sides` of its chunks, with the table's rows first."""
+    return (sides or shape)[:: -1 if is_on_its_side(shape) else 1]
+
+
+def _read_rows(dataset: h5py.Dataset, rows: slice) -> NDArray[Any]:
+    return dataset[:, rows].T if is_on_its_side(dataset.shape) else dataset[rows]
+
+
+def _sample(matrix: h5py.Dataset) -> NDArray[Any]:
+    return sample_rows(upright(matrix.shape)[0], partial(_read_rows, matrix))
 
 
 def _column(values: NDArray[Any], part: str | int | None) -> NDArray[Any]:
@@ -64,8 +81,10 @@ def candidates(file: h5py.File) -> list[h5py.Group | h5py.Dataset]:
     """Whatever may be a table of events. Named columns come first; name order puts a left camera before a right."""
     nodes = [file]
     file.visititems(lambda _, node: nodes.append(node))
-    named = [node for node in nodes if _named_table(node)]
+    # Beside its TD events, an ATIS file has exposure measurements with the same columns.
+    named = sorted((node for node in nodes if _named_table(node)), key=lambda node: node.name != "/TD")
     matrices = [node for node in nodes if isinstance(node, h5py.Dataset) and _is_matrix(node)]
+    matrices.sort(key=lambda node: is_on_its_side(node.shape))
     return named + [node for node in matrices if "event" in node.name.lower()] or matrices
 
 
@@ -75,20 +94,18 @@ def table_of(node: h5py.Group | h5py.Dataset, order: str | None) -> EventTable:
         return table.reordered(order)
     assumption = None
     if order:
-        places = parse_order(order, node.shape[1])
+        places = parse_order(order, 4)
     elif re.fullmatch("/davis/(left|right)/events", node.name):
         places, assumption = [2, 0, 1, 3], f"The columns of {node.name} are x,y,t,p, as MVSEC writes them."
     elif (
         node.name == "/events"
         and node.dtype == np.uint32
-        and is_polarity(node[:SAMPLE_ROWS, 3])
+        and is_polarity(_read_rows(node, slice(0, SAMPLE_ROWS))[:, 3])
         and _starts_with_time(node)
     ):
         places, assumption = [0, 1, 2, 3], f"The columns of {node.name} are t,x,y,p, as v2e writes them."
     else:
-        places, assumption = infer_order(
-            sample_rows(len(node), node.__getitem__), f"{node.name} in {node.file.filename}"
-        )
+        places, assumption = infer_order(_sample(node), f"{node.name} in {node.file.filename}")
     return EventTable(node.name, [(node, place) for place in places], assumption, _stated_unit(node, ""), order=places)
 
 
@@ -101,7 +118,11 @@ def mapped_table(file: h5py.File, paths: tuple[str, ...]) -> EventTable:
         parent = opened.setdefault(str(path.parent), file.get(str(path.parent)))
         if isinstance(parent, h5py.Dataset) and parent.ndim == 1 and path.name in (parent.dtype.names or ()):
             columns.append((parent, path.name))
-        elif isinstance(parent, h5py.Dataset) and parent.ndim == 2 and path.name in map(str, range(parent.shape[1])):
+        elif (
+            isinstance(parent, h5py.Dataset)
+            and parent.ndim == 2
+            and path.name in map(str, range(upright(parent.shape)[1]))
+        ):
             columns.append((parent, int(path.name)))
         elif isinstance(parent, h5py.Group) and _is_column(parent.get(path.name or ".")):
             columns.append((parent[path.name], None))
@@ -125,8 +146,8 @@ def column_paths(dataset: h5py.Dataset) -> list[str]:
         return []
     if _is_column(dataset):
         return [name]
-    if dataset.ndim == 2 and dataset.shape[1] <= MAX_MATRIX_COLUMNS:
-        return [f"{name}/{place}" for place in range(dataset.shape[1])]
+    if dataset.ndim == 2 and (width := upright(dataset.shape)[1]) <= MAX_MATRIX_COLUMNS:
+        return [f"{name}/{place}" for place in range(width)]
     return []
 
 
@@ -135,7 +156,7 @@ def has_four_columns(file: h5py.File) -> bool:
     counts: Counter[int] = Counter()
     for dataset in all_datasets(file):
         if paths := column_paths(dataset):
-            counts[len(dataset)] += len(paths)
+            counts[upright(dataset.shape)[0]] += len(paths)
     return any(count >= 4 for rows, count in counts.items() if rows > 1)
 
 
@@ -199,18 +220,18 @@ def _numbers(file: h5py.File, name: str, count: int) -> list[int]:
 
 def _starts_with_time(matrix: h5py.Dataset) -> bool:
     """Whether the first column rises, and no other one does so better or reaches further than a coordinate."""
-    sample = sample_rows(len(matrix), matrix.__getitem__)[:, :3].astype(np.int64)
+    sample = _sample(matrix)[:, :3].astype(np.int64)
     falls = np.count_nonzero(np.diff(sample, axis=0) < 0, axis=0)
     are_coordinates = sample[:, 1:].max(initial=0) <= MAX_USUAL_COORDINATE
     return bool(falls[0] <= min(0.1 * len(sample), *falls[1:]) and are_coordinates)
 
 
 def _is_matrix(node: h5py.Dataset) -> bool:
-    return node.ndim == 2 and node.shape[1] == 4 and node.dtype.kind in "iuf"
+    return node.ndim == 2 and upright(node.shape)[1] == 4 and node.dtype.kind in "iuf"
 
 
 def _is_column(node: Any) -> bool:
-    return isinstance(node, h5py.Dataset) and node.ndim >= 1 and node.shape[1:] in ((), (1,))
+    return isinstance(node, h5py.Dataset) and node.ndim >= 1 and upright(node.shape)[1:] in ((), (1,))
 
 
 def _stated_unit(dataset: h5py.Dataset, name: str) -> str | None:

@@ -1,6 +1,5 @@
 """A folder of event pictures, as the tracking benchmarks ship them, alone or paired with camera images."""
 
-import re
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError, SettingsError
 from evtrack.events import Events, Image, make_events, shared_depth_bits, to_rgb8
+from evtrack.ingest.formats.folders import number_order
 from evtrack.ingest.recording import Recording
 
 IMAGE_PERIOD_US = 40_000
@@ -117,12 +117,8 @@ class ImageFolder(Recording):
 
 def _list_images(folder: Path) -> list[Path]:
     """In natural order, so that 2.png comes before 10.png."""
-
-    def by_number(path: Path) -> list[Any]:
-        return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", path.stem.lower()))]
-
     images = [path for path in folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES]
-    return sorted((path for path in images if not path.name.startswith(".")), key=by_number)
+    return sorted((path for path in images if not path.name.startswith(".")), key=number_order)
 
 
 def _read_image(path: Path) -> NDArray[Any]:

@@ -7,6 +7,10 @@ MAX_HEADER_BYTES = 16 * 2**20
 CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
+def is_text(head: bytes) -> bool:
+    return not CONTROL_BYTES.search(head)
+
+
 def read_header(file: BinaryIO, pattern: bytes, last_line: bytes) -> list[str]:
     """The lines that match `pattern`, up to `last_line` if it occurs. Leaves `file` at the first byte of data.
 

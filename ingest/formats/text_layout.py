@@ -1,10 +1,8 @@
-"""How a text file of events is laid out, worked out from its first lines, and the parsing of its rows."""
+"""How a text file of events is laid out, worked out from its first lines."""
 
-import csv
-import io
 import re
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -12,17 +10,19 @@ from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError
 from evtrack.ingest.columns import infer_order, match_names, parse_order, unit_in
+from evtrack.ingest.formats.text_rows import parse_rows
+from evtrack.ingest.spreadsheet import NUMBER, SEPARATORS, count_numbers, split_cells
 
-# Commas come late, because in a file with another separator they are decimal marks.
-SEPARATORS = (";", "\t", "|", ",", None)
 MAX_LINES_ABOVE = 200
-NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|true|false|on|off", re.IGNORECASE | re.ASCII)
-WORD_VALUES = {"true": "1", "false": "0", "on": "1", "off": "0"}
 SIZE_LINE = re.compile(r"\W*(?:geometry\W*)?(\d{2,5})[\s,;x]+(\d{2,5})\W*", re.IGNORECASE | re.ASCII)
 # What a spreadsheet makes of a long whole number: 1.63395E+15.
 ROUNDED_TIME = re.compile(r"\d([.,]\d{1,5})?E\+(1\d)")
-DATA_LINE = re.compile(r"^[^\S\n]*[^\s#]", re.MULTILINE)
 GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}|\d{1,3}")
+
+# The legend of jAER's text export. Its words are joined by the rows' separator.
+JAER_LEGEND = re.compile(r"#\W*dvs-events: One event per line:\W*(timestamp)?.*", re.IGNORECASE)
+# CeleX-V's rows are y, x, a 12-bit brightness, polarity and time.
+CELEX_PLACES, CELEX_SENSOR, CELEX_LEVELS = [4, 1, 0, 3], (1280, 800), 2**12
 
 
 @dataclass(frozen=True)
@@ -41,21 +41,18 @@ class TextLayout:
     other_places: tuple[int, ...] = ()
     """Of the further columns that hold something."""
 
-
-def split_cells(line: str, separator: str | None) -> list[str]:
-    cells = (
-        line.replace('"', "").split()
-        if separator is None
-        else next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    )
-    return [cell.strip() for cell in cells]
+    no_event: tuple[int, int] | None = None
+    """A column's place, and the value in it that marks a row as no event."""
+    counts_from_bottom: bool = False
+    is_inverted: bool = False
+    """Whether a polarity above zero is OFF."""
 
 
 def find_layout(lines: list[str], later_lines: list[str], order: str | None, subject: str) -> TextLayout:
     """`lines` open the file, `later_lines` come from all over the rest, and `order` is the `columns` option."""
     for first_line, line in enumerate(islice(lines, MAX_LINES_ABOVE)):
         for separator in SEPARATORS:
-            if sum(bool(NUMBER.fullmatch(cell)) for cell in split_cells(line, separator)) >= 4 and line[:1] not in "#%":
+            if count_numbers(split_cells(line, separator)) >= 4 and line[:1] not in "#%":
                 return _layout_from(lines, later_lines, first_line, separator, order, subject)
     for separator in SEPARATORS:
         if lines and (places := match_names(split_cells(lines[-1].lstrip("#% "), separator))):
@@ -75,19 +72,21 @@ def _layout_from(
         split_cells(line.lstrip("#% "), choice) for line in reversed(above) for choice in (separator or ",", ",", None)
     ]
     names = next((names for names in headers if max(match_names(names) or [len(cells)]) < len(cells)), None)
-    assumption = None
-    if order:
-        places = parse_order(order, len(cells))
+    numeric = [place for place, cell in enumerate(cells) if NUMBER.fullmatch(cell)]
+    layout = TextLayout(separator, first_line, [], sensor=sizes[-1] if sizes else None)
+    if legend := next(filter(None, map(JAER_LEGEND.fullmatch, above)), None):
+        layout = _as_jaer_writes(layout, legend)
     elif names:
-        places = match_names(names) or []
+        layout = replace(layout, places=match_names(names) or [])
     else:
-        numeric = [place for place, cell in enumerate(cells) if NUMBER.fullmatch(cell)]
-        sample, unreadable = parse_rows(lines[first_line:] + later_lines, separator, numeric)
-        if len(unreadable) > len(sample):
-            # A further column that only some rows have.
-            numeric = numeric[:4]
-            sample, _ = parse_rows(lines[first_line:] + later_lines, separator, numeric)
-        places, assumption = infer_order(sample, subject, numeric)
+        sample, numeric = _sample(lines[first_line:] + later_lines, separator, numeric)
+        if numeric == list(range(5)) and _is_celex(sample) and parse_order(order or "yx-pt", 5)[3] == 3:
+            assumption = "The rows are like a CeleX-V's, y,x,-,p,t; those with polarity 0 are no events."
+            layout = replace(layout, places=CELEX_PLACES, sensor=CELEX_SENSOR, assumption=assumption, no_event=(3, 0))
+        elif not order:
+            places, assumption = infer_order(sample, subject, numeric)
+            layout = replace(layout, places=places, assumption=assumption)
+    places = parse_order(order, len(cells)) if order else layout.places
     if places[0] < len(cells) and ROUNDED_TIME.fullmatch(cells[places[0]]):
         raise RecordingError(
             f"Line {first_line + 1} of {subject} has the time {cells[places[0]]}: a spreadsheet has rounded its digits "
@@ -96,43 +95,53 @@ def _layout_from(
     # A damaged first row must be reported like any other, not pass for a title.
     while first_line and _is_damaged_row(lines[first_line - 1], separator):
         first_line -= 1
-    unit = unit_in(names[places[0]]) if names and places[0] < len(names) else None
-    times = [
-        cell for line in lines[first_line:] for cell in split_cells(line, separator)[places[0] : places[0] + 1] if cell
-    ]
-    may_be_grouped = (
-        separator in (";", "\t", "|") and all(map(GROUPED.fullmatch, times)) and not "".join(times).isdigit()
+    times = (cell for line in lines[first_line:] for cell in split_cells(line, separator)[places[0] :][:1] if cell)
+    return replace(
+        layout,
+        first_line=first_line,
+        places=places,
+        unit=unit_in(names[places[0]]) if names and places[0] < len(names) else layout.unit,
+        may_be_grouped=separator in (";", "\t", "|") and _may_be_grouped(times),
+        other_places=tuple(place for place, cell in enumerate(cells) if cell and place not in places),
     )
-    sensor = sizes[-1] if sizes else None
-    other_places = tuple(place for place, cell in enumerate(cells) if cell and place not in places)
-    return TextLayout(separator, first_line, places, unit, sensor, assumption, may_be_grouped, other_places)
+
+
+def _may_be_grouped(times: Iterable[str]) -> bool:
+    has_marks = False
+    for time in times:
+        if not GROUPED.fullmatch(time):
+            return False
+        has_marks |= not time.isdigit()
+    return has_marks
+
+
+def _sample(lines: list[str], separator: str | None, places: list[int]) -> tuple[NDArray[np.float64], list[int]]:
+    """(rows, columns) values, and the places that they come from."""
+    columns, unreadable = parse_rows("\n".join(lines).encode(), separator, places)
+    if len(unreadable) > len(columns[0]) and len(places) > 4:
+        # A further column that only some rows have.
+        return _sample(lines, separator, places[:4])
+    return np.stack(columns, axis=1, dtype=np.float64), places
+
+
+def _as_jaer_writes(layout: TextLayout, legend: re.Match[str]) -> TextLayout:
+    return replace(
+        layout,
+        places=[0, 1, 2, 3] if legend[1] else [3, 0, 1, 2],
+        unit="us" if "int32" in legend[0] else "s",
+        assumption="Rows are mirrored, as jAER's text export counts them from the bottom.",
+        no_event=(4, 1) if "special" in legend[0] else None,
+        counts_from_bottom=True,
+        is_inverted="flipped" in legend[0],
+    )
+
+
+def _is_celex(sample: NDArray[np.float64]) -> bool:
+    y, x, level, polarity, t = sample.T
+    is_within = (x < CELEX_SENSOR[0]).all() and (y < CELEX_SENSOR[1]).all() and (level < CELEX_LEVELS).all()
+    has_three_polarities = set(np.unique(polarity).tolist()) == {-1, 0, 1}
+    return bool(has_three_polarities and is_within and np.mean(np.diff(t) < 0) < 0.1 < np.mean(np.diff(x) < 0))
 
 
 def _is_damaged_row(line: str, separator: str | None) -> bool:
-    return line[:1] not in "#%" and sum(bool(NUMBER.fullmatch(cell)) for cell in split_cells(line, separator)) >= 3
-
-
-def parse_rows(lines: list[str], separator: str | None, places: list[int]) -> tuple[NDArray[np.float64], list[int]]:
-    """(rows, 4) values, and the indices of the lines that are neither rows, comments, headers nor empty."""
-    text = "\n".join(lines)
-    # NumPy warns of a text without rows, and threads cannot silence a warning safely.
-    if DATA_LINE.search(text):
-        text = text if separator == "," else text.replace(",", ".")
-        with suppress(ValueError, csv.Error):
-            return np.loadtxt(io.StringIO(text), delimiter=separator, usecols=places, ndmin=2, quotechar='"'), []
-    rows, unreadable = [], []
-    for index, line in enumerate(lines):
-        cells = split_cells(line, separator)
-        if not any(cells) or line.lstrip()[:1] in ("#", "%") or match_names(cells):
-            continue
-        chosen = [cells[place] for place in places if place < len(cells)]
-        # In a comma-separated file, a quoted 1,234 may be a thousand or a fraction.
-        if (
-            len(chosen) == len(places)
-            and all(map(NUMBER.fullmatch, chosen))
-            and not (separator == "," and "," in "".join(chosen))
-        ):
-            rows.append([float(WORD_VALUES.get(cell.lower(), cell.replace(",", "."))) for cell in chosen])
-        else:
-            unreadable.append(index)
-    return np.array(rows, np.float64).reshape(-1, len(places)), unreadable
+    return line[:1] not in "#%" and count_numbers(split_cells(line, separator)) >= 3

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import evtrack
+from evtrack.errors import EvtrackWarning
 from evtrack.events import CameraFrame, make_triggers
 from evtrack.ingest.convert import convert
 from support.data import FIXTURES, random_events, read_all, same_events, shared, write_aedat4
@@ -35,6 +36,22 @@ def test_conversions_round_trip(tmp_path, count, start_us, channels, dtype):
             assert convert(recording, tmp_path / name, None, None) == count
         paths.append(tmp_path / name)
     assert contents(paths[0]) == contents(paths[1]) == contents(paths[2])
+
+
+@pytest.mark.parametrize("count", [0, 3, 5000])
+@pytest.mark.parametrize("name", ["b.csv", "b.npy"])
+def test_a_bare_table_has_the_events_and_names_what_it_lacks(tmp_path, name, count):
+    events, out = random_events(count, start_us=1_700_000_000_000_001), tmp_path / name
+    write_aedat4(tmp_path / "a", events, 400, 300, triggers=make_triggers([5], 1))
+    with (
+        evtrack.open(tmp_path / "a") as recording,
+        pytest.warns(EvtrackWarning, match=r"the sensor size \(400x300\), the triggers\. Keep"),
+    ):
+        assert convert(recording, out, None, None) == count
+    assert contents(out)[2] == events.tolist()
+    if count:
+        table = np.load(out) if name == "b.npy" else np.genfromtxt(out, np.int64, delimiter=",", names=True)
+        assert (table.dtype.names, table.tolist()) == (("t_us", "x", "y", "p"), events.tolist())
 
 
 def test_a_span_of_a_real_recording(tmp_path, cli):

@@ -1,9 +1,12 @@
 """Cut, zeroed and oversized files."""
 
+import gzip
 import io
+import pickle
 import struct
 import tracemalloc
 import zipfile
+from functools import partial
 
 import h5py
 import lz4.frame
@@ -15,7 +18,7 @@ from evtrack.errors import EvtrackWarning, RecordingError
 from evtrack.ingest.formats.aedat4 import payloads
 from evtrack.ingest.formats.aedat4.header import MAGIC, Stream, encode_header
 from evtrack.ingest.formats.aedat4.writer import Aedat4Writer
-from support import formats
+from support import bags, formats
 from support.data import random_events, read_all, same_events, write_aedat4
 from support.formats import WRITERS
 from support.fuzzing import SEEDS, exercise, mutated, seed_file
@@ -37,7 +40,8 @@ def lost_stretch(found):
 
 
 @pytest.mark.parametrize(
-    "name", ["aedat4", "aedat3", "aedat2", "evt2", "evt3", "dat", "event stream", "npy records", "rpg"]
+    "name",
+    ["aedat4", "aedat3", "aedat2", "evt2", "evt3", "dat", "evt2.1", "event stream", "npy records", "rpg", "gzip"],
 )
 def test_a_cut_file_gives_its_first_half_and_says_so(tmp_path, name):
     WRITERS[name](path := tmp_path / "a", EVENTS)
@@ -118,13 +122,22 @@ def zip_bomb():
         (lambda: b"", "is empty"),
         (lambda: b"\x89PNG\r\n\x1a\n" + bytes(100), "not a recording"),
         (lambda: b"Dear reader,\nthis is a letter.\n", "not a recording"),
-        (lambda: b"#!AER-DAT1.0\r\n", "not a recording"),
+        (lambda: b"#!AER-DAT1.0\r\n", "AEDAT of a version"),
         (lambda: MAGIC + struct.pack("<I", 2**31), "limit of 16 MiB"),
         (lambda: aedat4_with(width=30_000), "limit is 8192"),
         (lambda: b"#!AER-DAT2.0\r\n" + b"# more\r\n" * 2_200_000, "limit of 16 MiB"),
         (lambda: b"1" * 200_000, "limit of 64 KiB"),
         (zip_bomb, "limit of 200 times"),
-        (lambda: b"% evt 2.1\n% end\n", "names 2.1"),
+        (lambda: b"% evt 4.0\n% end\n", "names 4.0"),
+        (lambda: b"% format HISTO3D;height=320;width=320\n% end\n\0\0", "names HISTO3D"),
+        (lambda: b"#ROSBAG V1.2\n", "ROS bag of a version before 2.0"),
+        (lambda: b"\x89MCAP0\r\n", "no ROS bag that evtrack can read"),
+        (lambda: "t,x,y,p\n".encode("utf-16"), "UTF-16"),
+        (lambda: pickle.dumps({"t": [1]}), "pickle"),
+        (lambda: gzip.compress(MAGIC + bytes(100)), "unpack it first"),
+        (lambda: formats.dataset_zip(b"1 2 3 1\n")[:-30], "archive that is cut"),
+        (lambda: b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        (lambda: np.random.default_rng(0).bytes(5000), "not a recording"),
     ],
 )
 def test_foreign_and_oversized_files_are_refused(tmp_path, content, message):
@@ -149,13 +162,16 @@ def test_pickled_arrays_are_not_loaded(tmp_path):
         evtrack.open(tmp_path / "a.npy")
 
 
-@pytest.mark.parametrize("name", ["aedat4", "dat", "tum-vie", "npy records"])
+@pytest.mark.parametrize("name", ["aedat4", "dat", "tum-vie", "npy records", "matlab5 matrix", "ros1"])
 def test_memory_does_not_grow_with_the_file(tmp_path, name):
     def peak_bytes(count):
         events = random_events(count, length_us=2 * count)
-        write_aedat4(tmp_path / "a", events, packet_events=50_000) if name == "aedat4" else WRITERS[name](
-            tmp_path / "a", events
-        )
+        (tmp_path / "a").unlink(missing_ok=True)
+        writers = WRITERS | {
+            "aedat4": partial(write_aedat4, packet_events=50_000),
+            "ros1": bags.writer("ros1", "dvs_msgs", message_events=20_000),
+        }
+        writers[name](tmp_path / "a", events)
         with evtrack.open(tmp_path / "a") as recording:
             # Builds the index, and loads the kernels.
             next(recording.events())

@@ -7,12 +7,13 @@ import subprocess
 import evt3
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import evtrack
 from evtrack.events import make_events
 from evtrack.ingest import check_kernels, checks
+from evtrack.ingest.formats import text_rows
 from support.data import random_events, read_all, same_events, shared
 from support.formats import HEIGHT, WIDTH, WRITERS, use_small_blocks
 from support.streams import EVTRACK
@@ -102,3 +103,19 @@ def test_check_kernels_equal_their_twins(seed, dtype):
     events.view(np.uint8)[12] = rng.choice([1, 1, 2])
     for side in (299, 9000, 70_000):
         assert check_kernels.is_clean(events, side, side) == checks.is_clean(events, side, side)
+
+
+@given(
+    st.lists(
+        st.lists(st.sampled_from(["1", "-20", "3.5", "1e3", '"7"', "TRUE", "nan", "", " 4", "x", "#"]), max_size=5),
+        max_size=4,
+    ),
+    st.sampled_from([(",", ","), (";", ";"), (None, " "), (None, " \t")]),
+)
+@settings(max_examples=500)
+def test_arrow_parses_rows_as_the_plain_parser_does(rows, separators):
+    data = "".join(separators[1].join(cells) + "\r\n" for cells in rows).encode()
+    (fast, unread), (plain, plainly_unread) = (
+        parse(data, separators[0], [0, 2]) for parse in (text_rows.parse_rows, text_rows.parse_line_by_line)
+    )
+    assert np.array_equal(np.array(fast, float), plain, equal_nan=True) and unread == plainly_unread

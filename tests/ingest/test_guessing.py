@@ -37,6 +37,9 @@ CLIPS = [
     "walker.aedat",
 ]
 
+CHIP_SIZES = {"dvs128": (128, 128), "davis240": (240, 180), "davis346": (346, 260)} | dict.fromkeys(
+    ("dvs640", "davis640", "dvxplorer"), (640, 480)
+)
 SHORT_RECORDINGS = ["davis346.aedat4", "evt3.raw", "ncars.dat", "rpg.txt"]
 
 
@@ -84,12 +87,12 @@ def test_real_recordings_in_any_unit(tmp_path, name):
         check_unit(tmp_path / "a", "npz", events, unit)
 
 
-@pytest.mark.parametrize(
-    "name", ["whole_ms.npz", "sim_clock_ns.npz", "fractional_ms.npy", "reveal9.aedat", "v2e_wrapped_polarity.h5"]
-)
-def test_unusual_files_give_their_known_figures(name):
-    expected = next(row for row in json.loads(shared("formats/more/expected.json").read_text()) if row["file"] == name)
-    events, added = read_as_advised(shared(f"formats/more/{name}"))
+@pytest.mark.parametrize("index", range(24))
+def test_unusual_files_give_their_known_figures(index):
+    expected = json.loads(shared("formats/more/expected.json").read_text())[index]
+    events, added = read_as_advised(path := shared(f"formats/more/{expected['file']}"))
+    with evtrack.open(path, **added) as recording:
+        assert (recording.width, recording.height) == (expected["width"], expected["height"])
     assert added.keys() <= {expected.get("may_ask_for")}
     assert [len(events), *events["t_us"][[0, -1]], *(events[field].sum() for field in ("x", "y", "on"))] == [
         expected[key] for key in ("events", "t_first_us", "t_last_us", "sum_x", "sum_y", "on_events")
@@ -253,26 +256,54 @@ def test_a_later_session_keeps_the_unit_that_was_taken_without_asking(tmp_path):
             assert recording.time_unit == unit
 
 
+def chip_records(events, chip):
+    t_us, x, y, p = columns(events)
+    if chip != "dvxplorer":
+        x, y = CHIP_SIZES[chip][0] - 1 - x, CHIP_SIZES[chip][1] - 1 - y
+    address = {"dvs128": y << 8 | x << 1 | 1 - p, "dvs640": y << 11 | x << 1 | p}.get(chip, y << 22 | x << 12 | p << 11)
+    return np.stack([address, t_us], axis=1)
+
+
 def write_chip(path, chip, name):
     """Returns the events, which fill the chip."""
-    width, height = {"dvs128": (128, 128), "davis240": (240, 180), "davis346": (346, 260), "v2e": (640, 480)}[chip]
-    events = random_events(5000, width, height)
-    t_us, x, y, p = columns(events)
-    x, y = width - 1 - x, height - 1 - y
-    address = {"dvs128": y << 8 | x << 1 | 1 - p, "v2e": y << 11 | x << 1 | p}.get(chip, y << 22 | x << 12 | p << 11)
-    formats.aedat2(path, None, name, np.stack([address, t_us], axis=1))
+    events = random_events(5000, *CHIP_SIZES[chip])
+    formats.aedat2(path, None, name, chip_records(events, chip))
     return events
 
 
-@pytest.mark.parametrize("chip", ["dvs128", "davis240", "davis346"])
-def test_a_chip_that_the_addresses_contradict_is_refused(tmp_path, chip):
+@pytest.mark.parametrize("chip", ["dvs128", "dvs640", "davis240", "davis346"])
+def test_the_only_chip_that_fits_is_taken_and_any_other_refused(tmp_path, chip):
     events = write_chip(tmp_path / "a", chip, "")
-    for wrong in {"dvs128", "davis240", "davis346", "davis640"} - {chip}:
+    for wrong in CHIP_SIZES.keys() - {chip}:
         with pytest.raises(RecordingError, match=f"contradict the chip {wrong}.*chip={chip}\\.$"):
             evtrack.open(tmp_path / "a", chip=wrong)
     found, added = read_as_advised(tmp_path / "a")
-    assert same_events(found, events)
-    assert added == ({} if chip == "dvs128" else {"chip": chip})
+    assert (same_events(found, events), added) == (True, {})
+
+
+@pytest.mark.parametrize("chip", ["davis640", "dvxplorer"])
+def test_chips_that_differ_only_in_orientation_are_asked_about(tmp_path, chip):
+    events = write_chip(tmp_path / "a", chip, "")
+    with pytest.raises(RecordingError, match=r"chip=davis640\|dvxplorer\.$"):
+        evtrack.open(tmp_path / "a")
+    assert same_events(read_as_advised(tmp_path / "a", chip=chip)[0], events)
+
+
+@pytest.mark.parametrize(
+    ("name", "chip", "shift"),
+    [
+        ("MultiDAVIS240CCameraChip", "davis240", 0),
+        ("MultiDVS128CameraChip", "dvs128", 24),
+        ("DVS128StereoPair", "dvs128", 15),
+    ],
+)
+def test_each_camera_of_a_multi_camera_chip_is_read_by_itself(tmp_path, name, chip, shift):
+    events = random_events(5000, *CHIP_SIZES[chip])
+    records, cameras = chip_records(events, chip), np.arange(len(events)) // 3 % 2
+    records[:, 0] |= cameras << shift
+    formats.aedat2(tmp_path / "a", None, f"ch.unizh.ini.jaer.chip.{name}", records)
+    assert same_events(read_as_advised(tmp_path / "a")[0], events[cameras == 0])
+    assert same_events(read_as_advised(tmp_path / "a", camera="2")[0], events[cameras == 1])
 
 
 @pytest.mark.parametrize(("chip", "name"), [("dvs128", "DAVIS240C"), ("davis346", "DVS128"), ("davis346", "DAVIS240C")])
@@ -283,7 +314,8 @@ def test_a_header_may_name_the_wrong_chip(tmp_path, chip, name):
 
 
 def test_an_unknown_address_layout_gets_no_advice(tmp_path):
-    write_chip(tmp_path / "a", "v2e", "")
+    t_us, x, y, p = columns(random_events(5000, 1280, 720))
+    formats.aedat2(tmp_path / "a", None, "", np.stack([y << 12 | x << 1 | p, t_us], axis=1))
     for options in ({}, {"chip": "davis640"}, {"chip": "dvs128"}):
         assert "does not know its address layout" in refusal_without_advice(tmp_path / "a", **options)
 
@@ -323,7 +355,7 @@ def test_a_stated_sensor_that_is_too_small_is_advised_the_true_one(tmp_path):
 def test_tables_that_no_option_reads_get_no_advice(tmp_path):
     t_us, x, y, p = columns(random_events())
     with h5py.File(tmp_path / "rows", "w") as file:
-        file.update({"TD/ts": t_us[None], "TD/x": x[None], "TD/y": y[None], "TD/p": p[None]})
+        file.update({name: column.reshape(50, 10, 10) for name, column in zip("txyp", (t_us, x, y, p), strict=True)})
     np.savez(tmp_path / "three.npz", when=t_us, col=x, row=y)
     table("text", tmp_path / "levels", t_us, x, y, t_us % 3 - 1)
     table("npz", tmp_path / "named levels", t_us, x, y, t_us % 3 - 1)

@@ -1,5 +1,6 @@
 """Units, column order, polarity, orientation and size: read right, overruled, or asked about."""
 
+import re
 import struct
 
 import h5py
@@ -253,3 +254,95 @@ def test_a_source_has_one_bit_depth(tmp_path, kind):
         shown += [recording.picture(index) for index in range(4)] if kind == "images" else []
         assert {picture[0, 0, 0] for picture in shown} == {1000 >> 6}
         assert np.array_equal(recording.frame(1).pixels, pictures[1])
+
+
+@pytest.mark.parametrize(("name", "system_id", "size"), [("evt2", 28, (640, 480)), ("evt3", 49, (1280, 720))])
+def test_a_raw_header_that_gives_only_the_system(tmp_path, name, system_id, size):
+    WRITERS[name](path := tmp_path / "a", EVENTS)
+    words = re.sub(rb"\A(% [ -~]*\n)*", b"", path.read_bytes())
+    path.write_bytes(f"% Date 2019-01-01 00:00:00\n% system_ID {system_id}\n".encode() + words)
+    with evtrack.open(path) as recording:
+        assert (recording.width, recording.height) == size and same_events(read_all(recording), EVENTS)
+
+
+@pytest.mark.parametrize("is_legacy", [False, True])
+def test_evt21_vectors_and_triggers(tmp_path, is_legacy):
+    x = np.array([0, 1, 31, 32, 63, 319])
+    formats.evt21(is_legacy, "% evt 2.1\n% geometry 320x320\n")(
+        tmp_path / "a", events := make_events(0 * x + 70, x, 9, True)
+    )
+    with (tmp_path / "a").open("ab") as file:
+        file.write(np.array([0, 0xA << 28 | 8 << 22 | 1], "<u4")[:: -1 if is_legacy else 1].tobytes())
+    with evtrack.open(tmp_path / "a") as recording:
+        assert same_events(read_all(recording), events) and recording.triggers().tolist() == [(72, RISING_EDGE)]
+
+
+@pytest.mark.parametrize("size", [(34, 34), (240, 180), (151, 173)])
+def test_nmnist_with_overflow_marks(tmp_path, monkeypatch, size):
+    formats.use_small_blocks(monkeypatch, 701, 9001)
+    stored = random_events(3000, *size)
+    stored["y"][[500, 1500]] = 240
+    formats.nmnist(tmp_path / "a", stored)
+    wanted = stored.copy()
+    wanted["t_us"] += 2**13 * np.cumsum(stored["y"] == 240)
+    wanted = np.delete(wanted, [500, 1500])
+    with evtrack.open(tmp_path / "a") as recording:
+        assert (recording.width, recording.height) == size and same_events(read_all(recording), wanted)
+        assert same_events(read_all(recording, 150_000), wanted[wanted["t_us"] >= 150_000])
+
+
+@pytest.mark.parametrize("write", [formats.matlab5, formats.matlab73])
+def test_matlab_counts_from_one_in_td_unless_a_pixel_is_zero(tmp_path, write):
+    events = random_events(3000, 100, 70)
+    for name, first, shift in (("TD", 1, 0), ("TD", 0, 0), ("events", 1, 1)):
+        write(lambda t, x, y, p, name=name, first=first: {name: {"ts": t, "x": x + first, "y": y + first, "p": p}})(
+            tmp_path / "a", events
+        )
+        wanted = make_events(events["t_us"], events["x"] + shift, events["y"] + shift, events["on"])
+        assert same_events(read(tmp_path / "a"), wanted)
+
+
+@pytest.mark.parametrize("write", [formats.matlab5, formats.matlab73])
+def test_matlab_fields_can_be_chosen(tmp_path, write):
+    write(formats.td)(tmp_path / "a", EVENTS)
+    assert len(read(tmp_path / "a", camera="EM", time_unit="us")) == 20
+    write(lambda *c: {"s": dict(zip("abcd", c, strict=True))})(tmp_path / "a", EVENTS)
+    with pytest.raises(RecordingError, match=r"s/a.*datasets="):
+        read(tmp_path / "a")
+    assert same_events(read(tmp_path / "a", datasets="s/a,s/b,s/c,s/d"), EVENTS)
+
+
+@pytest.mark.parametrize("is_compressed", [False, True])
+def test_a_cut_matlab_file_gives_the_rows_that_are_whole(tmp_path, is_compressed):
+    formats.matlab5(formats.td, do_compression=is_compressed)(path := tmp_path / "a", EVENTS)
+    path.write_bytes(path.read_bytes()[:-2000])
+    with pytest.warns(EvtrackWarning, match="cut short"):
+        found = read(path)
+    assert 2000 < len(found) < 3000 and same_events(found, EVENTS[: len(found)])
+
+
+def test_jaer_text_with_every_option(tmp_path):
+    legend = "x,y,polarity(off/on=0/1),(flipped),timestamp(int32,us),special(1=special,0=normal)"
+    rows = ["0,0,0,5,1", "1,259,0,6,0", "345,0,1,9,0", "7,7,1,12,1"]
+    (tmp_path / "a").write_text("\n".join([f"# dvs-events: One event per line: {legend}", *rows]))
+    with evtrack.open(tmp_path / "a") as recording:
+        assert read_all(recording).tolist() == [(6, 1, 0, True), (9, 345, 259, False)]
+        assert (recording.t_first_us, recording.t_last_us) == (6, 9)
+
+
+@pytest.mark.parametrize("options", [{}, {"columns": "y,x,-,p,t"}])
+def test_celex_rows_without_polarity_are_left_out(tmp_path, monkeypatch, options):
+    formats.use_small_blocks(monkeypatch, 701, 9001)
+    t_us, x, y, p = formats.columns(EVENTS)
+    is_event = np.arange(len(x)) % 3 == 1
+    np.savetxt(tmp_path / "a", np.stack([y, x, 7 * x, (2 * p - 1) * is_event, t_us], axis=1), "%d", ",")
+    with evtrack.open(tmp_path / "a", **options) as recording:
+        assert same_events(read_all(recording), EVENTS[is_event])
+        assert (recording.width, recording.t_first_us, recording.t_last_us) == (1280, *t_us[is_event][[0, -1]])
+
+
+def test_a_damaged_file_in_a_numpy_folder_costs_only_itself(tmp_path):
+    WRITERS["npz folder"](folder := tmp_path / "a", EVENTS)
+    (folder / "3.npz").write_bytes((folder / "3.npz").read_bytes()[:-50])
+    with pytest.warns(EvtrackWarning, match="3.npz is damaged"):
+        assert same_events(read(folder), np.delete(EVENTS, range(450, 900)))

@@ -33,8 +33,12 @@ FILES = [
     "prophesee ecf",
     "npy matrix",
     "rpg",
+    "matlab5 matrix",
+    "ros1 dvs_msgs",
+    "mcap zstd libcaer_cmp",
+    "db3 libcaer",
 ]
-FORMATS = [*FILES, "npz", "ev-imo2", "images"]
+FORMATS = [*FILES, "npz", "ev-imo2", "npz folder", "matlab73 td", "gzip", "ros2 folder", "images"]
 
 
 @pytest.fixture(autouse=True)

@@ -1,16 +1,21 @@
 """Writers for each format, from its specification or through an independent library. All take a path and events."""
 
+import gzip
+import io
 import struct
+import zipfile
 from itertools import groupby
 
 import faery
 import h5py
 import hdf5plugin
 import numpy as np
+import scipy.io
 
 from evtrack.ingest import tabular
 from evtrack.ingest.formats import hdf5 as hdf5_reader
 from evtrack.ingest.formats import numpy_arrays
+from support import bags
 from support.data import write_aedat4
 
 WIDTH, HEIGHT = 346, 260
@@ -20,9 +25,11 @@ def use_small_blocks(monkeypatch, rows, text_bytes):
     """Makes a few thousand events span several blocks in every format."""
     for module in (tabular, hdf5_reader, numpy_arrays):
         monkeypatch.setattr(module, "BLOCK_ROWS", rows)
-    monkeypatch.setattr("evtrack.ingest.formats.aedat2.BLOCK_RECORDS", rows)
+    for name in ("aedat2", "nmnist"):
+        monkeypatch.setattr(f"evtrack.ingest.formats.{name}.BLOCK_RECORDS", rows)
+    monkeypatch.setattr("evtrack.ingest.formats.ros.sqlite.CHUNK_BYTES", text_bytes)
     monkeypatch.setattr("evtrack.ingest.formats.prophesee.BLOCK_WORDS", rows)
-    for name in ("aedat3", "event_stream", "text"):
+    for name in ("aedat3", "event_stream", "text", "ros.reader"):
         monkeypatch.setattr(f"evtrack.ingest.formats.{name}.BLOCK_BYTES", text_bytes)
 
 
@@ -71,6 +78,87 @@ def through_faery(suffix, **options):
         path.with_suffix(suffix).rename(path)
 
     return write
+
+
+def evt21(is_legacy, header="% format EVT21;height=260;width=346\n% end\n"):
+    """Events of one time, row and polarity, in rising columns of one group of 32, share a word."""
+
+    def write(path, events):
+        words, high = [], None
+        for t, x, y, on in events.tolist():
+            if t >> 6 != high:
+                words.append([0, 0x8 << 28 | (high := t >> 6) % 2**28])
+            word = on << 28 | t % 64 << 22 | x // 32 * 32 << 11 | y
+            if words[-1][1] != word or words[-1][0] >> x % 32:
+                words.append([0, word])
+            words[-1][0] |= 1 << x % 32
+        path.write_bytes(header.encode() + np.array(words, "<u4")[:, :: -1 if is_legacy else 1].tobytes())
+
+    return write
+
+
+def nmnist(path, events):
+    t, x, y, p = columns(events)
+    path.write_bytes(np.stack([x, y, p << 7 | t >> 16, t >> 8, t], axis=1).astype("u1").tobytes())
+
+
+def matlab5(make, **options):
+    def write(path, events):
+        with path.open("wb") as file:
+            scipy.io.savemat(file, make(*columns(events)), **options)
+
+    return write
+
+
+def matlab73(make):
+    """MATLAB stores each matrix transposed, after a header of its own."""
+
+    def fill(group, variables):
+        for name, value in variables.items():
+            if isinstance(value, dict):
+                fill(group.create_group(name), value)
+            else:
+                group.create_dataset(name, data=np.atleast_2d(value).T, compression="gzip")
+
+    def write(path, events):
+        with h5py.File(path, "w", userblock_size=512) as file:
+            fill(file, make(*columns(events)))
+        with path.open("r+b") as file:
+            file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+
+    return write
+
+
+def td(t, x, y, p):
+    """As Orchard's read_linux gives them: from 1, in column vectors of doubles, beside exposure measurements."""
+    fields = {"x": x + 1.0, "y": y + 1.0, "p": p + 1.0, "ts": 1.0 * t}
+    return {
+        "EM": {name: values[:20, None] for name, values in fields.items()},
+        "TD": {name: values[:, None] for name, values in fields.items()},
+    }
+
+
+def npz_folder(path, events):
+    path.mkdir()
+    for number, part in enumerate(np.split(events, [0, 1, *range(450, len(events), 450)])):
+        np.savez(path / f"{number}.npz", **dict(zip("txyp", columns(part), strict=True)))
+
+
+def archived(pack, name="e2vid"):
+    def write(path, events):
+        WRITERS[name](path, events)
+        path.write_bytes(pack(path.read_bytes()))
+
+    return write
+
+
+def dataset_zip(content):
+    """As the Event Camera Dataset packs its text."""
+    with zipfile.ZipFile(memory := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("calib.txt", "199.1 198.8 132.2 110.7 -0.37 0.15 0 0 0")
+        archive.writestr("__MACOSX/._events.txt", bytes(9))
+        archive.writestr("events.txt", content)
+    return memory.getvalue()
 
 
 def hdf5(fill):
@@ -195,7 +283,7 @@ def evimo(path, events):
 def text(header, row):
     def write(path, events):
         rows = (
-            row.format(t=t, s=t / 1e6, x=x, y=y, p=int(p), sign=2 * p - 1, word=str(p).upper())
+            row.format(t=t, s=t / 1e6, x=x, y=y, p=int(p), sign=2 * p - 1, up=HEIGHT - 1 - y, word=str(p).upper())
             for t, x, y, p in events.tolist()
         )
         path.write_text(header + "".join(rows), encoding="utf-8", newline="")
@@ -229,6 +317,8 @@ WRITERS = {
     "aedat4 by faery": through_faery(".aedat4"),
     "evt2": through_faery(".raw", version="evt2"),
     "evt3": through_faery(".raw", version="evt3"),
+    "evt2.1": evt21(False),
+    "evt2.1 legacy": evt21(True),
     "dat": through_faery(".dat"),
     "event stream": through_faery(".es"),
     "csv by faery": through_faery(".csv"),
@@ -251,6 +341,23 @@ WRITERS = {
     "npy records": npy(lambda t, x, y, p: np.rec.fromarrays([x, y, t, p > 0], names="x,y,t,p")),
     "npz": npy(lambda t, x, y, p: {"t": t, "x": x, "y": y, "p": p}),
     "ev-imo2": evimo,
+    "npz folder": npz_folder,
+    "matlab5 td": matlab5(td, do_compression=True),
+    "matlab5 matrix": matlab5(
+        lambda t, x, y, p: {"note": "a", "events": np.stack([x, y, 2 * p - 1, t], 1).astype("i4")}
+    ),
+    "matlab5 rows": matlab5(lambda t, x, y, p: {"t": t / 1e6, "x": x + 1, "y": y + 1, "p": p > 0}),
+    "matlab73 td": matlab73(td),
+    "matlab73 matrix": matlab73(lambda t, x, y, p: {"events": np.stack([t / 1e6, x, y, p], 1)}),
+    "matlab73 rows": matlab73(lambda *c: {"data": dict(zip("txyp", c, strict=True))}),
+    **bags.WRITERS,
+    "gzip": archived(gzip.compress),
+    "zip": archived(dataset_zip),
+    "jaer text": text(
+        "# dvs-events: One event per line:  timestamp(float s) x y polarity(off/on=-1/+1)\n",
+        "{s:.6f} {x} {up} {sign}\n",
+    ),
+    "aligned columns": text("", "  {t:9}\t{x:4} {y:4}  {p} \n"),
     "rpg": text("", "{s:.6f} {x} {y} {p}\n"),
     "e2vid": text("346 260\n", "{s:.9f} {x} {y} {p}\n"),
     "v2e text": text("#!events.txt\n# time (float s), x, y, polarity\n", "{s:.6f} {x} {y} {p} 1\n"),

@@ -15,7 +15,7 @@ import evtrack
 from evtrack.events import RISING_EDGE, CameraFrame, make_triggers
 from evtrack.ingest.formats.ecf import decode_chunk
 from support.data import FIXTURES, random_events, write_aedat4
-from support.formats import WRITERS, columns, ecf_chunk
+from support.formats import WRITERS, columns, ecf_chunk, nmnist
 
 SEEDS = [
     "aedat2",
@@ -31,6 +31,16 @@ SEEDS = [
     "rpg",
     "spreadsheet",
     "ecf",
+    "evt2.1",
+    "nmnist",
+    "matlab5 td",
+    "matlab5 matrix",
+    "gzip",
+    "ros1 dvs_msgs",
+    "ros1 lz4 evt3",
+    "mcap dvs_msgs",
+    "mcap zstd libcaer_cmp",
+    "db3 libcaer",
 ]
 EXTREMES = [
     b"\xff\xff\xff\x7f",
@@ -55,6 +65,8 @@ def seed_file(name, folder):
         return (FIXTURES / "converted.aedat4").read_bytes()
     elif name == "ecf":
         return ecf_chunk(*columns(events[:600]), mode=0)
+    elif name == "nmnist":
+        nmnist(path, random_events(1200, 34, 34))
     else:
         WRITERS[name](path, events)
     return path.read_bytes()

@@ -1,0 +1,99 @@
+"""ROS 2's SQLite container: the tables `topics` and `messages`. Positions are the messages' row numbers."""
+
+import os
+import shutil
+import sqlite3
+from bisect import bisect_left
+from collections.abc import Callable, Container
+from contextlib import suppress
+from pathlib import Path
+
+from evtrack.ingest.formats.ros.storage import MAX_CHUNK_BYTES, Messages, Storage
+from evtrack.ingest.shared_file import FORK_LOCK, SharedFile
+
+MAGIC = b"SQLite format 3\0"
+CHUNK_BYTES, CHUNK_ROWS = 2**18, 2**12
+# A damaged schema's message may not be text.
+DAMAGE = (sqlite3.Error, UnicodeDecodeError)
+
+
+def write_ahead_logs(paths: list[Path]) -> list[Path]:
+    """Where SQLite keeps the latest messages, if the recorder was killed."""
+    logs = (path.with_name(f"{path.name}-wal") for path in paths)
+    return [log for log in logs if log.is_file() and log.stat().st_size]
+
+
+class Sqlite(Storage):
+    format = "ROS 2 bag (SQLite)"
+
+    def __init__(
+        self, file: SharedFile, report_loss: Callable[[str], object], path: Path, copy_path: Callable[[], Path]
+    ) -> None:
+        """`copy_path` gives a place for a copy, if the file must be mended."""
+        super().__init__(file, report_loss)
+        # The header has 1 for pages of 64 KiB.
+        torn_bytes = file.size % max(512, int.from_bytes(file.read_at(16, 2).replace(b"\0\1", b"\1\0\0"), "big"))
+        logs, uri = write_ahead_logs([path]), f"{path.absolute().as_uri()}?immutable=1"
+        if logs or torn_bytes:
+            # SQLite writes in order to take in a log, and would fill up a torn page with zeros.
+            shutil.copyfile(path, copy := copy_path())
+            os.truncate(copy, file.size - torn_bytes)
+            for log in logs:
+                shutil.copyfile(log, f"{copy}-wal")
+            uri = copy.as_uri()
+        with FORK_LOCK:
+            try:
+                self._database = sqlite3.connect(uri, uri=True, check_same_thread=False)
+                self._database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_CHUNK_BYTES)
+                # Without this, a file that is shorter than its header says is refused whole.
+                self._database.execute("PRAGMA writable_schema = ON")
+                for channel, name, type_name in self._database.execute("SELECT id, name, type FROM topics"):
+                    self._declare(int(channel), str(name), str(type_name), True)
+                self._database.execute("SELECT topic_id, data FROM messages LIMIT 0")
+            except (*DAMAGE, TypeError) as error:
+                raise ValueError(f"its SQLite database lacks a bag's tables: {error}") from error
+            # No row takes less than a byte.
+            self.start, self.end = 0, file.size
+            with suppress(*DAMAGE):
+                self.end = 1 + (self._database.execute("SELECT max(rowid) FROM messages").fetchone()[0] or 0)
+
+    def close(self) -> None:
+        with FORK_LOCK:
+            self._database.close()
+
+    def read_summary(self) -> bool:
+        return True
+
+    def read(self, position: int, channels: Container[int]) -> tuple[Messages, int]:
+        self._file.check_whole()
+        wanted = ",".join(str(channel) for channel in self.topics if channel in channels)
+        query = f"SELECT rowid, topic_id, CASE WHEN topic_id IN ({wanted}) THEN data END FROM messages WHERE rowid >= ?"
+        messages: Messages = []
+        size = 0
+        with FORK_LOCK:
+            try:
+                for count, (row, channel, data) in enumerate(self._database.execute(query, [position])):
+                    position = max(position, row) + 1
+                    if isinstance(data, bytes):
+                        messages.append((channel, memoryview(data)))
+                        size += len(data)
+                    if size >= CHUNK_BYTES or count == CHUNK_ROWS:
+                        return messages, min(position, self.end)
+            except DAMAGE:
+                self._report_loss(f"The database is cut or damaged at message {position:,}; messages there are lost.")
+                return messages, self._next_readable(position)
+        return messages, self.end
+
+    def _next_readable(self, damaged: int) -> int:
+        def is_readable(row: int) -> bool:
+            try:
+                self._database.execute("SELECT data FROM messages WHERE rowid >= ? LIMIT 1", [row]).fetchall()
+            except DAMAGE:
+                return False
+            return True
+
+        step = 1
+        while damaged + step < self.end and not is_readable(damaged + step):
+            step *= 2
+        rows = range(damaged + step // 2 + 1, min(damaged + step, self.end))
+        return min(self.end, rows.start + bisect_left(rows, True, key=is_readable))
