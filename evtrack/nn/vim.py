@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from evtrack.nn.initial import initial
 from evtrack.nn.reference import ScanInputs
 from evtrack.nn.scan import conv_silu, scan_pair
 
@@ -14,14 +15,14 @@ RMS_EPSILON = 1e-5
 
 def initial_a_log(channels: int, states: int) -> nn.Parameter:
     """State n of every channel decays at rate n + 1."""
-    return nn.Parameter(torch.arange(1.0, states + 1).log().repeat(channels, 1))
+    return initial((channels, states), lambda: torch.arange(1.0, states + 1).log().repeat(channels, 1))
 
 
 def step_projection(rank: int, channels: int) -> nn.Linear:
     """The map to Δ, biased so that Δ starts log-uniform in [0.001, 0.1]."""
     projection = nn.Linear(rank, channels)
-    delta = torch.empty(channels).uniform_(math.log(1e-3), math.log(1e-1)).exp()
-    projection.bias = nn.Parameter(delta.expm1().log())
+    log_delta = torch.empty(channels).uniform_(math.log(1e-3), math.log(1e-1))
+    projection.bias = initial((channels,), lambda: log_delta.exp().expm1().log())
     return projection
 
 

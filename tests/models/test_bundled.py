@@ -1,6 +1,8 @@
 """Both bundled models, on targets whose every position is known."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -79,3 +81,12 @@ def test_what_the_model_remembers_changes_its_answer(tmp_path, model):
     if model == "sttrack":
         assert (tracker.spec.network.queue, tracker.spec.network.two_way_scan) == ("last-four", True)
         assert state.queue.shape[2] == len(torch.unique(state.queue, dim=2)[0, 0]) == 4
+
+
+def test_tracking_does_not_import_torchs_compiler(model):
+    """That would double the time to the first box."""
+    program = (
+        "import sys; from evtrack.models.loading import *; from evtrack.pipeline.run import warm_up; "
+        f"warm_up(load_model(ModelChoice({model!r}), 'cpu')); print({{'torch._dynamo', 'sympy'}} & set(sys.modules))"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "set()\n"

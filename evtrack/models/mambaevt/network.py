@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from evtrack.nn.embedding import PATCH_PX, ConvStem, Embedded, PatchEmbedding
 from evtrack.nn.head import CentreHead, Maps, tokens_to_map
+from evtrack.nn.initial import position_embedding
 from evtrack.nn.limits import CropSide, Depth, HeadWidths, Width
 from evtrack.nn.matching import DetailNeck, TemplateMatching
 from evtrack.nn.vim import VimStack
@@ -37,9 +38,9 @@ class Backbone(VimStack):
         width, detail_width = config.width, config.detail_width
         self.patch_embed = ConvStem(width, detail_width) if detail_width else PatchEmbedding(width)
         template_tokens, search_tokens = ((side // PATCH_PX) ** 2 for side in (config.template_px, config.search_px))
-        self.pos_embed_z = nn.Parameter(0.02 * torch.randn(1, template_tokens, width))
+        self.pos_embed_z = position_embedding(template_tokens, width)
         self.pos_embed_dynamic_z = nn.Parameter(torch.zeros(1, template_tokens, width))
-        self.pos_embed_x = nn.Parameter(0.02 * torch.randn(1, search_tokens, width))
+        self.pos_embed_x = position_embedding(search_tokens, width)
         if not detail_width:
             # Never used, but the released checkpoint stores it, and loading is strict.
             self.cls_token = nn.Parameter(torch.zeros(1, 1, width))

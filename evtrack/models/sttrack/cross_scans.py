@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from evtrack.nn.initial import initial
 from evtrack.nn.reference import ScanInputs
 from evtrack.nn.scan import conv_silu, scan_pair
 from evtrack.nn.vim import initial_a_log, step_projection
@@ -73,9 +74,10 @@ class Fusion(nn.Module):
         )
         self.conv1d, self.conv1d_modalx = (_token_conv(channels) for _ in range(2))
         steps = [step_projection(rank, channels) for _ in range(2)]
-        self.x_proj_weight = nn.Parameter(torch.randn(2, rank + 2 * states, channels) / math.sqrt(3 * channels))
-        self.dt_projs_weight = nn.Parameter(torch.stack([step.weight for step in steps]))
-        self.dt_projs_bias = nn.Parameter(torch.stack([step.bias for step in steps]))
+        shape = 2, rank + 2 * states, channels
+        self.x_proj_weight = initial(shape, lambda: torch.randn(shape) / math.sqrt(3 * channels))
+        self.dt_projs_weight = initial((2, channels, rank), lambda: torch.stack([step.weight for step in steps]))
+        self.dt_projs_bias = initial((2, channels), lambda: torch.stack([step.bias for step in steps]))
         self.A_logs = initial_a_log(2 * channels, states)
         self.Ds = nn.Parameter(torch.ones(2 * channels))
         self.out_norm1, self.out_norm2 = (nn.LayerNorm(channels) for _ in range(2))

@@ -11,6 +11,7 @@ from evtrack.models.sttrack.bsi_encoder import BsiEncoder, Layout
 from evtrack.models.sttrack.cross_scans import Fusion, TemporalBlock
 from evtrack.nn.embedding import PATCH_PX, ConvStem, Embedded, PatchEmbedding
 from evtrack.nn.head import CentreHead, Maps, conv_unit, tokens_to_map
+from evtrack.nn.initial import position_embedding
 from evtrack.nn.limits import CropSide, Depth, HeadWidths, Width
 from evtrack.nn.matching import DetailNeck, TemplateMatching
 
@@ -71,8 +72,8 @@ class Backbone(BsiEncoder):
         super().__init__(config.width, config.heads, config.mlp_width, config.adapter_width, per_layer, layout)
         width, detail_width = config.width, config.detail_width
         self.patch_embed = ConvStem(width, detail_width) if detail_width else PatchEmbedding(width)
-        self.pos_embed_z = nn.Parameter(0.02 * torch.randn(1, layout.template_cells**2, width))
-        self.pos_embed_x = nn.Parameter(0.02 * torch.randn(1, layout.search_tokens, width))
+        self.pos_embed_z = position_embedding(layout.template_cells**2, width)
+        self.pos_embed_x = position_embedding(layout.search_tokens, width)
 
 
 class STTrack(nn.Module):
