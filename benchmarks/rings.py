@@ -20,11 +20,13 @@ def ring_boxes(rings: int, t_us: int) -> list[Box]:
     return [Box.around(at.real, at.imag, side_px, side_px) for at in _centres(np.arange(rings), t_us).tolist()]
 
 
-def rings_lap(rings: int) -> Events:
-    """One lap of up to 32 rings. A tenth of the events are noise."""
+def rings_lap(rings: int, stop_us: int | None = None) -> Events:
+    """One lap of up to 32 rings. A tenth of the events are noise, which goes on if the rings slow down to a stop."""
     rng, count = np.random.default_rng(0), rings * EVENTS_PER_RING_S * LAP_US // 1_000_000
     t_us = np.arange(count) * LAP_US // count
+    pace = np.ones(count) if stop_us is None else np.clip(2 - 2 * t_us / stop_us, 0, 1)
     rims = (RADIUS_PX - rng.uniform(0, 3, count)) * np.exp(2j * np.pi * rng.random(count))
-    noise = rng.uniform(0, WIDTH, count) + 1j * rng.uniform(0, HEIGHT, count)
-    points = np.where(rng.random(count) < 0.1, noise, _centres(rng.integers(rings, size=count), t_us) + rims)
-    return make_events(t_us, points.real, points.imag, rng.random(count) < 0.5)
+    on_rings = _centres(rng.integers(rings, size=count), pace.cumsum() * LAP_US / count) + rims
+    noise, is_noise = rng.uniform(0, WIDTH, count) + 1j * rng.uniform(0, HEIGHT, count), rng.random(count) < 0.1
+    points, fires = np.where(is_noise, noise, on_rings), is_noise | (rng.random(count) < pace)
+    return make_events(t_us[fires], points.real[fires], points.imag[fires], rng.random(fires.sum()) < 0.5)

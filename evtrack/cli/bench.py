@@ -21,12 +21,13 @@ MAX_BASELINE_SECONDS = 2
 def bench(
     context: Context,
     source: Annotated[Path | None, Argument(help="A recording. Default: the simulated demo.")] = None,
-    box: Annotated[str | None, Option(metavar="X,Y,W,H")] = None,
+    box: Annotated[list[str] | None, Option(metavar="X,Y,W,H", help="Repeat it for several targets.")] = None,
     start: Start = "0s",
     window: Annotated[str | None, Option(metavar="20ms|5000ev|frames")] = None,
     steps: Annotated[int, Option(min=1, help="At most this many windows.")] = 400,
     rounds: Annotated[int, Option(min=1, help="Ours and the baselines take turns this many times.")] = 3,
     nanotrack: Annotated[Path | None, Option(metavar="FOLDER", help="NanoTrack v2's two ONNX files.")] = None,
+    vittrack: Annotated[Path | None, Option(metavar="FOLDER", help="VitTrack's ONNX file.")] = None,
     threads: Annotated[int, Option(min=1, max=256, help="For ours and the baselines alike.")] = 1,
     model: ModelName = None,
     weights: Weights = None,
@@ -52,17 +53,16 @@ def bench(
 
     if source and not box:
         raise SettingsError("There is no box; add --box X,Y,W,H.")
-    first, baselines = parse_box(box or read_tracks(DEMO_TRUTH)[""][0].box or ""), opencv_trackers(nanotrack)
+    boxes = [parse_box(one) for one in box or [read_tracks(DEMO_TRUTH)[""][0].box or ""]]
+    named, baselines = {str(number): one for number, one in enumerate(boxes)}, opencv_trackers(nanotrack, vittrack)
     with open_file(source or DEMO, read) as recording, speed.threads(threads):
         start_us, _ = span_us(recording, *parse_span_us(start, None))
         asked = Settings(parse_windowing(window or (None if source else DEMO_WINDOW)), model_choice(context))
-        settings = resolve(recording, [first], start_us, asked)
+        settings = resolve(recording, boxes, start_us, asked)
         loaded = load_model_for(recording, settings.model, device)
 
         def run(tracker: "Tracker", raw: bool) -> "Batches":
-            return islice(
-                replay(recording, {"": first}, start_us, None, replace(settings, raw=raw), tracker), steps + 2
-            )
+            return islice(replay(recording, named, start_us, None, replace(settings, raw=raw), tracker), steps + 2)
 
         timings: speed.Timings = {}
         for _ in range(rounds):
@@ -84,6 +84,10 @@ def bench(
                     for stage, times in timings.items()
                     if times
                 ),
-                *["NanoTrack is left out; --nanotrack names the folder with its weights."] * (not nanotrack),
+                *(
+                    f"{name} is left out; --{name.lower()} names the folder with its weights."
+                    for name in ("NanoTrack", "VitTrack")
+                    if name not in baselines
+                ),
             ]
         )

@@ -92,7 +92,7 @@ def time_model(model: Model, run: Run, raw: bool) -> Timings:
 
 
 def time_baseline(baseline: OpenCVTracker, run: Run, max_s: float) -> list[float]:
-    """Its `update` alone, on a picture that is already drawn, until that has taken `max_s` in all."""
+    """Each row's calls of `update` alone, on a picture that is already drawn, until that has taken `max_s` in all."""
     watch, seconds = Stopwatch(), list[float]()
 
     def create() -> SimpleNamespace:

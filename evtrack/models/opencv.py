@@ -36,18 +36,28 @@ class OpenCVTracker:
         return state
 
 
-def opencv_trackers(nanotrack_folder: Path | None) -> dict[str, OpenCVTracker]:
-    """Those at hand: NanoTrack needs its two ONNX files, and CSRT the contrib build of OpenCV."""
+def opencv_trackers(nanotrack_folder: Path | None, vittrack_folder: Path | None = None) -> dict[str, OpenCVTracker]:
+    """Those at hand: NanoTrack and VitTrack need their ONNX files, and CSRT the contrib build of OpenCV."""
     found: dict[str, OpenCVTracker] = {}
-    if nanotrack_folder:
-        files = [next(nanotrack_folder.glob(f"*{part}*.onnx"), None) for part in ("backbone", "head")]
-        if None in files:
-            raise WeightsError(f"{nanotrack_folder} lacks NanoTrack's backbone and head ONNX files; check the path.")
-        parameters = cv2.TrackerNano.Params()
-        parameters.backbone, parameters.neckhead = map(str, files)
-        # It warns of an ignored setting that it makes itself.
+    if nanotrack_folder or vittrack_folder:
+        # Both warn of an ignored setting that they make themselves.
         cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
-        found["NanoTrack"] = OpenCVTracker(lambda: cv2.TrackerNano.create(parameters))
+    if nanotrack_folder:
+        nano = cv2.TrackerNano.Params()
+        nano.backbone, nano.neckhead = (
+            _onnx_file(nanotrack_folder, part, "NanoTrack") for part in ("backbone", "head")
+        )
+        found["NanoTrack"] = OpenCVTracker(lambda: cv2.TrackerNano.create(nano))
+    if vittrack_folder:
+        vit = cv2.TrackerVit.Params()
+        vit.net = _onnx_file(vittrack_folder, "vit", "VitTrack")
+        found["VitTrack"] = OpenCVTracker(lambda: cv2.TrackerVit.create(vit))
     if hasattr(cv2, "TrackerCSRT"):
         found["CSRT"] = OpenCVTracker(cv2.TrackerCSRT.create)
     return found | {"MIL": OpenCVTracker(cv2.TrackerMIL.create)}
+
+
+def _onnx_file(folder: Path, part: str, tracker: str) -> str:
+    if (path := min(folder.glob(f"*{part}*.onnx"), default=None)) is None:
+        raise WeightsError(f"{folder} lacks {tracker}'s file *{part}*.onnx; check the path.")
+    return str(path)
