@@ -50,8 +50,8 @@ class ScannedRecording(Recording):
     def _decode(self, state: State) -> Decoded:
         """The next block. It advances `state`, at least by a byte."""
 
-    def _survey(self, state: State) -> Decoded:
-        """As `_decode`, for the index: it needs the triggers and frames, which `_decode` may then leave out."""
+    def _survey(self, state: State, needs_all: bool) -> Decoded:
+        """As `_decode`, for the index: the triggers and frames, and unless it `needs_all`, the first and last event."""
         return self._decode(state)
 
     def _scan(self, state: State, sensor: tuple[int, int] | None) -> None:
@@ -73,7 +73,7 @@ class ScannedRecording(Recording):
         while state[0] < size:
             self._progress(state[0] / size)
             before = state.copy()
-            events, found_triggers, found_frames = self._survey(state)
+            events, found_triggers, found_frames = self._survey(state, needs_extent)
             if len(events):
                 states.append(before)
                 spans_us.append((events["t_us"][0], events["t_us"][-1]))

@@ -21,15 +21,19 @@ TIME_HIGH, TIME_LOW, COLUMN, ROW, VECTOR_ROW, VECTOR = range(6)
 """The kinds of word in libcaer_cmp."""
 
 
-def decode(contents: list[Content], encoding: str, state: State) -> Decoded:
-    """The messages' events and triggers. `state` is EVT 3.0's; the other encodings start afresh in each message."""
+def join(contents: list[Content], encoding: str) -> bytes:
+    """The messages' data, as `decode` takes it. None may be empty."""
     if encoding == CDR_LIST:
         # Each list ends with a polarity byte, so three more make it whole words.
-        contents = [content for content in contents if len(content.data)]
-        data = b"\0\0\0".join([*(content.data for content in contents), b""])
+        return b"\0\0\0".join([*(content.data for content in contents), b""])
+    return b"".join([content.data for content in contents])
+
+
+def decode(data: bytes, contents: list[Content], encoding: str, state: State) -> Decoded:
+    """The messages' events and triggers. `state` is EVT 3.0's; the other encodings start afresh in each message."""
+    if encoding == CDR_LIST:
         starts = np.cumsum([0, *((len(content.data) + 3) // 16 for content in contents)])
         return Decoded(_decode_cdr_lists(np.frombuffer(data, "<u4"), starts))
-    data = b"".join([content.data for content in contents])
     if encoding == ROS1_LIST:
         return Decoded(_decode_ros1_lists(np.frombuffer(data, ROS1_EVENT)))
     if encoding == EVT3:
@@ -47,7 +51,8 @@ def decode(contents: list[Content], encoding: str, state: State) -> Decoded:
 @cached_njit(nogil=True)
 def _decode_ros1_lists(records: NDArray[np.void]) -> Events:
     packed = np.empty(2 * len(records), np.int64)
-    for index, record in enumerate(records):
+    for index in range(len(records)):
+        record = records[index]
         t_us = np.int64(record["s"]) * 1_000_000 + np.int64(record["ns"]) // 1000
         put_event(packed, index, t_us, np.int64(record["x"]), np.int64(record["y"]), np.int64(record["on"] != 0))
     return packed.view(EVENT_DTYPE)
@@ -91,22 +96,23 @@ def _decode_64_bit(
 def _decode_libcaer_cmp(words: NDArray[np.uint16], starts: NDArray[np.int64], bases_ns: NDArray[np.int64]) -> Events:
     """Like EVT 3.0 with the axes exchanged, on a clock that begins at each message's time base."""
     count = 0
-    for word in words:
-        count += (word >> 12 == ROW) + count_bits(np.int64(word) & 0xFF & -np.int64(word >> 12 == VECTOR))
-    packed = np.empty(2 * count, np.int64)
-    count = x = vector_y = vector_on = 0
+    for index in range(len(words)):
+        word = np.int64(words[index])
+        count += (word >> 12 == ROW) + count_bits(word & 0xFF & -np.int64(word >> 12 == VECTOR))
+    packed = np.empty(2 * count + 2, np.int64)
+    count = 0
     for message, base_ns in enumerate(bases_ns):
-        base_us, high, low = base_ns // 1000, 0, 0
+        base_us = base_ns // 1000
+        high = low = x = vector_y = vector_on = 0
         for word in words[starts[message] : starts[message + 1]]:
             kind, payload = np.int64(word) >> 12, np.int64(word) & 0xFFF
             t_us = base_us + (high << 12 | low)
-            if kind == ROW:
+            if TIME_LOW <= kind <= ROW:
+                # Without branches, as in `decode_evt3`.
                 put_event(packed, count, t_us, x, payload & 0x7FF, payload >> 11)
-                count += 1
-            elif kind == COLUMN:
-                x = payload & 0x7FF
-            elif kind == TIME_LOW:
-                low = payload
+                count += kind == ROW
+                x ^= (x ^ payload & 0x7FF) & -np.int64(kind == COLUMN)
+                low ^= (low ^ payload) & -np.int64(kind == TIME_LOW)
             elif kind == TIME_HIGH:
                 high = payload
             elif kind == VECTOR_ROW:
@@ -118,4 +124,4 @@ def _decode_libcaer_cmp(words: NDArray[np.uint16], starts: NDArray[np.int64], ba
                     rows &= rows - 1
                     count += 1
                 vector_y = vector_y + 8 & 0x7FFF
-    return packed.view(EVENT_DTYPE)
+    return packed[: 2 * count].view(EVENT_DTYPE)

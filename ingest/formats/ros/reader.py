@@ -1,6 +1,7 @@
 """A bag as a recording. A block is a few chunks' messages, in the order in which they were stored."""
 
 from bisect import bisect_right
+from collections.abc import Iterator
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError
+from evtrack.events import join_events
 from evtrack.ingest.formats.folders import bag_files
 from evtrack.ingest.formats.prophesee_codecs import HELD, initial_state
 from evtrack.ingest.formats.ros import codecs
-from evtrack.ingest.formats.ros.messages import IMAGE, Content, decode_image, parse
+from evtrack.ingest.formats.ros.messages import Content, decode_image, parse
 from evtrack.ingest.formats.ros.parts import open_parts
 from evtrack.ingest.formats.ros.sqlite import write_ahead_logs
-from evtrack.ingest.formats.ros.storage import DAMAGE, check_not_zeroed
+from evtrack.ingest.formats.ros.storage import DAMAGE, is_zeroed
 from evtrack.ingest.formats.ros.topics import Stream, find_streams, frames_of, triggers_of
 from evtrack.ingest.index_cache import Index
 from evtrack.ingest.scanned import Decoded, ScannedRecording, State
@@ -93,40 +95,61 @@ class RosRecording(ScannedRecording):
             stream, found = wanted[channel]
             try:
                 content = parse(message, stream.topic)
-                size = len(content.data)
-                if size and stream.topic.type != IMAGE:
-                    _check_events(content, stream)
             except DAMAGE:
-                self._report_loss(f"Some messages of {stream.topic.name} are damaged, and were skipped.")
-            else:
-                if size:
+                self._report_damage(stream)
+                continue
+            if size := len(content.data):
+                is_like_first = content.encoding == stream.encoding and not content.is_big_endian
+                if stream is self._frames or (is_like_first and not size % codecs.WORD_BYTES[content.encoding]):
                     found.append(content)
+                else:
+                    self._report_damage(stream)
         return contents, following - offset
 
-    def _decode(self, state: State) -> Decoded:
-        return self._decode_chunks(state, None, None)
-
-    def _survey(self, state: State) -> Decoded:
-        return self._decode_chunks(state, self._triggers, self._frames)
-
-    def _decode_chunks(self, state: State, triggers: Stream | None, frames: Stream | None) -> Decoded:
-        events: list[Content] = []
-        pulses: list[Content] = []
-        places: list[tuple[int, int, int]] = []
+    def _read_chunks(self, state: State, streams: list[Stream | None]) -> Iterator[tuple[int, list[list[Content]]]]:
+        """The position and the messages of each chunk in the next block. The events come first among `streams`."""
         position, size = int(state[0]), 0
         stop = min(self._end, position + MAX_BLOCK_SPAN)
         while position < stop and size < BLOCK_BYTES:
-            (more, more_pulses, images), following = self._read_chunk(position, [self._camera, triggers, frames])
-            events += more
-            pulses += more_pulses
-            places += [(image.stamp_us, position, number) for number, image in enumerate(images)]
-            position, size = following, size + sum(len(content.data) for content in more)
+            contents, following = self._read_chunk(position, streams)
+            yield position, contents
+            position, size = following, size + sum([len(content.data) for content in contents[0]])
         state[0] = position
-        found = codecs.decode(events, str(self._camera.encoding), state[1:])
-        if pulses:
-            more_triggers = codecs.decode(pulses, codecs.TRIGGER, state[1:]).triggers
-            found = found._replace(triggers=np.concatenate([found.triggers, more_triggers]))
-        return found._replace(frames=places)
+
+    def _decode(self, state: State) -> Decoded:
+        events = [content for _, (found,) in self._read_chunks(state, [self._camera]) for content in found]
+        return self._decode_messages(events, self._camera, state)
+
+    def _survey(self, state: State, needs_all: bool) -> Decoded:
+        events: list[Content] = []
+        pulses: list[Content] = []
+        frames: list[tuple[int, int, int]] = []
+        for position, found in self._read_chunks(state, [self._camera, self._triggers, self._frames]):
+            events += found[0]
+            pulses += found[1]
+            frames += [(image.stamp_us, position, number) for number, image in enumerate(found[2])]
+        # Only EVT 3.0 carries a state from one message to the next.
+        can_skip = not needs_all and self._camera.encoding != codecs.EVT3 and len(events) > 2
+        ends = [self._decode_messages([events[end]], self._camera, state).events for end in (0, -1) if can_skip]
+        if ends and all(map(len, ends)):
+            decoded = Decoded(join_events([ends[0][:1], ends[1][-1:]]))
+        else:
+            decoded = self._decode_messages(events, self._camera, state)
+        if self._triggers and pulses:
+            more = self._decode_messages(pulses, self._triggers, state).triggers
+            decoded = decoded._replace(triggers=np.concatenate([decoded.triggers, more]))
+        return decoded._replace(frames=frames)
+
+    def _decode_messages(self, contents: list[Content], stream: Stream, state: State) -> Decoded:
+        encoding = str(stream.encoding)
+        if is_zeroed(data := codecs.join(contents, encoding)):
+            self._report_damage(stream)
+            contents = [content for content in contents if not is_zeroed(content.data)]
+            data = codecs.join(contents, encoding)
+        return codecs.decode(data, contents, encoding, state[1:])
+
+    def _report_damage(self, stream: Stream) -> None:
+        self._report_loss(f"Some messages of {stream.topic.name} are damaged, and were skipped.")
 
     def _read_frame(self, number: int) -> NDArray[Any] | None:
         _, position, place, _ = self._index["frames"][number].tolist()
@@ -135,10 +158,3 @@ class RosRecording(ScannedRecording):
         except DAMAGE:
             self._report_loss(f"Frame {number:,} is damaged, and was skipped.")
             return None
-
-
-def _check_events(content: Content, stream: Stream) -> None:
-    data = content.data
-    if content.encoding != stream.encoding or content.is_big_endian or len(data) % codecs.WORD_BYTES[content.encoding]:
-        raise ValueError("the message is unlike the topic's first")
-    check_not_zeroed(data)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Container
 from typing import ClassVar, NamedTuple, TypeAlias
 
 import lz4.frame
+import numpy as np
 import zstandard
 
 from evtrack.ingest.shared_file import SharedFile
@@ -97,10 +98,10 @@ class RecordStorage(Storage):
         return self._file.read_at(offset, size)
 
 
-def check_not_zeroed(data: memoryview) -> None:
-    # Every 31st byte tells nearly always, and keeps in step with no encoding's words.
-    if bytes(MIN_ZEROED_BYTES // 31) in data[::31].tobytes() and bytes(MIN_ZEROED_BYTES) in data.tobytes():
-        raise ValueError("the data is zeroed")
+def is_zeroed(data: bytes | memoryview) -> bool:
+    # Such a run covers one of these words, and they are quick to look at.
+    probes = np.frombuffer(data, np.uint64, len(data) // 8)[:: MIN_ZEROED_BYTES // 8 - 1]
+    return np.count_nonzero(probes) < len(probes) and bytes(MIN_ZEROED_BYTES) in bytes(data)
 
 
 def decompress(data: bytes, compression: bytes, size: int = MAX_CHUNK_BYTES) -> bytes:
@@ -110,7 +111,8 @@ def decompress(data: bytes, compression: bytes, size: int = MAX_CHUNK_BYTES) -> 
     if compression in (b"", b"none"):
         return data
     # Writers may leave out the checksums.
-    check_not_zeroed(memoryview(data))
+    if is_zeroed(data):
+        raise ValueError("the chunk is zeroed")
     if compression == b"lz4":
         return lz4.frame.LZ4FrameDecompressor().decompress(data, size)
     if compression == b"zstd":
