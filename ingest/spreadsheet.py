@@ -2,11 +2,13 @@
 
 import csv
 import re
+from collections.abc import Iterable, Iterator
 
 # Commas come late, because in a file with another separator they are decimal marks. None is any white space.
 SEPARATORS = (";", "\t", "|", ",", None)
 NUMBER = re.compile(r"[+−-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|true|false|on|off", re.IGNORECASE | re.ASCII)
 """A cell with a finite number, or a word for 0 or 1."""
+ERROR_CELL = re.compile(r"#(N/A|(DIV/0|NULL|NUM|REF|VALUE)!|NAME\?)")
 WORD_VALUES = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0}
 
 
@@ -15,13 +17,28 @@ def split_lines(data: bytes) -> list[str]:
     return [line.decode("utf-8", "replace").removeprefix("\ufeff") for line in data.splitlines()]
 
 
-def split_cells(line: str, separator: str | None) -> list[str]:
+def split_rows(lines: Iterable[str], separator: str | None) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line number, from 1, and its cells. A quoted cell may span lines.
+
+    A row that cannot be split is the last, with the reason for its one cell.
+    """
     if separator is None:
-        return line.replace('"', "").split()
+        yield from enumerate((line.replace('"', "").split() for line in lines), start=1)
+        return
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
-    except csv.Error:
-        return [line]
+        for row in reader:
+            yield reader.line_num, [cell.strip() for cell in row]
+    except csv.Error as error:
+        yield reader.line_num, [str(error)]
+
+
+def split_cells(line: str, separator: str | None) -> list[str]:
+    return next(split_rows([line], separator))[1]
+
+
+def is_comment(line: str) -> bool:
+    return line.lstrip().startswith(("#", "%")) and not ERROR_CELL.match(line)
 
 
 def count_numbers(cells: list[str]) -> int:

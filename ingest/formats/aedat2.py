@@ -58,7 +58,7 @@ class Aedat2Recording(ScannedRecording):
             self._note("Both axes are mirrored, as jAER's addresses count from the bottom right.")
         self._scan(np.array([data_start, -1, 0, -1], np.int64), self._chip.size)
 
-    def _cameras(self, address: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    def _cameras(self, address: NDArray[np.uint32]) -> NDArray[Any]:
         shift, mask = self._camera_bits or (0, 0)
         return address >> shift & mask
 

@@ -46,7 +46,8 @@ class NumpyFolder(NumpyRecording):
         raise RecordingError(f"No file in {self.path} holds a table of events; choose another folder.")
 
     def _build_index(self) -> Index:
-        files, splits, edges, rows, block_rows = [], [], [], 0, tabular.BLOCK_ROWS
+        files: list[int] = []
+        splits, edges, rows, block_rows = [], [], 0, tabular.BLOCK_ROWS
         for number, path in enumerate(self._paths):
             self._progress(number / len(self._paths))
             if (columns := self._read_file(path)) and len(times := self._without_non_finite(columns)[0]):

@@ -6,6 +6,7 @@ Opening only counts the lines and reads the times at each block's ends, so that 
 import math
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from typing import ClassVar
 
 import numpy as np
 
@@ -28,7 +29,7 @@ MAX_UNREADABLE_SHARE = 0.002
 
 class TextRecording(TabularRecording):
     format = "text"
-    own_options = ("time-unit", "time-jumps", "columns")
+    own_options: ClassVar[tuple[str, ...]] = ("time-unit", "time-jumps", "columns")
 
     def _open(self) -> None:
         self._file = self._open_text()
@@ -83,7 +84,8 @@ class TextRecording(TabularRecording):
         )
 
     def _build_index(self, data_start: int) -> Index:
-        places, edges, rows, line_number = [], [], 0, self._layout.first_line + 1
+        places: list[tuple[int, int, int]] = []
+        edges, rows, line_number = [], 0, self._layout.first_line + 1
         for start, data in self._blocks(data_start, BLOCK_BYTES):
             self._progress(start / self._file.size)
             place, line_count = (start, len(data), line_number), _count_lines(data)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from evtrack.errors import RecordingError
 from evtrack.ingest.columns import infer_order, match_names, parse_order, unit_in
 from evtrack.ingest.formats.text_rows import parse_rows
-from evtrack.ingest.spreadsheet import NUMBER, SEPARATORS, count_numbers, split_cells
+from evtrack.ingest.spreadsheet import NUMBER, SEPARATORS, count_numbers, is_comment, split_cells
 
 MAX_LINES_ABOVE = 200
 SIZE_LINE = re.compile(r"\W*(?:geometry\W*)?(\d{2,5})[\s,;x]+(\d{2,5})\W*", re.IGNORECASE | re.ASCII)
@@ -52,7 +52,7 @@ def find_layout(lines: list[str], later_lines: list[str], order: str | None, sub
     """`lines` open the file, `later_lines` come from all over the rest, and `order` is the `columns` option."""
     for first_line, line in enumerate(islice(lines, MAX_LINES_ABOVE)):
         for separator in SEPARATORS:
-            if count_numbers(split_cells(line, separator)) >= 4 and line[:1] not in "#%":
+            if count_numbers(split_cells(line, separator)) >= 4 and not is_comment(line):
                 return _layout_from(lines, later_lines, first_line, separator, order, subject)
     for separator in SEPARATORS:
         if lines and (places := match_names(split_cells(lines[-1].lstrip("#% "), separator))):
@@ -72,7 +72,10 @@ def _layout_from(
         split_cells(line.lstrip("#% "), choice) for line in reversed(above) for choice in (separator or ",", ",", None)
     ]
     names = next((names for names in headers if max(match_names(names) or [len(cells)]) < len(cells)), None)
-    numeric = [place for place, cell in enumerate(cells) if NUMBER.fullmatch(cell)]
+    # The first row may have a damaged cell.
+    second = split_cells("".join(lines[first_line + 1 : first_line + 2]), separator)
+    model = max(cells, second, key=count_numbers) if len(second) == len(cells) else cells
+    numeric = [place for place, cell in enumerate(model) if NUMBER.fullmatch(cell)]
     layout = TextLayout(separator, first_line, [], sensor=sizes[-1] if sizes else None)
     if legend := next(filter(None, map(JAER_LEGEND.fullmatch, above)), None):
         layout = _as_jaer_writes(layout, legend)
@@ -137,11 +140,11 @@ def _as_jaer_writes(layout: TextLayout, legend: re.Match[str]) -> TextLayout:
 
 
 def _is_celex(sample: NDArray[np.float64]) -> bool:
-    y, x, level, polarity, t = sample.T
+    y, x, level, polarity, t = sample[np.isfinite(sample).all(axis=1)].T
     is_within = (x < CELEX_SENSOR[0]).all() and (y < CELEX_SENSOR[1]).all() and (level < CELEX_LEVELS).all()
     has_three_polarities = set(np.unique(polarity).tolist()) == {-1, 0, 1}
     return bool(has_three_polarities and is_within and np.mean(np.diff(t) < 0) < 0.1 < np.mean(np.diff(x) < 0))
 
 
 def _is_damaged_row(line: str, separator: str | None) -> bool:
-    return line[:1] not in "#%" and count_numbers(split_cells(line, separator)) >= 3
+    return not is_comment(line) and count_numbers(split_cells(line, separator)) >= 3

@@ -9,7 +9,7 @@ from pyarrow import csv
 
 from evtrack.ingest.columns import match_names
 from evtrack.ingest.shared_file import FORK_LOCK
-from evtrack.ingest.spreadsheet import WORD_VALUES, parse_number, split_cells, split_lines
+from evtrack.ingest.spreadsheet import WORD_VALUES, is_comment, parse_number, split_cells, split_lines
 
 SPACE, TAB, LINE_FEED, RETURN = b" \t\n\r"
 
@@ -29,14 +29,14 @@ def parse_line_by_line(data: bytes, separator: str | None, places: list[int]) ->
     for index, line in enumerate(split_lines(data)):
         if (row := parse_line(line, separator, places)) is not None:
             rows.append(row)
-        elif any(cells := split_cells(line, separator)) and not _is_comment(line) and not match_names(cells):
+        elif any(cells := split_cells(line, separator)) and not is_comment(line) and not match_names(cells):
             unreadable.append(index)
     return list(np.array(rows, np.float64).reshape(-1, len(places)).T), unreadable
 
 
 def parse_line(line: str, separator: str | None, places: list[int]) -> list[float] | None:
     cells = split_cells(line, separator)
-    if len(cells) <= max(places) or _is_comment(line):
+    if len(cells) <= max(places) or is_comment(line):
         return None
     row = []
     for place in places:
@@ -46,10 +46,6 @@ def parse_line(line: str, separator: str | None, places: list[int]) -> list[floa
             return None
         row.append(value)
     return row
-
-
-def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith(("#", "%"))
 
 
 def _parse_regular(data: bytes, separator: str, places: list[int]) -> list[NDArray[Any]] | None:

@@ -139,9 +139,10 @@ def test_times_that_a_spreadsheet_rounded_are_refused(tmp_path):
 
 
 def test_a_damaged_first_row_is_reported_and_thousands_marks_are_asked_about(tmp_path):
-    (tmp_path / "a.csv").write_text("t,x,y,p\nn/a,3,4,1\n7,5,6,0\n")
-    with pytest.warns(EvtrackWarning, match="Line 2 is damaged"):
-        assert read(tmp_path / "a.csv").tolist() == [(7, 5, 6, False)]
+    for cell in ("n/a", "#VALUE!"):
+        (tmp_path / "a.csv").write_text(f"t,x,y,p\n{cell},3,4,1\n7,5,6,0\n")
+        with pytest.warns(EvtrackWarning, match="Line 2 is damaged"):
+            assert read(tmp_path / "a.csv").tolist() == [(7, 5, 6, False)]
     (tmp_path / "a.csv").write_text("t;x;y;p\n11.705;3;4;1\n12.000;5;6;0\n")
     with pytest.raises(RecordingError, match="decimal or for thousands"):
         read(tmp_path / "a.csv")

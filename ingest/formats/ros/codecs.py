@@ -103,7 +103,7 @@ def _decode_libcaer_cmp(words: NDArray[np.uint16], starts: NDArray[np.int64], ba
     count = 0
     for message, base_ns in enumerate(bases_ns):
         base_us = base_ns // 1000
-        high = low = x = vector_y = vector_on = 0
+        high = low = x = vector_y = vector_on = np.int64(0)
         for word in words[starts[message] : starts[message + 1]]:
             kind, payload = np.int64(word) >> 12, np.int64(word) & 0xFFF
             t_us = base_us + (high << 12 | low)

@@ -87,7 +87,8 @@ class RosRecording(ScannedRecording):
         wanted = {
             channel: (stream, found)
             for stream, found in zip(streams, contents, strict=True)
-            for owner, channel in (stream.channels if stream else ())
+            if stream
+            for owner, channel in stream.channels
             if owner == number
         }
         messages, following = part.read(position + offset, wanted)

@@ -86,10 +86,8 @@ class RecordStorage(Storage):
             records, following = self._read_record(position)
             self._parse(records, channels, messages)
         except DAMAGE:
-            following = following or next(self._file.find(self.chunk_pattern, position + 1), self.end)
-            self._report_loss(
-                f"Bytes {position:,} to {following:,} are damaged or incomplete; messages there are lost."
-            )
+            following = min(self.end, following or next(self._file.find(self.chunk_pattern, position + 1), self.end))
+            self._report_loss(f"Bytes {position:,} to {following:,} are damaged or cut; some messages there are lost.")
         return messages, min(following, self.end)
 
     def _read_bytes(self, offset: int, size: int) -> bytes:
@@ -101,7 +99,7 @@ class RecordStorage(Storage):
 def is_zeroed(data: bytes | memoryview) -> bool:
     # Such a run covers one of these words, and they are quick to look at.
     probes = np.frombuffer(data, np.uint64, len(data) // 8)[:: MIN_ZEROED_BYTES // 8 - 1]
-    return np.count_nonzero(probes) < len(probes) and bytes(MIN_ZEROED_BYTES) in bytes(data)
+    return not probes.all() and bytes(MIN_ZEROED_BYTES) in bytes(data)
 
 
 def decompress(data: bytes, compression: bytes, size: int = MAX_CHUNK_BYTES) -> bytes:
