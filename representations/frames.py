@@ -90,11 +90,14 @@ class Graded(Struct, frozen=True, tag="graded", tag_field="kind", forbid_unknown
 
     def render(self, window: Window, width: int, height: int, left: int = 0, top: int = 0, bin_px: int = 1) -> Image:
         """(height / bin_px, width / bin_px, 3): the part of the sensor that begins at (left, top), in square bins."""
-        frame = np.zeros((height // bin_px, width // bin_px, 3), np.uint8)
-        since_us, next_levels = np.array(self.since_us(window), np.int64), _next_levels(self.gains, bin_px)
+        rows, columns, since_us = height // bin_px, width // bin_px, self.since_us(window)
+        channels = tuple(sorted(range(3), key=self.spans.__getitem__))
+        falling_us = tuple([int(since_us[channel]) for channel in channels])
+        counts = kernels.empty_counts(rows * columns)
         for piece in window.history + window.pieces:
-            kernels.paint_graded(frame, left, top, bin_px, piece, since_us, next_levels)
-        return frame
+            kernels.count_in_bins(counts, left, top, rows, columns, bin_px, piece, falling_us)
+        kernels.shade_counts(pixels := np.zeros((rows * columns, 3), np.uint8), counts, channels, self.levels(bin_px))
+        return pixels.reshape(rows, columns, 3)
 
     def since_us(self, window: Window) -> list[int]:
         """The earliest time that each channel shows."""
@@ -111,19 +114,11 @@ def _since_us(spans: tuple[float, ...], window: Window) -> list[int]:
 
 @lru_cache(maxsize=64)
 def _levels(gains: tuple[float, ...], bin_px: int) -> NDArray[np.uint8]:
-    steps = _next_levels(gains, bin_px).tolist()
-    return np.array(
-        [list(accumulate([step] * 255, lambda level, of: of[level], initial=0)) for step in steps], np.uint8
-    )
+    def raised(level: int, share: float) -> int:
+        return min(level + max(round(share * (255 - level)), 1), 255)
 
-
-@lru_cache(maxsize=64)
-def _next_levels(gains: tuple[float, ...], bin_px: int) -> NDArray[np.uint8]:
-    """(3, 256): each channel's level after one more event."""
-    levels = np.arange(256)
     # An edge puts bin_px times as many events into a bin, and a filled area bin_px² times; this lies between.
-    rises = np.rint(np.array(gains)[:, None] / bin_px**1.25 * (255 - levels))
-    return np.minimum(levels + np.maximum(rises, 1), 255).astype(np.uint8)
+    return np.array([list(accumulate([gain / bin_px**1.25] * 255, raised, initial=0)) for gain in gains], np.uint8)
 
 
 Representation: TypeAlias = Picture | MultiScale | TimeSurface | Graded

@@ -6,7 +6,7 @@ import platform
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
@@ -59,6 +59,9 @@ class _TimedRunner(Runner):
         if self.device.type == "cuda":
             self.watch.timed(work.__name__, torch.cuda.synchronize, self.device)
         return outputs
+
+    def isolated(self, single_threaded: bool) -> AbstractContextManager[None]:
+        return self.inner.isolated(single_threaded)
 
 
 def time_model(model: Model, run: Run, raw: bool) -> Timings:

@@ -14,7 +14,6 @@ from evtrack.errors import SettingsError
 from evtrack.events import Image
 from evtrack.models.crops import SEARCH_FACTOR, TEMPLATE_FACTOR, crop_around, square_around
 from evtrack.nn.head import Maps
-from evtrack.nn.isolation import isolated_torch
 from evtrack.nn.runner import Runner
 from evtrack.representations.observation import Observation
 from evtrack.representations.streams import GradedStream
@@ -78,7 +77,7 @@ class NetworkTracker(Generic[SpecKind]):
 
     def _torch(self) -> AbstractContextManager[None]:
         # A compact network's operations are too small to share out: more threads only spin, and starve other work.
-        return isolated_torch(single_threaded=bool(self.spec.network.detail_width))
+        return self.runner.isolated(single_threaded=bool(self.spec.network.detail_width))
 
 
 class TrainingOutputs(NamedTuple):

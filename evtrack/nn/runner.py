@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from evtrack.nn.isolation import isolated_torch
 from evtrack.nn.scan import scanning_with
 from evtrack.settings import ScanBackEnd
 
@@ -39,6 +40,10 @@ class Runner:
         precision = torch.autocast(self.device.type, self.dtype if is_mixed else None, is_mixed, cache_enabled=False)
         with torch.inference_mode(), scanning_with(self.scan), precision, self.on_device():
             return work(self.network, *map(self.stacked, inputs))
+
+    def isolated(self, single_threaded: bool) -> AbstractContextManager[None]:
+        """To be held round the calls. See `isolated_torch`."""
+        return isolated_torch(single_threaded)
 
     def on_device(self) -> AbstractContextManager[Any]:
         """Triton launches on the current device, whichever holds the tensors."""

@@ -3,7 +3,8 @@
 It is to the CPU what a CUDA graph is to a GPU: torch's own cost for an operation is more than such a network's work.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -16,6 +17,7 @@ from torch import Tensor, nn
 
 from evtrack.nn.cpu.lowering import Step, lower
 from evtrack.nn.cpu.recording import Recorder, storage_of, tensors_in, with_tensors
+from evtrack.nn.isolation import isolated_torch
 from evtrack.nn.runner import BATCHES, Pass, Runner, signature
 
 CACHE_LINE_BYTES = 64
@@ -30,14 +32,19 @@ class ReplayRunner(Runner):
 
     def __call__(self, work: Pass, *inputs: Any) -> tuple[Any, ...]:
         idle = self._idle.setdefault(signature(work, inputs), [])
-        with torch.inference_mode(), np.errstate(all="ignore"):
-            try:
-                program = idle.pop()
-            except IndexError:
+        try:
+            program = idle.pop()
+        except IndexError:
+            with _with_torch():
                 program = self._record(work, inputs)
+        with _with_torch() if program.uses_torch else nullcontext(), np.errstate(all="ignore"):
             outputs = program.run([part for part in inputs if isinstance(part, BATCHES)])
         idle.append(program)
         return outputs
+
+    def isolated(self, single_threaded: bool) -> AbstractContextManager[None]:
+        """Not needed: a call isolates torch itself, in the few cases that use it."""
+        return nullcontext()
 
     def _record(self, work: Pass, inputs: tuple[Any, ...]) -> "Program":
         firsts = [self.stacked(part[:1]).clone() if isinstance(part, BATCHES) else part for part in inputs]
@@ -52,6 +59,12 @@ class ReplayRunner(Runner):
         return Program(slots, *lower(recorder), outputs)
 
 
+@contextmanager
+def _with_torch() -> Iterator[None]:
+    with isolated_torch(single_threaded=True), torch.inference_mode():
+        yield
+
+
 class Program:
     """One pass for one item."""
 
@@ -59,6 +72,7 @@ class Program:
         move = _plan_memory([inputs, *(step.arguments for step in steps), outputs], varying)
         self._inputs, self._outputs = with_tensors((inputs, outputs), lambda tensor: move(tensor).numpy())
         self._calls = [_bound(step, move) for step in steps]
+        self.uses_torch = not all(step.takes_arrays for step in steps)
 
     def run(self, batches: Sequence[Any]) -> tuple[Any, ...]:
         count = len(batches[0])
