@@ -111,12 +111,11 @@ def _box_mask(left: float, top: float, w: float, h: float, size_px: int) -> Imag
 @cached_njit(nogil=True)
 def _box_glow(left: float, top: float, w: float, h: float, size_px: int) -> Image:
     """(size, size): a Gaussian with the box's centre and proportions."""
-    places = np.arange(size_px) + 0.5
-    across = np.exp(-(((places - left - w / 2) / (GLOW_RADIUS * w)) ** 2)).astype(np.float32)
-    down = 255 * np.exp(-(((places - top - h / 2) / (GLOW_RADIUS * h)) ** 2))
-    glow = np.empty((size_px, size_px), np.uint8)
+    glow, across = np.empty((size_px, size_px), np.uint8), np.empty(size_px, np.float32)
+    for column in range(size_px):
+        across[column] = math.exp(-(((column + 0.5 - left - w / 2) / (GLOW_RADIUS * w)) ** 2))
     for row in range(size_px):
-        level = np.float32(down[row])
+        level = np.float32(255 * math.exp(-(((row + 0.5 - top - h / 2) / (GLOW_RADIUS * h)) ** 2)))
         for column in range(size_px):
             glow[row, column] = np.int32(level * across[column])
     return glow

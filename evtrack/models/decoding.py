@@ -1,5 +1,6 @@
 """From the head's maps to candidate boxes on the sensor."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -75,19 +76,19 @@ def find_peaks(maps: NDArray[np.float32], radius_cells: int) -> NDArray[np.float
     box an earlier peak already has.
     """
     score, cells = maps[0], maps.shape[-1]
-    profile = np.sin(np.pi * np.arange(1, cells + 1) / (cells + 1)) ** 2
-    ranks = np.zeros((cells, cells))
-    best = -1.0
-    best_row = best_column = 0
+    profile, ranks = np.empty(cells), np.empty((cells, cells))
+    for cell in range(cells):
+        profile[cell] = math.sin(math.pi * (cell + 1) / (cells + 1)) ** 2
     for row in range(cells):
         for column in range(cells):
-            weighted = score[row, column] * profile[row] * profile[column]
-            if weighted > best:
-                best, best_row, best_column = weighted, row, column
-            if score[row, column] >= MIN_CANDIDATE_SCORE and _is_local_maximum(score, row, column):
-                ranks[row, column] = score[row, column]
-    peaks, count = np.zeros((MAX_CANDIDATES, 6)), 0
-    row, column = best_row, best_column
+            ranks[row, column] = score[row, column] * profile[row] * profile[column]
+    row, column = _highest(ranks)
+    for other_row in range(cells):
+        for other_column in range(cells):
+            level = score[other_row, other_column]
+            is_peak = level >= MIN_CANDIDATE_SCORE and _is_local_maximum(score, other_row, other_column)
+            ranks[other_row, other_column] = level if is_peak else 0
+    peaks, count = np.empty((MAX_CANDIDATES, 6)), np.int64(0)
     while count < MAX_CANDIDATES and (count == 0 or ranks[row, column] > 0):
         ranks[row, column] = 0
         _vote_on_box(maps, row, column, radius_cells, peaks[count])
@@ -96,8 +97,19 @@ def find_peaks(maps: NDArray[np.float32], radius_cells: int) -> NDArray[np.float
         for earlier in range(count):
             is_new &= _iou(peaks[earlier], peaks[count]) < SAME_OBJECT_IOU
         count += is_new
-        row, column = divmod(ranks.argmax(), cells)
+        row, column = _highest(ranks)
     return peaks[:count]
+
+
+@cached_njit(nogil=True)
+def _highest(values: NDArray[np.float64]) -> tuple[int, int]:
+    """The first such cell. NumPy's `argmax` takes Numba a second to compile."""
+    best, place = -1.0, (0, 0)
+    for row in range(len(values)):
+        for column in range(len(values)):
+            if values[row, column] > best:
+                best, place = values[row, column], (row, column)
+    return place
 
 
 @cached_njit(nogil=True)
