@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -100,7 +101,8 @@ class ChunkSource(EventBuffer):
         """Reads ahead until the events rule out the other units, as one short array seldom does."""
         ahead: list[NDArray[Any]] = []
         doubt = None
-        while more := list(islice(self._unread, max(1, len(ahead)))):
+        # The iterator may fill the same array again.
+        while more := list(map(copy, islice(self._unread, max(1, len(ahead))))):
             ahead += more
             try:
                 with ArrayRecording(np.concatenate(ahead) if ahead[1:] else ahead[0], self._options) as piece:

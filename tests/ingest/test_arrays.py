@@ -44,6 +44,16 @@ def test_an_iterator_whose_unit_stays_unclear_is_asked_about():
         evtrack.open(iter(chunks), sensor=(346, 260))
 
 
+def test_an_iterator_may_fill_one_array_again_and_again():
+    def refilled():
+        for part in np.split(foreign(events), 50):
+            buffer[:] = part
+            yield buffer
+
+    events, buffer = random_events(), np.zeros(100, FOREIGN)
+    assert same_events(read_all(evtrack.open(refilled(), sensor=(346, 260))), events)
+
+
 def endless(pulled):
     events = ring_events([80 + 60j + 30 * np.exp(2j * np.pi * step / 100) for step in range(100)])
     for lap in itertools.count():
