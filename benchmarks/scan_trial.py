@@ -30,7 +30,8 @@ def main() -> None:
         u, logit, gate = torch.randn(3, batch, length, channels, device=device).bfloat16()
         projected = torch.randn(batch, length, rank + 2 * states, device=device).bfloat16()
         a_log = torch.randn(channels, states, device=device)
-        lane = ScanInputs(u, logit - 3, a_log, *projected.split([rank, states, states], -1)[1:], a_log[:, 0].clone())
+        _, B, C = projected.split([rank, states, states], -1)
+        lane = ScanInputs(u, logit - 3, a_log, B, C, a_log[:, 0].clone())
         inputs = lane, lane._replace(reverse=True), gate
         wanted = torch.stack(scan_pair_triton(*inputs)).float()
         for option in [None, *options]:

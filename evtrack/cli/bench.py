@@ -53,7 +53,7 @@ def bench(
 
     if source and not box:
         raise SettingsError("There is no box; add --box X,Y,W,H.")
-    boxes = [parse_box(one) for one in box or [read_tracks(DEMO_TRUTH)[""][0].box or ""]]
+    boxes = [parse_box(one) for one in box] if box else [parse_box(read_tracks(DEMO_TRUTH)[""][0].box or "")]
     named, baselines = {str(number): one for number, one in enumerate(boxes)}, opencv_trackers(nanotrack, vittrack)
     with open_file(source or DEMO, read) as recording, speed.threads(threads):
         start_us, _ = span_us(recording, *parse_span_us(start, None))

@@ -1,5 +1,6 @@
 """What the Numba kernels share. Numba's cache does not notice edits here: delete `__pycache__` after one."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,8 +21,11 @@ MIN_EXPONENT = np.float32(-60)
 # Everything but the no-NaN and no-infinity promises, so that a diverged run still shows as NaN.
 FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
 kernel = cached_njit(nogil=True, fastmath=FAST_MATH, error_model="numpy")
-recordable = wrap_torch_function(lambda first, *rest: (first,))
-"""Makes a function of tensors one operation in a recording, which cannot see into NumPy."""
+
+
+def recordable(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Makes a function of tensors one operation in a recording, which cannot see into NumPy."""
+    return wrap_torch_function(lambda *arguments: arguments[:1])(function)
 
 
 @intrinsic

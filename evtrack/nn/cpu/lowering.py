@@ -238,7 +238,7 @@ class _Lowering:
     # Value by value.
 
     def _activate(self, kernel: Any, out: Tensor, values: Tensor, inplace: bool = False) -> None:
-        order = sorted(range(out.ndim), key=lambda axis: -out.stride(axis))
+        order = sorted(range(out.ndim), key=lambda axis: -out.stride()[axis])
         self._emit(kernel, *(part.view(-1) for part in self._as_rows(out.permute(order), values.permute(order))))
 
     _op_sigmoid = partialmethod(_activate, pointwise.sigmoids)
