@@ -66,6 +66,12 @@ def attention(_, x):
     return F.scaled_dot_product_attention(*x.unflatten(-1, (3, 2, -1)).permute(2, 0, 3, 1, 4))
 
 
+def without_the_least(_, x):
+    values, indices = x[:, 0, :90].topk(7, largest=False)
+    withheld = x.new_zeros(len(x), 96, dtype=torch.bool).scatter_(1, indices + 6, True)
+    return torch.cat([(~withheld).to(x.dtype), values], dim=1)
+
+
 def maps(layer, x):
     return layer(x.unflatten(1, (3, 7)).movedim(-1, 1))
 
@@ -86,6 +92,8 @@ LOWERED = {
     "token convolution": (nn.Conv1d(96, 96, 3, groups=96), lambda layer, x: conv_silu(x, layer, 1)),
     "mean": (None, lambda _, x: x.mean((1, 2))[:, None, None] + x.mean(-1, keepdim=True)),
     "arithmetic": (None, lambda _, x: torch.addcmul(x / 3, x - 1, 2 * x).clamp(-1, 2)),
+    "mask": (None, without_the_least),
+    "doubled": (None, lambda _, x: F.interpolate(maps(lambda x: x, x), scale_factor=2)),
     "copies": (None, lambda _, x: torch.stack([x.flip(1, 2), torch.zeros_like(x)], dim=-1).mT.flatten(1)),
 }
 UNUSUAL = {
@@ -93,6 +101,7 @@ UNUSUAL = {
     "dilated": (nn.Conv2d(96, 6, 3, padding=2, dilation=2), maps),
     "same size": (nn.Conv2d(96, 6, 3, padding="same"), maps),
     "overlapping": (nn.ConvTranspose2d(96, 5, 3, 2), maps),
+    "bilinear": (None, lambda _, x: F.interpolate(x[:, None], scale_factor=2, mode="bilinear")),
     "tanh": (nn.GELU("tanh"), lambda layer, x: layer(x)),
     "weighted sum": (None, lambda _, x: torch.add(x, x * x, alpha=2)),
     "across tokens": (None, lambda _, x: x.softmax(1) + F.normalize(x, dim=1)),
@@ -126,10 +135,10 @@ def test_a_pass_that_a_replay_would_get_wrong_is_refused(compute):
 
 
 @pytest.mark.parametrize("name", ["mambaevt", "sttrack"])
-def test_the_bundled_models_leave_no_heavy_work_to_torch_and_threads_may_share_them(name, left_to_torch):
+def test_the_bundled_models_leave_nothing_to_torch_and_threads_may_share_them(name, left_to_torch):
     model = load_model(ModelChoice(name), "cpu")
     wanted = [estimate.box for estimate in ring_estimates(model)]
-    assert left_to_torch <= {"normalize", "topk", "add", "scatter_", "__invert__", "interpolate"}
+    assert not left_to_torch
     with ThreadPoolExecutor(3) as pool:
         for estimates in pool.map(ring_estimates, [model] * 3):
             assert [estimate.box for estimate in estimates] == wanted

@@ -57,7 +57,7 @@ def signatures(features: Tensor) -> Tensor:
 
     The dot product of two is their features' Pearson correlation, averaged over channels.
     """
-    by_channel = features.float().mT
+    by_channel = features.float().mT.contiguous()
     return F.normalize(by_channel - by_channel.mean(-1, keepdim=True), dim=-1).flatten(1) / features.shape[2] ** 0.5
 
 

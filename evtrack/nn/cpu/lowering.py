@@ -21,7 +21,7 @@ from evtrack.nn.cpu.scan import scan_forward
 from evtrack.nn.cpu.token_conv import conv_silu_forward
 from evtrack.nn.cpu.vim_block import FusedVimBlock, vim_block
 
-DTYPES = torch.float32, torch.uint8, torch.bool
+DTYPES = torch.float32, torch.int64, torch.uint8, torch.bool
 WORDS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
@@ -90,7 +90,7 @@ class _Lowering:
         count = len(self.steps)
         try:
             method = getattr(self, f"_op_{function.__name__.strip('_')}", None)
-            _require(isinstance(result, Tensor) and all(one.dtype in DTYPES for one in tensors_in(call[1:4])))
+            _require(all(one.dtype in DTYPES for one in tensors_in(call[1:4])))
             if method is None or not _accepts(method, result, *arguments, **options):
                 raise UnusualError
             method(result, *arguments, **options)
@@ -145,7 +145,7 @@ class _Lowering:
 
         With several runs, `rows` shows only where each begins.
         """
-        _require(_has_dense_rows(out) and not self._varies(bias))
+        _require(out.dtype == torch.float32 and _has_dense_rows(out) and not self._varies(bias))
         (depth, outputs), group_axes = matrices.shape[-2:], matrices.ndim - 2
         if not self._varies(matrices):
             weights, strides = dense.panels_of(matrices), (depth * LANES, LANES)
@@ -235,6 +235,14 @@ class _Lowering:
         self._emit(np.add.reduce, values, axes, None, out, keepdim)
         self._op_mul(out, out, out.numel() / values.numel())
 
+    def _op_topk(self, out: tuple[Tensor, Tensor], values: Tensor, count: int, *, largest: bool) -> None:
+        _require(not largest)
+        self._emit(_smallest, *out, values)
+
+    def _op_scatter(self, out: Tensor, values: Tensor, axis: int, index: Tensor, value: float) -> None:
+        _require(out is values and axis == 1 and out.ndim == 2 and not isinstance(value, Tensor))
+        self._emit(np.ndarray.__setitem__, out, (torch.arange(len(index))[:, None], index), value)
+
     # Value by value.
 
     def _activate(self, kernel: Any, out: Tensor, values: Tensor, inplace: bool = False) -> None:
@@ -250,7 +258,7 @@ class _Lowering:
         self._activate(pointwise.gelus, out, values)
 
     def _arithmetic(self, operation: np.ufunc, out: Tensor, *operands: Any) -> None:
-        _require(out.dtype == torch.float32 and all(part.dtype == out.dtype for part in tensors_in(operands)))
+        _require(all(part.dtype == out.dtype for part in tensors_in(operands)))
         # A constant is laid out as the result is, which leaves NumPy one flat loop.
         spread = (
             torch.empty_like(out).copy_(part) if isinstance(part, Tensor) and not self._varies(part) else part
@@ -262,6 +270,7 @@ class _Lowering:
     _op_sub = partialmethod(_arithmetic, np.subtract)
     _op_mul = partialmethod(_arithmetic, np.multiply)
     _op_div = partialmethod(_arithmetic, np.divide)
+    _op_invert = partialmethod(_arithmetic, np.invert)
 
     def _op_clamp(self, out: Tensor, values: Tensor, lowest: float, highest: float) -> None:
         _require(None not in (lowest, highest))
@@ -305,6 +314,14 @@ class _Lowering:
 
     _op_flatten = _op_reshape
 
+    def _op_contiguous(self, out: Tensor, values: Tensor) -> None:
+        self._copy(out, values)
+
+    def _op_interpolate(self, out: Tensor, maps: Tensor, *, scale_factor: Any, mode: str, **options: Any) -> None:
+        _require(mode == "nearest" and isinstance(scale_factor, int) and maps.ndim == 4)
+        blocks = out.unflatten(3, (-1, scale_factor)).unflatten(2, (-1, scale_factor))
+        self._copy(blocks, maps[:, :, :, None, :, None])
+
     def _op_to(self, out: Tensor, values: Tensor, *dtype: torch.dtype) -> None:
         _require(out.dtype == torch.float32)
         self._copy(out, values)
@@ -342,6 +359,10 @@ def _is_all_of(values: Tensor, flat: Tensor) -> bool:
 
 def _assign(operation: np.ufunc, out: np.ndarray, *operands: Any) -> None:
     operation(*operands, out=out)
+
+
+def _smallest(out: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:
+    indices[...], out[...] = values.argsort()[..., : out.shape[-1]], np.sort(values)[..., : out.shape[-1]]
 
 
 def _copy_part(out: np.ndarray, values: np.ndarray, index: tuple[slice, ...]) -> None:
