@@ -18,8 +18,6 @@ TIME_HIGH, TIME_LOW, Y, VECTOR_X, VECTOR_ON, HELD = range(STATE_WORDS)
 """HELD counts the TIME_LOW words that would have put the clock back."""
 # EVT3 interleaves sources whose clocks differ by a few microseconds. A longer fall follows a damaged word.
 MAX_HOLD_US = 64
-# EVT3's words for vectors, TIME_HIGH and triggers, one bit for each kind.
-RARE_KINDS = 1 << 0x3 | 1 << 0x4 | 1 << 0x5 | 1 << 0x8 | 1 << 0xA
 
 
 def initial_state() -> NDArray[np.int64]:
@@ -121,30 +119,33 @@ def decode_evt3(words: NDArray[np.uint16], state: NDArray[np.int64]) -> tuple[Ev
     event_count = trigger_count = first = 0
     while high < 0 and first < len(words) and words[first] >> 12 != 0x8:
         first += 1
-    # TIME_HIGH is repeated for safety, in a quiet scene more often than anything else.
-    high_word = 0x8000 | high & 0xFFF if high >= 0 else -1
-    for raw in words[first:]:
-        kind, payload = np.int64(raw) >> 12, np.int64(raw) & 0xFFF
-        t_us = high << 12 | low
-        is_late = (kind == 0x6) & (np.uint64(low - payload - 1) < np.uint64(MAX_HOLD_US))
-        if not (RARE_KINDS >> kind & (raw != high_word)) | is_late:
-            # Rows, single events and times come in no predictable order, so masks stand in for branches. Every word
-            # is written as an event, and kept if it is one.
+    t_us = high << 12 | low
+    words = words[first:]
+    for index in range(len(words)):
+        kind, payload = np.int64(words[index]) >> 12, np.int64(words[index]) & 0xFFF
+        if kind <= 0x2:
+            # Rows and single events come in no predictable order, so a mask stands in for the branch. Both are written
+            # as an event, and only an event is kept.
             put_event(packed, event_count, t_us, payload & 0x7FF, y, payload >> 11)
-            event_count += kind == 0x2
+            event_count += kind >> 1
             y ^= (y ^ payload & 0x7FF) & -np.int64(kind == 0x0)
-            low ^= (low ^ payload) & -np.int64(kind == 0x6)
-        elif is_late:
-            held += 1
+        elif kind == 0x6:
+            if 0 < low - payload <= MAX_HOLD_US:
+                held += 1
+            else:
+                low = payload
+                t_us = high << 12 | low
         elif kind == 0x8:
-            high, low = _unwrap(high, payload, 12), 0
-            high_word = 0x8000 | high & 0xFFF
+            # TIME_HIGH is repeated for safety; only a new value starts the low bits again.
+            if high < 0 or payload != high & 0xFFF:
+                high, low = _unwrap(high, payload, 12), 0
+                t_us = high << 12
         elif kind == 0x3:
             vector_x, vector_on = payload & 0x7FF, payload >> 11
         elif kind == 0xA:
             _put_trigger(triggers, trigger_count, t_us, payload & 1)
             trigger_count += 1
-        else:
+        elif kind <= 0x5:
             length = 12 if kind == 0x4 else 8
             event_count = put_vector(packed, event_count, t_us, vector_x, y, vector_on, payload & (1 << length) - 1)
             vector_x += length
