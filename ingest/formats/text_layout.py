@@ -40,7 +40,6 @@ class TextLayout:
     """Every time looks like 12.345 or 12,345, which a spreadsheet also writes for twelve thousand."""
     other_places: tuple[int, ...] = ()
     """Of the further columns that hold something."""
-
     no_event: tuple[int, int] | None = None
     """A column's place, and the value in it that marks a row as no event."""
     counts_from_bottom: bool = False

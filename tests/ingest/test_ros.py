@@ -13,7 +13,7 @@ from evtrack.events import FALLING_EDGE, RISING_EDGE, make_events
 from support import bags
 from support.bags import Bag
 from support.data import random_events, read_all, same_events
-from support.formats import WRITERS
+from support.formats import WRITERS, use_small_blocks
 
 EVENTS = random_events(6000)
 CONTAINERS = ["ros1", "mcap", "db3"]
@@ -46,7 +46,8 @@ def test_a_clock_that_rolls_over_inside_a_message(tmp_path, encoding, start_us):
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
-def test_each_camera_has_its_own_events_frames_and_triggers(tmp_path, container):
+def test_each_camera_has_its_own_events_frames_and_triggers(tmp_path, monkeypatch, container):
+    use_small_blocks(monkeypatch, 701, 9001)
     rng, bag = np.random.default_rng(0), Bag(container)
     grey, colour = rng.integers(2**16, size=(260, 346)).astype(">u2"), rng.integers(256, size=(260, 346, 3), dtype="u1")
     bag.add_events("/davis/right/events", EVENTS[1::2], "mono")

@@ -10,6 +10,7 @@ from evtrack.ingest.shared_file import SharedFile
 MAGIC = b"#ROSBAG V2.0\n"
 LENGTH = struct.Struct("<I")
 MESSAGE, CHUNK, CONNECTION = b"\x02", b"\x05", b"\x07"
+INDEXES = b"\x04", b"\x06"
 MAX_HEADER_BYTES = 2**12
 # A message's three fields, in any order: its connection, then the length of its data. It saves parsing each field.
 MESSAGE_HEAD = re.compile(
@@ -34,10 +35,10 @@ class Bag(RecordStorage):
     def _read_record(self, position: int) -> tuple[bytes, int]:
         fields, start, size = _split(self._file.read_at(position, MAX_HEADER_BYTES), 0)
         following = position + start + size
-        if fields[b"op"] in (MESSAGE, CONNECTION):
-            return self._read_bytes(position, start + size), following
-        if fields[b"op"] != CHUNK:
+        if fields[b"op"] in INDEXES:
             return b"", following
+        if fields[b"op"] != CHUNK:
+            return self._read_bytes(position, start + size), following
         # The recorder fills in a chunk's sizes only when it is complete.
         if not size and not self.summary_start:
             size, following = min(MAX_CHUNK_BYTES, self.end - following), self.end
@@ -48,15 +49,20 @@ class Bag(RecordStorage):
         view, end = memoryview(records), 0
         while end < len(records):
             if head := MESSAGE_HEAD.match(records, end):
-                fields, start, size = None, head.end(), int.from_bytes(head[2], "little")
+                op, connection, start, size = MESSAGE, head[1], head.end(), int.from_bytes(head[2], "little")
             else:
                 fields, start, size = _split(records, end)
+                op, connection = fields[b"op"], fields.get(b"conn")
             if (end := start + size) > len(records):
                 raise ValueError("the record is cut")
-            if fields is not None and fields[b"op"] == CONNECTION:
-                type_name = _fields(records[start:end])[b"type"].decode()
-                self._declare(LENGTH.unpack(fields[b"conn"])[0], fields[b"topic"].decode(), type_name, False)
-            elif head and (channel := int.from_bytes(head[1] or b"", "little")) in channels:
+            if op in INDEXES:
+                continue
+            (channel,) = LENGTH.unpack(connection or b"")
+            if op == CONNECTION:
+                self._declare(channel, fields[b"topic"].decode(), _fields(records[start:end])[b"type"].decode(), False)
+            elif op != MESSAGE:
+                raise ValueError("the record is of no known kind")
+            elif channel in channels:
                 messages.append((channel, view[start:end]))
 
 

@@ -67,16 +67,19 @@ class Sqlite(Storage):
     def read(self, position: int, channels: Container[int]) -> tuple[Messages, int]:
         self._file.check_whole()
         wanted = ",".join(str(channel) for channel in self.topics if channel in channels)
-        query = f"SELECT rowid, topic_id, CASE WHEN topic_id IN ({wanted}) THEN data END FROM messages WHERE rowid >= ?"
+        query = (
+            f"SELECT rowid, topic_id, ifnull(length(data), 0), CASE WHEN topic_id IN ({wanted}) THEN data END "
+            "FROM messages WHERE rowid >= ?"
+        )
         messages: Messages = []
         size = 0
         with FORK_LOCK:
             try:
-                for count, (row, channel, data) in enumerate(self._database.execute(query, [position])):
+                for count, (row, channel, length, data) in enumerate(self._database.execute(query, [position])):
                     position = max(position, row) + 1
                     if isinstance(data, bytes):
                         messages.append((channel, memoryview(data)))
-                        size += len(data)
+                    size += length
                     if size >= CHUNK_BYTES or count == CHUNK_ROWS:
                         return messages, min(position, self.end)
             except DAMAGE:

@@ -48,7 +48,7 @@ class Storage(ABC):
 
     @abstractmethod
     def read(self, position: int, channels: Container[int]) -> tuple[Messages, int]:
-        """The chunk's intact messages on these channels, and the next position."""
+        """The chunk's intact messages on these channels, and the next position, which is the same for any."""
 
     def _declare(self, channel: int, name: str, type_name: str, is_cdr: bool) -> None:
         self.topics[channel] = Topic(name, type_name.replace("/msg/", "/"), is_cdr)
