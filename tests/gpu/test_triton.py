@@ -47,6 +47,16 @@ def test_the_scan_equals_its_twin(device, shape):
     assert_same_with_gradients(fast, plain, inputs_of(*shape), device=device)
 
 
+@pytest.mark.parametrize("shape", [(1, 35, 5, 16), *GPU_SHAPES * torch.cuda.is_available()])
+def test_the_scan_equals_its_twin_in_the_larger_tiles_of_inference(device, shape):
+    tensors = [tensor.to(device) for tensor in inputs_of(*shape)]
+    got, wanted = (
+        pair("triton", (False, True), *tensors),
+        pair("reference", (False, True), *(t.double() for t in tensors)),
+    )
+    assert (got - wanted).abs().max() < 1e-4 * wanted.abs().max()
+
+
 def test_the_scan_takes_half_precision(device):
     tensors = [t.to(device, torch.float16 if t.ndim == 3 else torch.float32) for t in inputs_of(1, 9, 3, 4)]
     got, wanted = (

@@ -11,8 +11,8 @@ from evtrack.nn.gpu.scan_kernels import scan_backward, scan_forward
 from evtrack.nn.gpu.token_conv import evenly_spaced
 from evtrack.nn.reference import ScanInputs
 
-# A program is one warp. With 32 values a thread, the backward kernel's several tiles still fit in registers.
-TILE_VALUES, MIN_STEPS, WARPS = 1024, 4, 1
+# A program is one warp. The backward kernel holds several tiles in registers, so they must be smaller.
+TILE_VALUES, LEARNING_TILE_VALUES, MIN_STEPS, WARPS = 2048, 1024, 4, 1
 # Enough to occupy a large GPU.
 MIN_PROGRAMS = 384
 LANE_TENSORS = 6
@@ -22,17 +22,17 @@ class Tile(NamedTuple):
     steps: int
     channels: int
     states: int
-    stages: int = 1
+    stages: int
     """How many chunks are being loaded at once."""
 
 
-def tile_for(batch: int, channels: int, states: int) -> Tile:
+def tile_for(batch: int, channels: int, states: int, is_learning: bool) -> Tile:
     """As many channels to a program as leaves enough programs, because steps within a thread cost least."""
-    padded = triton.next_power_of_2(states)
-    width = max(1, TILE_VALUES // (MIN_STEPS * padded))
+    padded, values = triton.next_power_of_2(states), LEARNING_TILE_VALUES if is_learning else TILE_VALUES
+    width = max(1, values // (MIN_STEPS * padded))
     while width * padded > 64 and width > 1 and 2 * batch * triton.cdiv(channels, width) < MIN_PROGRAMS:
         width //= 2
-    return Tile(max(2, TILE_VALUES // (width * padded)), width, padded)
+    return Tile(max(2, values // (width * padded)), width, padded, 2 if is_learning else 3)
 
 
 def scan_pair_triton(first: ScanInputs, second: ScanInputs, gate: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -62,9 +62,11 @@ def _laid_out(gate: Tensor | None, tensors: Sequence[Tensor]) -> tuple[tuple[Any
     )
 
 
-def _launch(kernel: Any, reversed_scans: int, gate: Tensor | None, tensors: Sequence[Tensor], *buffers: Any) -> None:
+def _launch(
+    kernel: Any, tile: Tile, reversed_scans: int, gate: Tensor | None, tensors: Sequence[Tensor], *buffers: Any
+) -> None:
     (batch, length, channels), states = tensors[0].shape, tensors[2].shape[1]
-    tile, (inputs, strides) = tile_for(batch, channels, states), _laid_out(gate, tensors)
+    inputs, strides = _laid_out(gate, tensors)
     grid = batch, triton.cdiv(channels, tile.channels), 2
     kernel[grid](*inputs, *buffers, length, channels, states, strides, reversed_scans, *tile, num_warps=WARPS)
 
@@ -74,12 +76,13 @@ class _ScanPair(torch.autograd.Function):
     def forward(ctx: Any, reversed_scans: int, is_learning: bool, gate: Tensor | None, *tensors: Tensor) -> Tensor:
         u, a_log = tensors[0], tensors[2]
         y, starts = u.new_empty(2, *u.shape), None
+        tile = tile_for(len(u), len(a_log), a_log.shape[1], is_learning)
         if is_learning:
-            chunks = triton.cdiv(u.shape[1], tile_for(len(u), *a_log.shape).steps)
+            chunks = triton.cdiv(u.shape[1], tile.steps)
             starts = u.new_empty(2, len(u), chunks, *a_log.T.shape, dtype=torch.float32)
             ctx.save_for_backward(starts, gate, *tensors)
-            ctx.reversed_scans = reversed_scans
-        _launch(scan_forward, reversed_scans, gate, tensors, y, starts)
+            ctx.tile, ctx.reversed_scans = tile, reversed_scans
+        _launch(scan_forward, tile, reversed_scans, gate, tensors, y, starts)
         return y
 
     @staticmethod
@@ -89,6 +92,8 @@ class _ScanPair(torch.autograd.Function):
         shapes = u.shape, u.shape, (len(u), *a_log.shape), B.shape, B.shape, (len(u), *D.shape)
         du, dlogit, da_log, dB, dC, dD = gradients = tuple(starts.new_zeros(2, *shape) for shape in shapes)
         dgate = None if gate is None else torch.empty_like(du)
-        _launch(scan_backward, ctx.reversed_scans, gate, tensors, dy[0].contiguous(), starts, gradients, dgate)
+        _launch(
+            scan_backward, ctx.tile, ctx.reversed_scans, gate, tensors, dy[0].contiguous(), starts, gradients, dgate
+        )
         summed = du, dlogit, da_log.sum(1), dB, dC, dD.sum(1)
         return None, None, None if dgate is None else dgate.sum(0), *(part[i] for i in (0, 1) for part in summed)
