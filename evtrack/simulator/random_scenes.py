@@ -71,7 +71,7 @@ def random_scene(
     else:
         is_still_life = is_moving and rng.random() < (0.55 if is_dense else 0.25)
         layers = _objects(rng, room, size_px, 1 + distractors, camera, is_still_life)
-        layers += _giants(rng, room, size_px, camera) if distractors else []
+        layers += _giants(rng, room, size_px, camera, layers[0].course) if distractors else []
     if is_moving and kind != "landmarks" and rng.random() < (0.8 if is_dense else 0.3):
         layers += furniture(rng, room, size_px, camera, int(rng.integers(3, 14)))
     has_shadows, shadow_offset = not is_dense and rng.random() < 0.12, complex(*rng.normal(0, 0.5, 2))
@@ -155,7 +155,9 @@ def _roaming_animals(rng: Generator, keyframes: int, room: complex, size_px: flo
 def _crossing(rng: Generator, course: Course, other: Course) -> Course:
     """`course`, moved so that it overlaps `other` at some time."""
     keyframe = int(rng.uniform(0.2, 0.9) * len(course.centre))
-    place = other.centre[keyframe] + other.size_px[keyframe] * complex(*rng.normal(0, 0.4, 2))
+    place = other.centre[keyframe] + max(course.size_px[keyframe], other.size_px[keyframe]) * complex(
+        *rng.normal(0, 0.4, 2)
+    )
     return course._replace(centre=course.centre + place - course.centre[keyframe])
 
 
@@ -201,13 +203,15 @@ def _objects(
     return layers
 
 
-def _giants(rng: Generator, room: complex, size_px: float, camera: CameraPath) -> list[Layer]:
-    """Much larger things, mostly behind the objects, which would otherwise seldom be seen."""
+def _giants(rng: Generator, room: complex, size_px: float, camera: CameraPath, first: Course) -> list[Layer]:
+    """Much larger things, mostly behind the objects, which would otherwise seldom be seen. Some meet the `first`."""
     layers = []
-    for _ in range(rng.choice(3, p=[0.7, 0.24, 0.06])):
+    for _ in range(rng.choice(3, p=[0.6, 0.33, 0.07])):
         own_px = size_px * rng.uniform(1.6, 4)
         body = random_body(rng, own_px)
         course = _free_course(rng, room, _anywhere(rng, room), own_px, camera, is_solid(body), margin_px=-own_px / 4)
+        if rng.random() < CROSSING_SHARE:
+            course = _crossing(rng, course, first)
         layers.append(Layer(rng.uniform(-1, 0.2), body, course, NO_OBJECT))
     return layers
 

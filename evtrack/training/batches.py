@@ -21,7 +21,7 @@ from evtrack.training.samples import Answers, Batch, Sampler, Supply, stack
 TRAINING, VALIDATION, BATCHES, FITTING, SUITE = 0, 1, 2, 3, 9
 """The first word of every seed, which keeps their scenes apart."""
 
-CLIPS_PER_SCENE = 4
+CLIPS_PER_SCENE = 2
 PREFETCHED_BATCHES = 4
 
 Order: TypeAlias = tuple[int, list[tuple[int, Answers]]]

@@ -25,7 +25,7 @@ from evtrack.simulator.sensor import Sensor, SensorTraits
 from evtrack.simulator.truth import true_boxes, visibility
 
 STEP_US = 10_000
-SCENE_STEPS = 32
+SCENE_STEPS = 24
 MIN_WINDOW_STEPS, MAX_WINDOW_STEPS = 0.25, 2
 # Of the sensor's pixels, in one window. With far more, a frame is white and teaches the network to guess.
 MAX_FIRED_SHARE = 0.25
@@ -73,7 +73,7 @@ class SimulatedRecording:
 
     def __init__(self, rng: Generator, style: ClipStyle) -> None:
         size_px = log_uniform(rng, 6, 20) if rng.random() < 0.15 else log_uniform(rng, 20, 80)
-        width, height = (int(np.clip(size_px * rng.uniform(3.2, 6), 80, 240)) for _ in "wh")
+        width, height = (int(np.clip(size_px * rng.uniform(3.4, 6), 80, 260)) for _ in "wh")
         room = min(int(width * height / size_px**2 / 5), 4)
         distractors = max(style.min_distractors, int(rng.integers(0, room + 1)) * (rng.random() < 0.8))
         self._scene = random_scene(rng, width, height, size_px, SCENE_STEPS, distractors, style.halt_share)

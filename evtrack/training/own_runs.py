@@ -25,18 +25,20 @@ from evtrack.training.samples import (
     labelled,
     scatter,
 )
-from evtrack.training.searches import knocked, plain_search, random_search, search_at
+from evtrack.training.searches import WHOLE, knocked, plain_search, random_knock, random_search, search_at
 
 # How many runs a batch chooses from. Each holds a scene in memory.
 RUNS_PER_SAMPLE, MAX_READY_RUNS = 12, 192
-MAX_RUN_ROWS = 30
+# Short runs leave time for more scenes, from which a network learns more than from more windows of one.
+MIN_RUN_ROWS, MAX_RUN_ROWS = 10, 26
 # A run that has been off its target for so many windows is put back on it, with its memory as it is.
 MAX_MISSES = 3
 MISS_IOU = 0.1
 MAX_UNSEEN_ROWS = 5
 REMEMBERED_SCORE = 0.2
-# How often the box is knocked off its course, beyond the errors that the network makes by itself.
-KNOCK_SHARE = 0.03
+# How often the box is knocked off its course, and for at most how many windows it then stays so and fills the memory.
+# On real recordings a network errs more, and for longer, than it does by itself on simulated ones.
+KNOCK_SHARE, MAX_KNOCKED_ROWS = 0.09, 8
 # Of the second searches: those from another scene. Of these: the ones that the memory has taken in, so that only the
 # first template speaks against them.
 NEGATIVE_SHARE, POLLUTED_SHARE = 0.17, 0.25
@@ -72,9 +74,9 @@ class Run:
 
     def __init__(self, rng: Generator, clip: Clip, spec: Spec) -> None:
         self.clip, self._spec, self._view = clip, spec, View.random(rng)
-        starts = clip.visible_rows[:-1]
-        self._row = int(rng.choice(starts[starts <= max(starts[0], starts[-1] - MAX_RUN_ROWS)]))
-        self._last_row = min(self._row + MAX_RUN_ROWS, len(clip.boxes) - 1)
+        starts, rows = clip.visible_rows[:-1], int(rng.integers(MIN_RUN_ROWS, MAX_RUN_ROWS + 1))
+        self._row = int(rng.choice(starts[starts <= max(starts[0], starts[-1] - rows)]))
+        self._last_row = min(self._row + rows, len(clip.boxes) - 1)
         # Late in a long track, the first template shows the target in another pose.
         first_row = self._row if rng.random() < 0.3 else int(rng.choice(starts))
         self._templates = [crop_template(clip, first_row, jitter(rng, clip.box(first_row), 0.03, 0.04), spec)]
@@ -85,6 +87,7 @@ class Run:
         self._track = RawTrack(jitter(rng, clip.box(self._row), 0.03, 0.04), self._decoding)
         self._remember_every, self._misses, self._unseen_rows = int(rng.integers(2, 9)), 0, 0
         self._queue = np.zeros(spec.queue_shape, np.float32)
+        self._knock, self._knocked_until_row = WHOLE, 0
 
     @property
     def is_over(self) -> bool:
@@ -94,9 +97,13 @@ class Run:
         """The next window. Call `believe` with the answer before asking for another."""
         clip, spec = self.clip, self._spec
         self._row += 1
-        if rng.random() < KNOCK_SHARE:
-            self._track = self._track._replace(box=knocked(rng, self._track.box))
-        self._search = search_at(rng, clip, self._row, self._track.expected, spec)
+        if self._row >= self._knocked_until_row and rng.random() < KNOCK_SHARE:
+            self._knock = random_knock(rng)
+            self._knocked_until_row = self._row + int(rng.integers(1, MAX_KNOCKED_ROWS + 1))
+        prior = self._track.expected
+        if self._row < self._knocked_until_row:
+            prior = jitter(rng, knocked(clip.box(self._row), self._knock), 0.08, 0.06)
+        self._search = search_at(rng, clip, self._row, prior, spec)
         # STTrack's searches are in time order, so that the second reads what the first put into the queue.
         row = min(self._row + 1, len(clip.boxes) - 1) if len(self._queue) else int(rng.choice(clip.visible_rows))
         second, shows_target = random_search(rng, clip, row, spec)
@@ -111,7 +118,9 @@ class Run:
         frame = clip.frame(row)
         self._track, self._queue = self._track.moved_to(found, score, frame.width, frame.height), queue
         box = self._track.box
-        if row % self._remember_every == 0 and score * prior >= REMEMBERED_SCORE:
+        if row + 1 < self._knocked_until_row:
+            self._templates.append(crop_template(clip, row, knocked(clip.box(row), self._knock), spec))
+        elif row % self._remember_every == 0 and score * prior >= REMEMBERED_SCORE:
             self._templates.append(crop_template(clip, row, box, spec))
         self._unseen_rows = 0 if clip.visibility[row] else self._unseen_rows + 1
         if self._unseen_rows >= MAX_UNSEEN_ROWS:

@@ -15,7 +15,8 @@ from evtrack.training.samples import jitter, scatter
 # on a neighbour if there is one, which teach that a thing under the box need not be the target.
 SCATTERED_SHARE, ELSEWHERE_SHARE, NEIGHBOUR_SHARE = 0.33, 0.04, 0.35
 # Of the searches on the target: those in which its neighbours' events are hidden, as the engine hides other tracks'.
-HIDING_SHARE, HIDING_MIN_IOU = 0.3, 0.3
+HIDING_SHARE, HIDING_MIN_IOU = 0.2, 0.3
+WHOLE = Box(0, 0, 1, 1)
 
 
 def plain_search(clip: Clip, row: int, prior: Box, spec: Spec) -> Crop:
@@ -35,7 +36,7 @@ def random_search(rng: Generator, clip: Clip, row: int, spec: Spec) -> tuple[Cro
     chance, target, before = rng.random(), clip.box(row), clip.box(max(0, row - 1))
     if clip.has_look_alike:
         # Only the box's mark can say which is meant. Were it unreliable, the network would learn to take their mean.
-        prior = jitter(rng, target, 0.12, 0.1)
+        prior = jitter(rng, target, 0.14, 0.2)
     elif chance < SCATTERED_SHARE:
         prior = scatter(rng, target)
     elif chance < SCATTERED_SHARE + ELSEWHERE_SHARE:
@@ -48,14 +49,21 @@ def random_search(rng: Generator, clip: Clip, row: int, spec: Spec) -> tuple[Cro
             _hide(crop, (clip.box(one).scaled(1.2) for one in range(max(0, row - 3), row + 1)), prior, False)
             return crop, False
     else:
-        prior = knocked(rng, before) if rng.random() < 0.25 else jitter(rng, before, 0.14, 0.14)
+        prior = knocked(before, random_knock(rng)) if rng.random() < 0.4 else jitter(rng, before, 0.25, 0.2)
     return search_at(rng, clip, row, prior, spec), True
 
 
-def knocked(rng: Generator, box: Box) -> Box:
-    """The box shrunk onto a part of itself, or grown over a neighbour."""
-    w, h = (np.exp(rng.uniform(0, 0.8, 2) * (-1 if rng.random() < 0.65 else 0.7)) * box[2:]).tolist()
-    return Box(box.x + rng.random() * (box.w - w), box.y + rng.random() * (box.h - h), w, h)
+def random_knock(rng: Generator) -> Box:
+    """A box that has shrunk onto a part of `WHOLE`, or has grown over what lies beside it."""
+    w, h = np.exp(rng.uniform(0, 0.8, 2) * rng.choice([-1, 1])).tolist()
+    # Often one side stays on the target's.
+    across, down = rng.uniform(-0.5, 1.5, 2).clip(0, 1).tolist()
+    return Box(across * (1 - w), down * (1 - h), w, h)
+
+
+def knocked(box: Box, knock: Box) -> Box:
+    """What lies to `box` as `knock` does to `WHOLE`."""
+    return Box(box.x + knock.x * box.w, box.y + knock.y * box.h, knock.w * box.w, knock.h * box.h)
 
 
 def _neighbours(clip: Clip, row: int) -> list[Box]:

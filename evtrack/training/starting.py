@@ -34,8 +34,7 @@ def starting_weights(recipe: Recipe, start: Path | None, modality: str = "events
         if weights.spec.name != spec.name or bool(weights.spec.network.detail_width) != bool(spec.network.detail_width):
             size = "compact" if weights.spec.network.detail_width else "full-size"
             raise WeightsError(f"{start} holds a {size} {MODEL_TITLES[weights.spec.name]}; choose a --preset for that.")
-        network = build_network(spec)
-        if keeps_spec or _shapes(network) != _shapes(weights.network):
+        if keeps_spec or _shapes(network := build_network(spec)) != _shapes(weights.network):
             return weights._replace(network=weights.network.requires_grad_())
         network.load_state_dict(weights.network.state_dict())
         return Weights(network, spec, weights.training)
