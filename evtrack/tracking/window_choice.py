@@ -33,6 +33,10 @@ CELLS_PER_EXTENT = 20
 # The choice errs short, so a window this many times as long still suits the target.
 MAX_WINDOW_RATIO = 2.6
 MAX_PARTS, FULL_SHARE = 16, 0.7
+# Rows may be this many times as long as a sharp window, while each longer one spans so much more of the box, but
+# hardly more than the box, and few events lie beyond it by more than this share of its extent.
+MAX_STREAK_RATIO, MIN_SPAN_GROWTH, MAX_SPANNED_SHARE = 4, 1.15, 1.1
+MAX_SPILLED_SHARE, DRAWING_ERROR = 0.03, 0.06
 VIEW_SHARE = 0.005
 MAX_VIEW_US = 20_000
 
@@ -44,8 +48,28 @@ def window_for_box(reader: WindowReader, box: Box, start_us: int) -> ByDuration:
 def window_for_boxes(reader: WindowReader, boxes: Iterable[Box], start_us: int) -> ByDuration:
     """The shortest window that any of the boxes asks for."""
     period_us = clump_period_us(reader, start_us)
-    length_us = min(_length_us(reader, box, start_us, period_us) for box in boxes)
+    length_us = min(_filling_length_us(reader, box, start_us, period_us) for box in boxes)
     return ByDuration(length_us, length_us)
+
+
+def _filling_length_us(reader: WindowReader, box: Box, start_us: int, period_us: int | None) -> int:
+    """The length for rows. A box round a quick target's streak was drawn on a window that the streak just fills."""
+    sharp_us = chosen_us = _length_us(reader, box, start_us, period_us)
+    margin_px = 2 * (1 + DRAWING_ERROR * box.extent_px)
+    inner, outer = (box.resized(box.w + extra_px, box.h + extra_px) for extra_px in (margin_px, box.extent_px))
+    filled = 0.0
+    for length_us in _choices_us(period_us):
+        if not sharp_us <= length_us <= MAX_STREAK_RATIO * sharp_us:
+            continue
+        motion = _motion(reader, start_us, length_us)
+        y, x = motion.within(inner)
+        if not len(x) or motion.count(outer) > (1 + MAX_SPILLED_SHARE) * len(x):
+            break
+        spanned = (np.ptp(x) + 1) * (np.ptp(y) + 1) / (box.w * box.h)
+        if not MIN_SPAN_GROWTH * filled <= spanned <= MAX_SPANNED_SHARE:
+            break
+        chosen_us, filled = length_us, spanned
+    return chosen_us
 
 
 def _length_us(reader: WindowReader, box: Box, start_us: int, period_us: int | None) -> int:
