@@ -38,8 +38,7 @@ checks() {
 
 # The timings begin when the checks close the pipe, so they have the GPU to themselves.
 exec 3>&1
-(checks 4>&1 >&3) | PYTHONPATH=$PYTHONPATH:benchmarks timeout 115 python benchmarks/scan_trial.py 4>&1 >&3 |
-    PYTHONPATH=$PYTHONPATH:benchmarks timeout 140 python benchmarks/gpu_steps.py
+(checks 4>&1 >&3) | PYTHONPATH=$PYTHONPATH:benchmarks timeout 140 python benchmarks/gpu_steps.py
 status=$?
 echo "Everything ended after $SECONDS s, with status $status."
 exit $status

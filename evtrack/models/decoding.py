@@ -27,7 +27,7 @@ def pack_maps(maps: Maps) -> Tensor:
 
 
 def decode(
-    maps: NDArray[np.float32],
+    maps: Tensor,
     regions: Sequence[Box],
     decoding: Decoding,
     shelves: Sequence[tuple[Shelf, ...]],
@@ -35,37 +35,38 @@ def decode(
     carries: Sequence[Any] | None = None,
 ) -> list[list[Candidate]]:
     """The candidates in each search region. The maps are (batch, 5, cells, cells), from `pack_maps`."""
-    maps, nothing = np.ascontiguousarray(maps), [None] * len(regions)
-    peaks, ends = _find_all_peaks(maps, decoding.peak_radius_cells)
-    rows, found, start = peaks.tolist(), [], 0
-    searches = zip(
-        regions, maps[:, 0].copy(), masks or nothing, shelves, carries or nothing, ends.tolist(), strict=True
-    )
-    for region, scores, own_masks, own_shelves, carry, end in searches:
+    # All that needs no values comes first, while a GPU is still at work.
+    count, _, cells, _ = maps.shape
+    scores, nothing, searches = np.empty((count, cells, cells), np.float32), [None] * count, []
+    for region, own_scores, own_masks, own_shelves in zip(regions, scores, masks or nothing, shelves, strict=True):
         left, top, side, _ = region
         # A cell stands for centres within half a cell of its top-left corner, so the grid lies half a cell up and left.
-        half_cell_px = side / len(scores) / 2
-        response = Overlay(scores.view, Box(left - half_cell_px, top - half_cell_px, side, side))
-        search, candidates = Search(region, response, own_masks, own_shelves), []
-        for x, y, w, h, score, prior in rows[start:end]:
-            box = Box(left + (x - w / 2) * side, top + (y - h / 2) * side, w * side, h * side)
-            candidates.append(Candidate(box, score, prior, search, carry))
-        found.append(candidates)
-        start = end
+        half_cell_px = side / cells / 2
+        response = Overlay(own_scores.view, Box(left - half_cell_px, top - half_cell_px, side, side))
+        searches.append(Search(region, response, own_masks, own_shelves))
+    found: list[list[Candidate]] = [[] for _ in regions]
+    carries = carries or nothing
+    values = np.ascontiguousarray(maps.cpu().numpy())
+    scores[:] = values[:, 0]
+    peaks, items = _find_all_peaks(values, decoding.peak_radius_cells)
+    for (x, y, w, h, score, prior), item in zip(peaks.tolist(), items.tolist(), strict=True):
+        left, top, side, _ = regions[item]
+        box = Box(left + (x - w / 2) * side, top + (y - h / 2) * side, w * side, h * side)
+        found[item].append(Candidate(box, score, prior, searches[item], carries[item]))
     return found
 
 
 @cached_njit(nogil=True)
 def _find_all_peaks(maps: NDArray[np.float32], radius_cells: int) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-    """The rows of `find_peaks` for a whole batch, and where each item's end."""
-    peaks, ends, count = np.empty((len(maps) * MAX_CANDIDATES, 6)), np.empty(len(maps), np.int64), 0
+    """The rows of `find_peaks` for a whole batch, and the item of each."""
+    peaks, items, count = np.empty((len(maps) * MAX_CANDIDATES, 6)), np.empty(len(maps) * MAX_CANDIDATES, np.int64), 0
     for item in range(len(maps)):
         for peak in find_peaks(maps[item], radius_cells):
             for column in range(6):
                 peaks[count, column] = peak[column]
+            items[count] = item
             count += 1
-        ends[item] = count
-    return peaks[:count], ends
+    return peaks[:count], items[:count]
 
 
 @cached_njit(nogil=True)

@@ -5,13 +5,11 @@ the levels, resizes as OpenCV does, and adds the mark.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
 import triton
 import triton.language as tl
-from numpy.typing import NDArray
 from torch import Tensor
 
 from evtrack.boxes import Box
@@ -19,8 +17,10 @@ from evtrack.models.crops import GLOW_RADIUS, Square
 from evtrack.representations.streams import GradedStream
 
 EVENTS, PIXELS = 1024, 256
-# A row of `jobs`: a square's left, top, side and bin; its first and last event's index; each channel's earliest time.
-JOB_FIELDS = tl.constexpr(9)
+# A job is one stream of one crop. In 64-bit words: the square's left, top, side and bin; the word at which its events
+# begin and end; each channel's earliest time; the box in the crop's pixels, as float32; the (3, 256) uint8 levels; and
+# one spare, which keeps the events after the jobs aligned.
+SINCE, MARK, LEVELS, JOB_WORDS = (tl.constexpr(word) for word in (6, 9, 11, 11 + 3 * 256 // 8 + 1))
 
 
 def draw_crops(
@@ -32,54 +32,50 @@ def draw_crops(
     device: torch.device,
 ) -> Tensor:
     """(crops, size, size, 4 × streams) uint8. The first three arguments have an entry for each crop."""
-    pieces, count, most, spans = [], 0, 1, {}
-    for key, stream in {id(stream): stream for own in streams for stream in own}.items():
-        window, first = stream.window, count
-        for piece in window.history + window.pieces:
-            pieces.append(piece.view("V16"))
-            count += len(piece)
-        spans[key], most = (first, count, *stream.representation.since_us(window)), max(most, count - first)
-    events = torch.empty((max(1, count), 2), dtype=torch.int64, pin_memory=device.type == "cuda")
-    if count:
-        np.concatenate(pieces, out=events.numpy().view("V16")[:, 0])
-    events = events.to(device, non_blocking=True)
+    pairs = [(square, box, one) for square, box, own in zip(squares, boxes, streams, strict=True) for one in own]
+    # The jobs and then the events, in one buffer, because each upload costs more than its bytes.
+    pieces, spans, most = [], {}, 1
+    end = job_words = len(pairs) * JOB_WORDS.value
+    for key, (window, representation) in {id(stream): stream for _, _, stream in pairs}.items():
+        own = [piece.view("V16") for piece in window.history + window.pieces]
+        count = sum(map(len, own))
+        spans[key] = end, end + 2 * count, *representation.since_us(window)
+        pieces, end, most = pieces + own, end + 2 * count, max(most, count)
+    buffer = torch.empty(end, dtype=torch.int64, device="cpu", pin_memory=device.type == "cuda")
+    words = buffer.numpy()
+    if pieces:
+        np.concatenate(pieces, out=words[job_words:].view("V16"))
+    jobs = words[:job_words].reshape(len(pairs), -1)
+    jobs[:, : MARK.value] = [square + spans[id(stream)] for square, _, stream in pairs]
+    jobs.view(np.float32)[:, 2 * MARK.value : 2 * LEVELS.value] = [one.within(box, size_px) for one, box, _ in pairs]
+    levels = np.array([stream.representation.levels(square.bin_px) for square, _, stream in pairs])
+    jobs[:, LEVELS.value : -1] = levels.reshape(len(pairs), -1).view(np.int64)
+    buffer = buffer.to(device, non_blocking=True)
 
-    pairs = [(square, stream) for square, own in zip(squares, streams, strict=True) for stream in own]
-    jobs = _uploaded(np.array([square + spans[id(stream)] for square, stream in pairs], np.int64), device)
     # A square is binned once it is half again as large as the crop.
     max_bins = 3 * size_px // 2
     counts = torch.zeros((len(pairs), max_bins, max_bins, 3), dtype=torch.int32, device=device)
-    count_events[triton.cdiv(most, EVENTS), len(pairs)](events, jobs, counts, max_bins, EVENTS)
-
-    levels = _uploaded(np.array([stream.representation.levels(square.bin_px) for square, stream in pairs]), device)
-    marks = np.array([square.within(box, size_px) for square, box in zip(squares, boxes, strict=True)], np.float32)
+    count_events[-(-most // EVENTS), len(pairs)](buffer, counts, max_bins, EVENTS)
     crops = torch.empty((len(squares), size_px, size_px, 4 * len(streams[0])), dtype=torch.uint8, device=device)
     sizes = size_px, max_bins, len(streams[0]), GLOW_RADIUS if has_glow else 0, PIXELS
-    shade_crops[size_px**2 // PIXELS, len(pairs)](counts, jobs, levels, _uploaded(marks, device), crops, *sizes)
+    shade_crops[size_px**2 // PIXELS, len(pairs)](buffer, counts, crops, *sizes)
     return crops
 
 
-def _uploaded(values: NDArray[Any], device: torch.device) -> Tensor:
-    """For a few kilobytes, which the driver stages at once, without waiting for the GPU."""
-    return torch.from_numpy(values).to(device, non_blocking=True)
-
-
 @triton.jit
-def count_events(
-    events: tl.tensor, jobs: tl.tensor, counts: tl.tensor, MAX_BINS: tl.constexpr, EVENTS: tl.constexpr
-) -> None:
-    """events: (count, 2) int64, a time and then x and y in the lowest 16 bits each. counts: (jobs, bins, bins, 3)."""
+def count_events(buffer: tl.tensor, counts: tl.tensor, MAX_BINS: tl.constexpr, EVENTS: tl.constexpr) -> None:
+    """An event is two words: a time, and then x and y in the lowest 16 bits each. counts: (jobs, bins, bins, 3)."""
     number = tl.program_id(1).to(tl.int64)
-    job = jobs + number * JOB_FIELDS
+    job = buffer + number * JOB_WORDS
     side_px, bin_px = tl.load(job + 2), tl.load(job + 3).to(tl.int32)
-    index = tl.load(job + 4) + tl.program_id(0) * EVENTS + tl.arange(0, EVENTS)
-    exists = index < tl.load(job + 5)
-    t_us, place = tl.load(events + 2 * index, exists, 0), tl.load(events + 2 * index + 1, exists, 0)
+    word = tl.load(job + 4) + 2 * (tl.program_id(0) * EVENTS + tl.arange(0, EVENTS)).to(tl.int64)
+    exists = word < tl.load(job + 5)
+    t_us, place = tl.load(buffer + word, exists, 0), tl.load(buffer + word + 1, exists, 0)
     x, y = (place & 0xFFFF) - tl.load(job), ((place >> 16) & 0xFFFF) - tl.load(job + 1)
     inside = exists & (x >= 0) & (x < side_px) & (y >= 0) & (y < side_px)
     bins = counts + ((number * MAX_BINS + y.to(tl.int32) // bin_px) * MAX_BINS + x.to(tl.int32) // bin_px) * 3
     for channel in tl.static_range(3):
-        tl.atomic_add(bins + channel, 1, inside & (t_us >= tl.load(job + 6 + channel)), "relaxed")
+        tl.atomic_add(bins + channel, 1, inside & (t_us >= tl.load(job + SINCE + channel)), "relaxed")
 
 
 @triton.jit
@@ -112,10 +108,8 @@ def _mark(pixel: tl.tensor, start: tl.tensor, length: tl.tensor, GLOW_RADIUS: tl
 
 @triton.jit
 def shade_crops(
+    buffer: tl.tensor,
     counts: tl.tensor,
-    jobs: tl.tensor,
-    levels: tl.tensor,
-    marks: tl.tensor,
     crops: tl.tensor,
     SIZE: tl.constexpr,
     MAX_BINS: tl.constexpr,
@@ -123,9 +117,9 @@ def shade_crops(
     GLOW_RADIUS: tl.constexpr,
     PIXELS: tl.constexpr,
 ) -> None:
-    """levels: (jobs, 3, 256), by the number of events. marks: (crops, 4), each box in its crop's pixels."""
     number = tl.program_id(1).to(tl.int64)
-    crop, job = number // STREAMS, jobs + number * JOB_FIELDS
+    crop, job = number // STREAMS, buffer + number * JOB_WORDS
+    box, levels = (job + MARK).to(tl.pointer_type(tl.float32)), (job + LEVELS).to(tl.pointer_type(tl.uint8))
     bins = (tl.load(job + 2) // tl.load(job + 3)).to(tl.int32)
     pixel = tl.program_id(0) * PIXELS + tl.arange(0, PIXELS)
     row, column = pixel // SIZE, pixel % SIZE
@@ -133,11 +127,10 @@ def shade_crops(
     upper, lower, down = _neighbours(row, bins, SIZE)
     out = crops + ((crop * SIZE * SIZE + pixel) * STREAMS + number % STREAMS) * 4
     for channel in tl.static_range(3):
-        plane, table = counts + number * MAX_BINS * MAX_BINS * 3 + channel, levels + (number * 3 + channel) * 256
+        plane, table = counts + number * MAX_BINS * MAX_BINS * 3 + channel, levels + channel * 256
         above = _blend_row(plane + upper * MAX_BINS * 3, table, left, right, across)
         below = _blend_row(plane + lower * MAX_BINS * 3, table, left, right, across)
         tl.store(out + channel, ((((above * (2048 - down)) >> 16) + ((below * down) >> 16) + 2) >> 2).to(tl.uint8))
-    box = marks + 4 * crop
     mark = 255 * _mark(row, tl.load(box + 1), tl.load(box + 3), GLOW_RADIUS)
     mark *= _mark(column, tl.load(box), tl.load(box + 2), GLOW_RADIUS)
     tl.store(out + 3, mark.to(tl.int32).to(tl.uint8))

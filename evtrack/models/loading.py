@@ -16,7 +16,7 @@ from evtrack.models.specs import MODELS, Model, Spec
 from evtrack.models.weights_files import Weights, read_weights
 from evtrack.nn.cpu.replay import ReplayRunner
 from evtrack.nn.devices import choose_device, half_dtype
-from evtrack.nn.fusing import fused_as, fused_for_cpu
+from evtrack.nn.fusing import fused_as, fused_for_cpu, fused_for_gpu
 from evtrack.nn.isolation import isolated_torch
 from evtrack.nn.mamba_ssm_scan import load_selective_scan_fn
 from evtrack.nn.runner import Runner
@@ -72,7 +72,7 @@ def prepare_model(weights: Weights, device: torch.device, scan: ScanBackEnd, dty
         from evtrack.nn.gpu.graphs import GraphRunner
 
         batch_sizes = COMPACT_BATCH_SIZES if spec.network.detail_width else FULL_BATCH_SIZES
-        quickest = GraphRunner(fused_as(network, dtype), device, scan, dtype, batch_sizes)
+        quickest = GraphRunner(fused_for_gpu(network, dtype), device, scan, dtype, batch_sizes)
         return first_trusted([quickest, Runner(network, device, scan)], Runner(network, device, "reference"), spec)
     if dtype != torch.float32:
         network = fused_as(network, dtype)

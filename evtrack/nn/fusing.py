@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from evtrack.nn.cpu.vim_block import FusedVimBlock
+from evtrack.nn.gpu import layers as gpu_layers
 from evtrack.nn.vim import VimBlock
 
 
@@ -24,20 +25,13 @@ class ThreadedLinear(nn.Module):
         return torch.ops.mkldnn._linear_pointwise(tokens.contiguous(), self._weight, self._bias, "none", [], "")
 
 
-class FlatLinear(nn.Module):
-    """PyTorch adds the bias within the product only for dense tokens or a matrix, and Δ's low rank is a slice."""
-
-    def __init__(self, layer: nn.Linear) -> None:
-        super().__init__()
-        self.layer = layer
-
-    def forward(self, tokens: Tensor) -> Tensor:
-        return self.layer(tokens.flatten(0, -2)).unflatten(0, tokens.shape[:-1])
-
-
 def fused_for_cpu(network: nn.Module, is_compact: bool) -> nn.Module:
     """In float32."""
     return _replaced(_folded(network), _small_layer if is_compact else _large_layer)
+
+
+def fused_for_gpu(network: nn.Module, dtype: torch.dtype) -> nn.Module:
+    return fused_as(_replaced(_folded(network), gpu_layers.stand_in), dtype)
 
 
 def fused_as(network: nn.Module, dtype: torch.dtype) -> nn.Module:
@@ -47,7 +41,7 @@ def fused_as(network: nn.Module, dtype: torch.dtype) -> nn.Module:
         if isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d):
             for name, parameter in list(layer.named_parameters()):
                 setattr(layer, name, nn.Parameter(parameter.to(dtype), requires_grad=False))
-    return _replaced(fused, lambda layer: FlatLinear(layer) if isinstance(layer, nn.Linear) else None)
+    return fused
 
 
 def _folded(network: nn.Module) -> nn.Module:

@@ -19,8 +19,8 @@ Pass: TypeAlias = Callable[..., tuple[Any, ...]]
 recorded and replayed. Every tensor's first axis is the batch, whose items do not affect one another."""
 
 BATCHES = np.ndarray, Tensor, list
-"""The inputs that have an item for each target: an array, a tensor on the device, or a list of such tensors. Any other
-input is a hashable constant, and the first input is never one."""
+"""The inputs that have an item for each target: an array, a tensor on the device, or a list of such tensors, which
+nobody changes. Any other input is a hashable constant, and the first input is never one."""
 
 
 @dataclass(eq=False)

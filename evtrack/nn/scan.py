@@ -57,7 +57,10 @@ def scan_pair(first: ScanInputs, second: ScanInputs, gate: Tensor | None = None)
 
 
 def conv_silu(tokens: Tensor, convolution: nn.Conv1d, lookback: int, mirrored: bool = False) -> Tensor:
-    """`conv_silu_reference` with this layer's taps, in reverse order if `mirrored`."""
+    """`conv_silu_reference` with this layer's taps, in reverse order if `mirrored`.
+
+    A layer with several times the tokens' channels convolves that many copies of them, side by side.
+    """
     back_end, weight, bias = _back_end_for(tokens), convolution.weight, convolution.bias
     assert bias is not None
     if back_end == "triton" and not torch.is_grad_enabled():
@@ -65,6 +68,8 @@ def conv_silu(tokens: Tensor, convolution: nn.Conv1d, lookback: int, mirrored: b
 
         return conv_silu_triton(tokens, weight, bias, lookback, mirrored)
     convolve = conv_silu_cpu if back_end == "numba" else conv_silu_reference
+    if (copies := len(weight) // tokens.shape[-1]) > 1:
+        tokens = tokens.repeat(1, 1, copies)
     return convolve(tokens, weight.flip(-1) if mirrored else weight, bias, lookback)
 
 

@@ -31,7 +31,7 @@ with mock.patch.object(JITFunction, "run", compile_instead):
     draw_crops([streams], [square], [SAMPLE_BOX], 128, True, torch.device("cpu"))
     draw_crops([2 * streams], [square], [SAMPLE_BOX], 128, False, torch.device("cpu"))
     tokens = torch.zeros(1, 384, 768, dtype=torch.bfloat16, requires_grad=True)
-    conv_silu_triton(tokens, torch.zeros(768, 1, 4), torch.zeros(768), 0, True)
+    conv_silu_triton(tokens, torch.zeros(1536, 1, 7), torch.zeros(1536), 3, False)
     for states, gate in ((16, tokens), (128, None), (256, None)):
         B = tokens.new_zeros(1, 384, states)
         lane = ScanInputs(tokens, tokens, torch.zeros(768, states), B, B, torch.zeros(768))

@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 import torch
 
+from evtrack.nn.gpu.layers import PairedMixer
 from evtrack.nn.reference import ScanInputs
 from evtrack.nn.scan import conv_silu, scan_pair, scanning_with
+from evtrack.nn.vim import BidirectionalMixer
 from support.twins import assert_same_with_gradients
 
 pytest.importorskip("triton", reason="Triton is published for Linux only")
@@ -66,11 +68,14 @@ def test_the_scan_takes_half_precision(device):
     torch.testing.assert_close(got, wanted.half(), rtol=2e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize(("taps", "lookback", "mirrored"), [(4, 3, False), (4, 0, True), (3, 1, False)])
+@pytest.mark.parametrize(
+    ("taps", "lookback", "mirrored", "outputs"),
+    [(4, 3, False, 150), (4, 0, True, 150), (3, 1, False, 150), (7, 3, False, 300)],
+)
 @torch.no_grad()
-def test_the_convolution_equals_its_twin(device, taps, lookback, mirrored):
+def test_the_convolution_equals_its_twin(device, taps, lookback, mirrored, outputs):
     torch.manual_seed(0)
-    tokens, layer = torch.randn(2, 19, 300, device=device)[..., :150], torch.nn.Conv1d(150, 150, taps, groups=150)
+    tokens, layer = torch.randn(2, 19, 300, device=device)[..., :150], torch.nn.Conv1d(150, outputs, taps, groups=150)
     with scanning_with("triton"):
         got = conv_silu(tokens, layer.to(device), lookback, mirrored)
     torch.testing.assert_close(got, conv_silu(tokens.double(), layer.double(), lookback, mirrored).float())
@@ -82,3 +87,14 @@ def test_the_kernels_compile_for_sm_80_and_sm_90():
     done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     assert done.stdout.count("sm_80") == done.stdout.count("sm_90") == 11
+
+
+@torch.no_grad()
+def test_the_paired_mixer_equals_the_plain_one(device):
+    torch.manual_seed(0)
+    mixer, tokens = BidirectionalMixer(20, 6, 3).to(device), torch.randn(2, 9, 20, device=device)
+    for parameter in mixer.parameters():
+        parameter += 0.3 * torch.randn_like(parameter)
+    with scanning_with("triton"):
+        got = PairedMixer(mixer)(tokens)
+    torch.testing.assert_close(got, mixer.double()(tokens.double()).float(), rtol=1e-4, atol=1e-4)

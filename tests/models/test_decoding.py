@@ -40,6 +40,8 @@ def test_each_peak_is_a_candidate_with_its_own_box():
     maps = np.stack([np.full((16, 16), level, np.float32) for level in (1e-3, 0.25, 0.25, 0, 0)])
     maps[0, 4, 12], maps[0, 8, 3], maps[0, 8, 4], maps[1, 8, 3] = 0.3, 0.9, 0.5, 0.125
     regions = [Box(0, 0, 16, 16), Box(100, 0, 160, 160)]
-    flat, found = decoding.decode(np.stack([np.full_like(maps, 0.01), maps]), regions, Decoding(), [(), ()])
+    flat, found = decoding.decode(
+        torch.from_numpy(np.stack([np.full_like(maps, 0.01), maps])), regions, Decoding(), [(), ()]
+    )
     assert len(flat) == 1 and flat[0].search.region == regions[0]
     assert np.allclose([(*one.box, one.score) for one in found], [(120, 60, 20, 40, 0.9), (200, 20, 40, 40, 0.3)])

@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from evtrack.errors import EvtrackWarning, SettingsError
 from evtrack.models.loading import first_trusted, load_model, make_model
 from evtrack.nn import scan
-from evtrack.nn.fusing import fused_as
+from evtrack.nn.fusing import fused_for_gpu
 from evtrack.nn.gpu.graphs import GraphRunner
 from evtrack.nn.mamba_ssm_scan import load_selective_scan_fn
 from evtrack.nn.runner import Runner
@@ -89,7 +89,7 @@ def pretended_cuda(monkeypatch):
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_pass_can_be_captured_and_replayed_and_warm_up_meets_them_all(kind, pretended_cuda):
     weights = weights_of(kind)
-    runner = GraphRunner(fused_as(weights.network, torch.float32), CPU, "reference", batch_sizes=(1, 3))
+    runner = GraphRunner(fused_for_gpu(weights.network, torch.float32), CPU, "reference", batch_sizes=(1, 3))
     model = first_trusted([runner], plain(weights), weights.spec)
     captured = len(pretended_cuda)
     assert model.runner is runner and captured >= 2

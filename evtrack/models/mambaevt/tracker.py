@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ class Offer(NamedTuple):
     """If not, it only chooses the library."""
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class Appearance:
     """What is known of a target's looks. The next search completes it, for all targets in one batch."""
 
@@ -40,8 +41,14 @@ class Appearance:
     fused: dict[Library, Tensor]
     """Memory Mamba's (tokens, width) output for the libraries that it has read."""
     offer: Offer | None = None
-    shelves: tuple[Shelf, ...] = ()
-    """Empty until it is complete."""
+    recalled: Tensor | None = None
+    """That output for the chosen library, once it is complete."""
+
+    @cached_property
+    def shelves(self) -> tuple[Shelf, ...]:
+        libraries, chosen = self.memory
+        shelves = [Shelf(name, tuple([one.pixels for one in held]), name == chosen) for name, held in libraries.items()]
+        return Shelf("first", (self.first.pixels,), True), *shelves
 
 
 class State(NamedTuple):
@@ -63,13 +70,13 @@ class MambaEVTTracker(NetworkTracker[MambaEVTSpec]):
     ) -> list[list[Candidate]]:
         known = [state.appearance for state in states]
         with self._torch():
-            self._complete([one for one in dict.fromkeys(known) if not one.shelves])
+            if incomplete := [one for one in known if one.recalled is None]:
+                self._complete(list(dict.fromkeys(incomplete)))
             crops, searched = self._search_crops(frames, regions)
-            tokens = [one.first.tokens for one in known]
             details = None if known[0].first_detail is None else [one.first_detail for one in known]
-            memories = [one.fused[one.memory.libraries[one.memory.chosen]] for one in known]
+            tokens, memories = [one.first.tokens for one in known], [one.recalled for one in known]
             (maps,) = self.runner(_search, crops, tokens, details, memories)
-            return decode(maps.cpu().numpy(), searched, self.spec.decoding, [one.shelves for one in known])
+            return decode(maps, searched, self.spec.decoding, [one.shelves for one in known])
 
     def update(self, state: State, frame: Observation, candidate: Candidate) -> State:
         known, steps, settings = state.appearance, state.steps + 1, self.spec.memory
@@ -88,13 +95,9 @@ class MambaEVTTracker(NetworkTracker[MambaEVTSpec]):
             self._take(offers)
         wanted = [one.memory.libraries[one.memory.chosen] for one in known]
         new = self._remembered([held for one, held in zip(known, wanted, strict=True) if held not in one.fused])
-        for one in known:
-            libraries, chosen = one.memory
-            one.fused = {
-                held: source[held] for held in libraries.values() for source in (one.fused, new) if held in source
-            }
-            shelves = [Shelf(name, tuple([t.pixels for t in held]), name == chosen) for name, held in libraries.items()]
-            one.shelves = Shelf("first", (one.first.pixels,), True), *shelves
+        for one, chosen in zip(known, wanted, strict=True):
+            one.fused = {held: one.fused[held] for held in one.memory.libraries.values() if held in one.fused}
+            one.recalled = one.fused[chosen] = one.fused[chosen] if chosen in one.fused else new[chosen]
 
     def _take(self, offers: dict[Appearance, Offer]) -> None:
         frames, boxes, _ = zip(*offers.values(), strict=True)

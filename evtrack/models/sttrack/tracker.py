@@ -80,7 +80,7 @@ class STTrackTracker(NetworkTracker[STTrackSpec]):
         maps, queues, suppressed = self.runner(_search, crops, *batch, self.spec.half_turn)
         masks = [Overlay(when_asked(own), region) for own, region in zip(suppressed.unbind(), regions, strict=True)]
         shelves, carries = [(state.first.shelf, state.updated.shelf) for state in states], queues.unbind()
-        return decode(maps.cpu().numpy(), regions, self.spec.decoding, shelves, masks, carries)
+        return decode(maps, regions, self.spec.decoding, shelves, masks, carries)
 
     def _embed(self, templates: list[Template]) -> Tensor:
         """Completes the templates, and returns an empty queue for each."""

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import partial
+from operator import is_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ class Captured(NamedTuple):
     graph: torch.cuda.CUDAGraph
     inputs: list[Any]
     outputs: tuple[Any, ...]
+    stacked: dict[int, list[Tensor]]
+    """What the inputs that came as lists now hold. Templates seldom change, so most need no new copy."""
 
 
 @dataclass(eq=False)
@@ -66,7 +69,7 @@ class GraphRunner(Runner):
         # generator, which a later one could not update if they were made in inference mode.
         with torch.inference_mode(False), torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
             outputs = run()
-        return Captured(graph, slots, outputs)
+        return Captured(graph, slots, outputs, {})
 
 
 def _items(inputs: tuple[Any, ...], start: int, count: int) -> tuple[Any, ...]:
@@ -76,10 +79,13 @@ def _items(inputs: tuple[Any, ...], start: int, count: int) -> tuple[Any, ...]:
 def _replay(captured: list[Captured], inputs: tuple[Any, ...]) -> tuple[Any, ...]:
     """The rest of the graph's batch keeps the items of earlier calls, whose outputs are dropped."""
     count = len(inputs[0])
-    graph, slots, outputs = next(one for one in captured if one.inputs[0].shape[0] >= count)
-    for slot, part in zip(slots, inputs, strict=True):
+    graph, slots, outputs, stacked = next(one for one in captured if one.inputs[0].shape[0] >= count)
+    for number, (slot, part) in enumerate(zip(slots, inputs, strict=True)):
+        held = stacked.pop(number, [])
         if isinstance(part, list):
-            torch.stack(part, out=slot[:count])
+            if len(held) != count or not all(map(is_, held, part)):
+                torch.stack(part, out=slot[:count])
+            stacked[number] = part.copy()
         elif isinstance(part, np.ndarray):
             # PyTorch reuses pinned memory, but only once the copy out of it has run.
             slot[:count].copy_(torch.from_numpy(part).pin_memory(), non_blocking=True)

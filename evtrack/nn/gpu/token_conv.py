@@ -1,6 +1,5 @@
 """The short convolution and SiLU as one Triton kernel. For inference."""
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -20,19 +19,21 @@ def conv_silu_kernel(
     LOOKBACK: tl.constexpr,
     TAPS: tl.constexpr,
     MIRRORED: tl.constexpr,
+    COPIES: tl.constexpr,
     TOKENS: tl.constexpr,
     CHANNELS: tl.constexpr,
 ) -> None:
     first = tl.program_id(0).to(tl.int64) * length
     t = (tl.program_id(1) * TOKENS + tl.arange(0, TOKENS))[:, None]
-    e = (tl.program_id(2) * CHANNELS + tl.arange(0, CHANNELS))[None, :]
-    total = tl.zeros((TOKENS, CHANNELS), tl.float32) + tl.load(bias + e, e < channels, 0)
+    e = (tl.program_id(2) // COPIES * CHANNELS + tl.arange(0, CHANNELS))[None, :]
+    output = tl.program_id(2) % COPIES * channels + e
+    total = tl.zeros((TOKENS, CHANNELS), tl.float32) + tl.load(bias + output, e < channels, 0)
     for k in tl.static_range(TAPS):
         source = t + (k - LOOKBACK)
         inside = (source >= 0) & (source < length) & (e < channels)
-        tap = tl.load(weight + e * TAPS + (TAPS - 1 - k if MIRRORED else k), e < channels, 0)
+        tap = tl.load(weight + output * TAPS + (TAPS - 1 - k if MIRRORED else k), e < channels, 0)
         total += tap * tl.load(tokens + (first + source) * token_stride + e, inside, 0).to(tl.float32)
-    tl.store(out + (first + t) * channels + e, total * tl.sigmoid(total), (t < length) & (e < channels))
+    tl.store(out + (first + t) * (COPIES * channels) + output, total * tl.sigmoid(total), (t < length) & (e < channels))
 
 
 def evenly_spaced(tokens: Tensor) -> Tensor:
@@ -42,10 +43,10 @@ def evenly_spaced(tokens: Tensor) -> Tensor:
 
 
 def conv_silu_triton(tokens: Tensor, weight: Tensor, bias: Tensor, lookback: int, mirrored: bool) -> Tensor:
-    """`conv_silu_reference`, with the taps in reverse order if `mirrored`."""
+    """See `conv_silu`."""
     tokens, (batch, length, channels) = evenly_spaced(tokens), tokens.shape
-    out = torch.empty(tokens.shape, dtype=tokens.dtype, device=tokens.device)
-    sizes = length, channels, tokens.stride(1), lookback, weight.shape[-1], mirrored, TOKENS, CHANNELS
-    grid = batch, triton.cdiv(length, TOKENS), triton.cdiv(channels, CHANNELS)
+    out, copies = tokens.new_empty(batch, length, len(weight)), len(weight) // channels
+    sizes = length, channels, tokens.stride(1), lookback, weight.shape[-1], mirrored, copies, TOKENS, CHANNELS
+    grid = batch, triton.cdiv(length, TOKENS), copies * triton.cdiv(channels, CHANNELS)
     conv_silu_kernel[grid](tokens, weight.contiguous(), bias, out, *sizes)
     return out
