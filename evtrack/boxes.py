@@ -72,6 +72,13 @@ class Box(NamedTuple):
         right, bottom = min(self.x + self.w, other.x + other.w), min(self.y + self.h, other.y + other.h)
         return Box(left, top, max(0.0, right - left), max(0.0, bottom - top))
 
+    def union(self, other: "Box") -> "Box":
+        """The smallest box round both."""
+        left, top = min(self.x, other.x), min(self.y, other.y)
+        return Box(
+            left, top, max(self.x + self.w, other.x + other.w) - left, max(self.y + self.h, other.y + other.h) - top
+        )
+
     def touches(self, other: "Box") -> bool:
         (x, y, w, h), (left, top, width, height) = self, other
         return left - w < x < left + width and top - h < y < top + height

@@ -72,13 +72,13 @@ def conduct_of(tracker: object) -> Conduct:
     return getattr(tracker, "conduct", Conduct())
 
 
-def clip_to_sensor(box: Box, width: int, height: int, min_side_px: float) -> Box:
+def clip_to_sensor(box: Box, width: float, height: float, min_side_px: float) -> Box:
     """The part of the box that lies on the sensor, made no smaller than `min_side_px`."""
     x, y, w, h = box
     if 0 <= x <= width - w and 0 <= y <= height - h and w >= min_side_px <= h:
         return box
 
-    def clip_span(start: float, length: float, limit: int) -> tuple[float, float]:
+    def clip_span(start: float, length: float, limit: float) -> tuple[float, float]:
         smallest = min(min_side_px, limit)
         low, high = min(max(start, 0), limit - smallest), min(max(start + length, smallest), limit)
         return low, max(smallest, high - low)

@@ -1,77 +1,202 @@
-"""Checks, when two tracks part, that each has come away with its own object."""
+"""Checks, after two tracks have met, that each has come away with its own object."""
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from collections.abc import Container
+from typing import Any, NamedTuple
 
 from evtrack.tracking.motion_filter import MotionFilter
+from evtrack.tracking.signature import Signature
+from evtrack.tracking.track import MEETING_OVERLAP, Track
 
-# Two tracks meet when this share of the smaller box lies in the other, with the first enlarged by this factor.
-MEETING_OVERLAP, MEETING_REACH = 0.05, 1.2
+# In box sizes: two tracks meet when the second reaches this far round the first.
+MEETING_REACH = 1.2
+# Tracks whose IoU stayed below the first only brushed. With the second overlap, they may both be on one object.
+BRUSHING_IOU, DOUBLED_OVERLAP = 0.1, 0.5
+# An object that comes away from such a pair does so within so many box sizes, and is as large, in log extent.
+SPARE_REACH, SPARE_SIZE_ERROR = 3, 0.35
+# After they part, each is watched until it has shown itself for so many steps, or so many have passed.
+WATCHED_STEPS, MAX_WATCHED_STEPS = 12, 40
+# After so many steps, what is seen of a track counts half.
+HALF_SEEN_STEPS = 3
 # Over a meeting, how much the offset between the two may change: along and across their closing course, as shares of
 # the way that they would cover at their earlier speeds; and anywhere, in box extents for each root of a step.
 COURSE_ERROR, HEADING_ERROR, WANDER = 0.7, 0.05, 0.04
-# The log odds that following both through the meeting has kept them right.
-CONTINUITY_LOG_ODDS = 1.5
+# The least by which a track's log extent and log aspect change over a meeting.
+SIZE_ERROR, ASPECT_ERROR = 0.05, 0.2
+SURE_LOG_ODDS = 1.5
 
 
-class Track(Protocol):
+class PartingCues(NamedTuple):
+    """What speaks for two tracks having kept their objects. Each changes its sign if they are exchanged."""
+
+    continuity: float
+    """1 for the objects to which the tracks were followed."""
+    closeness: float
+    """That, times the highest IoU that they reached."""
+    course: float
+    heading: float
+    size: float
+    aspect: float
+    bout: float
+    """What has moved or rested for long seldom stops doing so in the middle of a meeting."""
+
+
+# A logistic regression on simulated meetings of insects, of twins, and of a resting target with a passer-by.
+WEIGHTS = PartingCues(2.5, -2.8, 0.15, 1.6, 0.2, 0.4, 1)
+
+
+class Arrival(NamedTuple):
+    """A track as it came to a meeting."""
+
     filter: MotionFilter
+    signature: Signature
+    tracker_state: Any
+    is_moving: bool
+    bout_us: float
+
+
+class Meeting:
+    def __init__(self, first: Track, second: Track) -> None:
+        self.tracks = first, second
+        self.came_us = self._closest_us = self._parted_us = first.filter.t_us
+        self._arrivals = [
+            Arrival(one.filter, one.signature, one.tracker_state, one.is_followed, self.came_us - one.bout_from_us)
+            for one in self.tracks
+        ]
+        self._departures = [Signature(one.filter.box) for one in self.tracks]
+        self._closest_iou = self._course = 0.0
+        self._continuity, self._steps_apart = 1, 0
 
     @property
-    def is_detected(self) -> bool:
-        """Whether the latest step gave it a detection of its own."""
+    def is_over(self) -> bool:
+        is_seen = self._closest_iou < BRUSHING_IOU or all(one.steps >= WATCHED_STEPS for one in self._departures)
+        return self._steps_apart >= (1 if is_seen else MAX_WATCHED_STEPS)
 
+    def step(self, step_us: float) -> bool:
+        """Takes in a step of the two, and returns whether it has exchanged them."""
+        self._watch(step_us)
+        if not self._steps_apart:
+            return False
+        log_odds = sum(weight * cue for weight, cue in zip(WEIGHTS, self.cues(), strict=True))
+        if is_exchanged := log_odds < (0 if self.is_over else -SURE_LOG_ODDS):
+            self._exchange()
+        if self.is_over and abs(log_odds) < SURE_LOG_ODDS:
+            for track in self.tracks:
+                track.trajectory.doubt(self._parted_us)
+        return is_exchanged
 
-class Meeting(NamedTuple):
-    """Two tracks' estimates from just before they met."""
+    def cues(self) -> PartingCues:
+        heading = size = aspect = bout = 0.0
+        variance = SIZE_ERROR**2 + sum(one.signature.log_extent_variance for one in self._arrivals) / 2
+        shares = [seen.steps / (seen.steps + HALF_SEEN_STEPS) for seen in self._departures]
+        for index, (arrival, seen, share) in enumerate(zip(self._arrivals, self._departures, shares, strict=True)):
+            own, other = arrival.signature, self._arrivals[1 - index].signature
+            heading += share * (seen.heading.conjugate() * (own.heading - other.heading)).real
+            size += share * _log_ratio(seen.log_extent, own.log_extent, other.log_extent, variance)
+            aspect += share * _log_ratio(seen.log_aspect, own.log_aspect, other.log_aspect, ASPECT_ERROR**2)
+            lasting = math.log1p(max(arrival.bout_us, 0) / max(self._parted_us - self.came_us, 1))
+            bout += (share - shares[1 - index]) * (lasting if arrival.is_moving else -lasting)
+        closeness = self._continuity * self._closest_iou
+        return PartingCues(self._continuity, closeness, _soft(self._course), heading, _soft(size), _soft(aspect), bout)
 
-    first: MotionFilter
-    second: MotionFilter
+    def spare_for(self, newborn: Track) -> Track | None:
+        """If the two are on one object and `newborn` has just come away from them: the one that should follow it."""
+        first, second = self.tracks
+        spare = min(self.tracks, key=lambda one: (one.is_named, one.is_detected, one.score))
+        is_doubled = first.filter.box.overlap(second.filter.box) > DOUBLED_OVERLAP
+        # Something unnamed that passes over a resting target is on an object of its own.
+        is_passing = not spare.is_named and not (first.is_followed and second.is_followed)
+        is_new = newborn not in self.tracks and newborn.bout_from_us > self.came_us
+        size_error = min(abs(newborn.signature.log_extent - one.signature.log_extent) for one in self.tracks)
+        fits = size_error < SPARE_SIZE_ERROR and newborn.filter.box.touches(spare.filter.box.scaled(SPARE_REACH))
+        return spare if is_doubled and not is_passing and is_new and fits else None
 
-    def log_odds_kept(self, first: MotionFilter, second: MotionFilter, step_us: float) -> float:
-        """That these later estimates belong to the same objects, against that they have been exchanged."""
-        duration_us = max(0, first.t_us - self.first.t_us)
-        way_px = (self.first.velocity_px_us - self.second.velocity_px_us) * duration_us
-        expected_px = self.first.box.position - self.second.box.position + way_px
-        found_px = first.box.position - second.box.position
-        # Turned so that the real part lies along the closing course.
-        turn = abs(way_px) / way_px if way_px else 1
-        expected_px, found_px = expected_px * turn, found_px * turn
-        across = (WANDER * first.box.extent_px) ** 2 * (1 + duration_us / step_us) + (HEADING_ERROR * abs(way_px)) ** 2
-        along = across + (COURSE_ERROR * abs(way_px)) ** 2
-        evidence = 2 * (expected_px.real * found_px.real / along + expected_px.imag * found_px.imag / across)
-        # Animals turn and walk round each other, so no course is sure enough to count in full.
-        return CONTINUITY_LOG_ODDS + math.copysign(min(abs(evidence), 3 * math.log1p(abs(evidence))), evidence)
+    def _watch(self, step_us: float) -> None:
+        first, second = (one.filter for one in self.tracks)
+        iou = first.box.iou(second.box)
+        if iou > 0.8 * self._closest_iou:
+            self._closest_iou, self._closest_us = max(iou, self._closest_iou), first.t_us
+            self._departures = [Signature(first.box), Signature(second.box)]
+        if first.box.overlap(second.box) > MEETING_OVERLAP:
+            self._steps_apart = 0
+            return
+        if not self._steps_apart:
+            came = self._arrivals[0].filter, self._arrivals[1].filter
+            self._course, self._parted_us = course_log_odds(came, (first, second), step_us), first.t_us
+        self._steps_apart += 1
+        for index, one in enumerate(self.tracks):
+            if one.is_detected and not one.is_meeting:
+                self._departures[index] = self._departures[index].added(
+                    one.filter.box, one.shift_px, one.moving_px, one.score
+                )
 
-
-def overlap(first: Track, second: Track) -> float:
-    return first.filter.box.scaled(MEETING_REACH).overlap(second.filter.box)
+    def _exchange(self) -> None:
+        """Gives each track the other's object, and the other's steps since they were closest."""
+        first, second = self.tracks
+        first.trajectory.exchange(second.trajectory, self._closest_us)
+        others = (second.filter, second.is_followed), (first.filter, first.is_followed)
+        for track, arrival, (estimate, is_moving) in zip(self.tracks, self._arrivals, others, strict=True):
+            track.signature, track.tracker_state = arrival.signature, arrival.tracker_state
+            if not is_moving and not arrival.is_moving and estimate.box.touches(arrival.filter.box):
+                # It never moved at all.
+                estimate = arrival.filter
+                track.trajectory.rest_since(estimate.t_us)
+            track.continue_from(estimate, is_moving)
+        self._departures.reverse()
+        self._continuity, self._course = -self._continuity, -self._course
 
 
 class Meetings:
     def __init__(self) -> None:
-        self._open: dict[tuple[Track, Track], Meeting] = {}
+        self.open: dict[frozenset[Track], Meeting] = {}
 
     def note(self, first: Track, second: Track) -> float:
-        """Returns by how much the two overlap, and remembers their courses if they have just met."""
-        share = overlap(first, second)
-        if share > MEETING_OVERLAP and (second, first) not in self._open:
-            self._open.setdefault((first, second), Meeting(first.filter, second.filter))
+        """Returns by how much the two overlap, and opens a meeting if they have just met."""
+        share = first.filter.box.scaled(MEETING_REACH).overlap(second.filter.box)
+        if share > MEETING_OVERLAP and (pair := frozenset((first, second))) not in self.open:
+            self.open[pair] = Meeting(first, second)
         return share
 
-    def partings(self, tracks: set[Track], step_us: float) -> Iterator[tuple[Track, Track, float]]:
-        """The pairs that have parted, with the log odds that they kept their objects. `tracks` are all that go on."""
-        for (first, second), meeting in list(self._open.items()):
-            if first not in tracks or second not in tracks:
-                del self._open[first, second]
-            elif (
-                first.is_detected
-                and second.is_detected
-                and first.filter.box.overlap(second.filter.box) <= MEETING_OVERLAP
+    def step(self, stepped: Container[Track], present: set[Track], step_us: float) -> None:
+        """Follows the meetings whose tracks have both stepped, and keeps the steps open that they may yet change."""
+        for pair, meeting in list(self.open.items()):
+            first, second = meeting.tracks
+            if (
+                pair in self.open
+                and pair <= present
+                and first in stepped
+                and second in stepped
+                and meeting.step(step_us)
             ):
-                yield first, second, meeting.log_odds_kept(first.filter, second.filter, step_us)
-                if overlap(first, second) <= MEETING_OVERLAP:
-                    del self._open[first, second]
-                else:
-                    self._open[first, second] = Meeting(first.filter, second.filter)
+                # The two have other objects now than they brought to their other meetings.
+                self.open = {key: one for key, one in self.open.items() if one is meeting or not key & pair}
+            if meeting.is_over or not pair <= present:
+                self.open.pop(pair, None)
+            for track in pair if pair in self.open else ():
+                track.trajectory.open_from_us = min(track.trajectory.open_from_us, meeting.came_us)
+
+
+def course_log_odds(
+    came: tuple[MotionFilter, MotionFilter], went: tuple[MotionFilter, MotionFilter], step_us: float
+) -> float:
+    """That two later estimates belong to the objects of two earlier ones in that order, if those held their courses."""
+    duration_us = max(0, went[0].t_us - came[0].t_us)
+    way_px = (came[0].velocity_px_us - came[1].velocity_px_us) * duration_us
+    expected_px = came[0].box.position - came[1].box.position + way_px
+    found_px = went[0].box.position - went[1].box.position
+    # Turned so that the real part lies along the closing course.
+    turn = abs(way_px) / way_px if way_px else 1
+    expected_px, found_px = expected_px * turn, found_px * turn
+    across = (WANDER * went[0].box.extent_px) ** 2 * (1 + duration_us / step_us) + (HEADING_ERROR * abs(way_px)) ** 2
+    along = across + (COURSE_ERROR * abs(way_px)) ** 2
+    return 2 * (expected_px.real * found_px.real / along + expected_px.imag * found_px.imag / across)
+
+
+def _log_ratio(value: float, own: float, other: float, variance: float) -> float:
+    """Of the normal densities round `own` and round `other`."""
+    return ((value - other) ** 2 - (value - own) ** 2) / variance / 2
+
+
+def _soft(log_odds: float) -> float:
+    """Animals turn and walk round each other, so no cue is sure enough to count in full."""
+    return math.copysign(min(abs(log_odds), 3 * math.log1p(abs(log_odds))), log_odds)

@@ -39,6 +39,7 @@ class MotionFilter(NamedTuple):
 
     def predicted(self, t_us: float, step_us: float) -> "MotionFilter":
         """The estimate at a later time. `step_us` is the target's time scale."""
+        t_us = max(t_us, self.t_us)
         dt_us, (pp, pv, vv) = t_us - self.t_us, self.covariance
         noise = (self.agility * _scale_px(self.box)) ** 2 / max(step_us, dt_us) ** 3 * dt_us
         covariance = (
@@ -50,15 +51,18 @@ class MotionFilter(NamedTuple):
             t_us, self.box.shifted(self.velocity_px_us * dt_us), self.velocity_px_us, covariance, self.agility
         )
 
+    def slowed(self, share: float) -> "MotionFilter":
+        return self._replace(velocity_px_us=share * self.velocity_px_us)
+
     def halted(self) -> "MotionFilter":
         """For something that is taken to stand still, so that its place grows no less certain."""
         return self._replace(velocity_px_us=0, covariance=(self.covariance[0] / 2, 0, 0))
 
-    def distance_squared(self, box: Box) -> float:
+    def distance_squared(self, box: Box, size_error: float = SIZE_ERROR) -> float:
         """Of a measured box from this estimate, in place and size, in variances."""
         variance = self.covariance[0] + (2 * MEASUREMENT_ERROR * _scale_px(self.box)) ** 2
         sizes = math.log(box.w / self.box.w) ** 2 + math.log(box.h / self.box.h) ** 2
-        return abs(box.position - self.box.position) ** 2 / variance + sizes / SIZE_ERROR**2
+        return abs(box.position - self.box.position) ** 2 / variance + sizes / size_error**2
 
     def updated(self, box: Box, score: float, trust: float, steering: float = 1) -> "MotionFilter":
         """The estimate after a measured box. `trust`, from 0 to 1, is the chance that the box is the right one.

@@ -11,7 +11,9 @@ from evtrack.boxes import Box
 from evtrack.tracking.border import outward
 from evtrack.tracking.distractors import Distractor
 from evtrack.tracking.protocol import Candidate
-from evtrack.tracking.target import TRACKING_LOG_ODDS, Target, View
+from evtrack.tracking.target import TRACKING_LOG_ODDS, Target
+from evtrack.tracking.track import Match
+from evtrack.tracking.view import View
 
 MAX_TRIES_PER_STEP = 2
 # Successive tries on one object are much alike, and it may have been half hidden. So their evidence is bounded: for
@@ -21,15 +23,18 @@ FOUND_LOG_ODDS = 1
 # While the target still has a detection, a try counts only by how much it beats that: by this margin, and with the
 # detection taken to be at least so likely.
 OWN_MARGIN, MIN_OWN_LIKENESS = 0.5, -2
-# The score that speaks neither for nor against a candidate, and the usual error of its log width and height.
-NEUTRAL_SCORE, SIZE_ERROR = 0.33, 0.22
+# The share of the target's usual score that speaks neither for nor against a candidate, and the usual error of its log
+# width and height.
+NEUTRAL_SHARE, SIZE_ERROR = 0.6, 0.22
 SCORE_WEIGHT = 2.5
-# In box sizes: the square in which a target may turn up, and how that grows while it is missing.
-NEAR_REACH, REACH_PER_STEP = 3, 0.5
+# In box sizes: the square in which a resting or a missing target may turn up, and how that grows with each step.
+RESTING_REACH, NEAR_REACH, REACH_PER_STEP = 1.5, 3, 0.5
+# Likewise: how near to a border something that comes in is first seen.
+BORDER_REACH = 2
 # For so many steps after a track has crossed the target's place, the target may come out from under it.
 CARRYING_STEPS = 25
 # A part that has been apart for so many steps is an object of its own.
-SPLIT_HITS = 4
+SPLIT_HITS = 5
 
 # Log odds that an unnamed track is the target, before the tracker has looked at it.
 SEEN_BESIDE = -12
@@ -56,6 +61,10 @@ class Suspicion:
     def log_odds(self) -> float:
         return self.prior + self.evidence
 
+    @property
+    def is_hopeful(self) -> bool:
+        return self.prior + MAX_EVIDENCE > FOUND_LOG_ODDS
+
     def add(self, log_ratio: float, t_us: float) -> None:
         self.evidence = min(max(self.evidence + min(log_ratio, MAX_TRY_EVIDENCE), MIN_EVIDENCE), MAX_EVIDENCE)
         self.tried_us = t_us
@@ -66,18 +75,27 @@ class Redetection:
 
     def __init__(self, target: Target) -> None:
         self._target, self._steps = target, 0
+        self._steps_since_chance = math.inf if target.is_settled else 0
+        """Since a resting target last could have got away unseen: at a sudden stop, or under something that moved."""
+        self._since_us = target.last_seen.t_us
         self.suspicions: dict[Distractor, Suspicion] = {}
+
+    @property
+    def open_from_us(self) -> float:
+        """Since when the target may have been one of the unnamed tracks that are worth trying."""
+        births_us = (one.trajectory.first_us for one, suspicion in self.suspicions.items() if suspicion.is_hopeful)
+        return max(self._since_us, min(births_us, default=math.inf))
 
     def note(self, distractors: Sequence[Distractor]) -> None:
         """Takes in the unnamed tracks as they are after one of the target's steps."""
-        known, place = self.suspicions, self._target.last_seen.box
+        known = self.suspicions
         self.suspicions = {one: known.get(one) or self._first_suspicion(one, known) for one in distractors}
         self._steps += 1
+        is_covered = self._target.is_meeting and any(one.is_followed for one in self._target.near)
+        self._steps_since_chance = 0 if is_covered else self._steps_since_chance + 1
         for distractor, suspicion in self.suspicions.items():
             suspicion.steps_since_place += 1
-            if self._target.is_followed and distractor.box.touches(place):
-                suspicion.prior = max(suspicion.prior, DOUBTFUL)
-            if not self._target.has_left and distractor.box.touches(place):
+            if self._is_at_place(distractor.box):
                 if suspicion.steps_since_place > 1:
                     suspicion.came_us = distractor.filter.t_us
                 suspicion.steps_since_place = 0
@@ -87,41 +105,49 @@ class Redetection:
                 self.suspicions[other].prior = max(
                     self.suspicions[other].prior, min(self.suspicions[hidden].prior, DOUBTFUL)
                 )
-        for newborn in (one for one in distractors if one.hits == SPLIT_HITS and not one.misses):
+        for newborn in (one for one in distractors if one.hits == SPLIT_HITS and one.is_detected):
             self._note_split(newborn)
 
     def suspects(self) -> list[Distractor]:
         """The tracks to try in this step: the likely ones first, and the others in turn."""
         suspicions = self.suspicions
         hopeful = [
-            distractor
-            for distractor, suspicion in suspicions.items()
-            if suspicion.prior + MAX_EVIDENCE > FOUND_LOG_ODDS and distractor.is_detected
+            distractor for distractor, suspicion in suspicions.items() if suspicion.is_hopeful and not distractor.misses
         ]
         hopeful.sort(key=lambda one: (suspicions[one].log_odds < NEWCOMER, suspicions[one].tried_us))
         return hopeful[:MAX_TRIES_PER_STEP]
 
     def judge(
-        self, view: View, suspect: Distractor, candidates: list[Candidate], taken: list[Box], own: Candidate | None
+        self, view: View, suspect: Distractor, candidates: list[Candidate], taken: list[Box], own: Match | None
     ) -> Candidate | None:
         """Weighs a search round `suspect`, and returns the candidate if it is the target.
 
         `taken` are the other targets' boxes, and `own` the detection that the target has, if any.
         """
         target, suspicion = self._target, self.suspicions[suspect]
+        others = [one.box for one, its in self.suspicions.items() if its.prior == SEEN_BESIDE and one.is_detected]
         eligible = (
             candidate
             for candidate in candidates
             if candidate.box.touches(suspect.box)
             and target.stirs(view, candidate.box)
-            and all(candidate.box.overlap(other) < 0.5 for other in taken)
+            and all(candidate.box.overlap(other) < 0.5 for other in taken + others)
         )
         best = max(eligible, key=lambda candidate: candidate.score, default=None)
-        rival = max(_likeness(own, target.sure_box, view.sensor), MIN_OWN_LIKENESS) + OWN_MARGIN if own else 0
-        likeness = _likeness(best, target.sure_box, view.sensor) if best else -math.inf
+        rival = max(_likeness(own.candidate, target), MIN_OWN_LIKENESS) + OWN_MARGIN if own else 0
+        likeness = _likeness(best, target) if best else -math.inf
         suspicion.add(likeness - rival, view.t_us)
         is_likeliest = all(suspicion.log_odds >= other.log_odds for other in self.suspicions.values())
         return best if suspicion.log_odds > FOUND_LOG_ODDS and is_likeliest else None
+
+    def _is_at_place(self, box: Box) -> bool:
+        """Whether a box is where the target must start from: its last place, or after it has left, any border."""
+        target = self._target
+        return (
+            bool(outward(box.scaled(BORDER_REACH), target.sensor))
+            if target.has_left
+            else box.touches(target.last_seen.box)
+        )
 
     def _first_suspicion(self, distractor: Distractor, known: dict[Distractor, Suspicion]) -> Suspicion:
         target, box = self._target, distractor.box
@@ -132,9 +158,13 @@ class Redetection:
         elif parents := [known[other] for other in known if _is_beside(box, other.box)]:
             parent = min(parents, key=lambda one: one.prior)
             return Suspicion(parent.prior, parent.came_us, parent.steps_since_place)
-        if target.has_left or box.touches(place.scaled(NEAR_REACH)):
+        if target.has_left:
+            return Suspicion(NEWCOMER if self._is_at_place(box) else OUT_OF_REACH)
+        if box.touches(place.scaled(RESTING_REACH if target.state == "resting" else NEAR_REACH)):
             return Suspicion(NEWCOMER)
-        is_in_reach = target.state != "resting" and box.touches(place.scaled(NEAR_REACH + REACH_PER_STEP * self._steps))
+        steps = self._steps_since_chance if target.state == "resting" else self._steps
+        may_have_gone = target.state != "resting" or steps <= CARRYING_STEPS
+        is_in_reach = may_have_gone and box.touches(place.scaled(NEAR_REACH + REACH_PER_STEP * steps))
         return Suspicion(DOUBTFUL if is_in_reach else OUT_OF_REACH)
 
     def _note_split(self, newborn: Distractor) -> None:
@@ -143,7 +173,10 @@ class Redetection:
         others = [
             suspicion
             for other, suspicion in self.suspicions.items()
-            if other is not newborn and other.is_detected and suspicion.came_us == own.came_us
+            if other.is_established
+            and other.is_detected
+            and not other.box.touches(newborn.box)
+            and suspicion.came_us == own.came_us
         ]
         if own.steps_since_place <= CARRYING_STEPS and others:
             for suspicion in (own, *others):
@@ -155,13 +188,13 @@ def _is_beside(box: Box, other: Box) -> bool:
     return box.resized(box.w + gap_px, box.h + gap_px).touches(other)
 
 
-def _likeness(candidate: Candidate, usual: Box, sensor: Box) -> float:
+def _likeness(candidate: Candidate, target: Target) -> float:
     """The log likelihood ratio of a candidate being the target, from its score and size."""
-    box, side = candidate.box, outward(candidate.box, sensor)
+    box, usual, side = candidate.box, target.sure.box, outward(candidate.box, target.sensor)
     # What is coming in over a border may be smaller.
     errors = (
         max(error, 0) if is_cut else error
         for error, is_cut in ((math.log(box.w / usual.w), side.real), (math.log(box.h / usual.h), side.imag))
     )
     misfit = sum(error**2 for error in errors) / SIZE_ERROR**2 / 2
-    return SCORE_WEIGHT * math.log(max(candidate.score, 1e-3) / NEUTRAL_SCORE) - misfit
+    return SCORE_WEIGHT * math.log(max(candidate.score, 1e-3) / (NEUTRAL_SHARE * target.sure.score)) - misfit

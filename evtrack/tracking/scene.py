@@ -1,39 +1,36 @@
 """All tracks, named and unnamed, and one step for them: predict, locate in one batch, associate, update."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
 from evtrack.boxes import Box
+from evtrack.representations.observation import Observation
 from evtrack.tracking.association import Detection, assign, pool
-from evtrack.tracking.blobs import find_blobs
-from evtrack.tracking.distractors import ESTABLISHED_HITS, Distractor
-from evtrack.tracking.meetings import Meetings, Track
-from evtrack.tracking.motion_filter import MotionFilter
+from evtrack.tracking.box_index import BoxIndex
+from evtrack.tracking.distractors import ESTABLISHED_HITS, REACH, Distractor
+from evtrack.tracking.meetings import Meetings
 from evtrack.tracking.protocol import Candidate, Tracker
 from evtrack.tracking.redetection import Redetection
-from evtrack.tracking.target import RECHECKED_STEPS, Target, View
+from evtrack.tracking.surroundings import Surroundings, is_object
+from evtrack.tracking.target import RECHECKED_STEPS, Target
+from evtrack.tracking.track import Match, Track
+from evtrack.tracking.view import View
 
-# A peak with the first score is an object, and with the second very likely the target.
-OBJECT_SCORE, TARGET_SCORE = 0.08, 0.5
-# Boxes that overlap by this much are taken for one object, when no tracker has said more.
-SAME_BLOB_OVERLAP = 0.3
-# A blob needs so many times the pixels that count as motion: to be a missing target, and to be a neighbour.
-SUSPECT_BLOB_RATIO, NEIGHBOUR_BLOB_RATIO = 2, 5
-# While a target is tracked, its neighbours are sought this many box sizes round it, and must be about as large.
-NEIGHBOURHOOD, MIN_SIZE_RATIO, MAX_SIZE_RATIO = 5, 0.45, 3
-MAX_DISTRACTORS = 32
-# A box belongs to another target if their IoU is above the first, and above its own by the second.
-MIN_OWNED_IOU, OWNER_LEAD = 0.3, 0.2
-SURE_PARTING_LOG_ODDS = 1
+# A track is near a target while it reaches into the square of this many box sizes round it.
+NEAR_REACH = 2.5
 
 
 class Query(NamedTuple):
-    target: Target
+    track: Track
+    frame: Observation
+    state: Any
     region: Box
     suspect: Distractor | None = None
+
+
+Answers: TypeAlias = list[tuple[Query, list[Candidate]]]
+Matches: TypeAlias = dict[Track, dict[Detection[Track], Match]]
 
 
 class Scene:
@@ -41,202 +38,172 @@ class Scene:
         """Without events, as on thermal images, there are no blobs."""
         self.targets: list[Target] = []
         self._tracker, self._has_events = tracker, has_events
-        self._distractors: list[Distractor] = []
-        self._meetings = Meetings()
+        self._surroundings, self._meetings = Surroundings(self.targets), Meetings()
         self._redetections: dict[Target, Redetection] = {}
 
-    def step(self, views: Mapping[Target, View]) -> None:
+    def step(self, windows: Mapping[Target, View]) -> None:
         """Steps these targets, whose windows end together, and the unnamed tracks near them."""
-        targets = list(views)
-        quickest = min(targets, key=lambda target: target.time_scale.step_us)
-        view, step_us = views[quickest], quickest.time_scale.step_us
-        queries = [Query(target, region) for target in targets if (region := target.predict(views[target]))]
-        distractors = self._distractors_near(targets)
-        for distractor in distractors:
-            distractor.filter = distractor.filter.predicted(max(view.t_us, distractor.filter.t_us), step_us)
-        queries += self._tries(targets, distractors)
-        answers = list(zip(queries, self._locate(queries, views), strict=True))
-
-        detections = pool((query.target, one) for query, found in answers if not query.suspect for one in found)
-        detections += self._blobs(views, detections)
-        gains = self._gains(views, distractors, detections)
-        columns = assign(gains)
-
-        crowding = {target: self._crowding(target) for target in targets}
-        followed = [target.filter.box for target in self.targets if target.is_followed]
-        for distractor, column in zip(distractors, columns[len(targets) :], strict=True):
-            if column is None:
-                distractor.miss(followed, view.motion)
-            else:
-                distractor.take(detections[column].box)
-        for target, column, own_gains in zip(targets, columns, gains, strict=False):
-            assigned = None if column is None else detections[column].candidates[target]
-            if not self._redetect(target, views[target], answers, assigned):
-                own = [
-                    (gain, one.candidates[target])
-                    for gain, one in zip(own_gains, detections, strict=True)
-                    if target in one.candidates
-                ]
-                gain, best = max(own, key=lambda pair: pair[0], default=(-1, None))
-                if assigned:
-                    target.take(views[target], assigned, crowding[target])
-                elif best and gain > 0 and target.is_under(views[target], best):
-                    target.take(views[target], best, crowding[target], is_shared=True)
-                else:
-                    target.miss(views[target], best)
-        self._settle_partings(step_us)
-        self._renew_distractors([one for column, one in enumerate(detections) if column not in columns], quickest, view)
-        for target in targets:
+        quickest = min(windows, key=lambda target: target.time_scale.step_us)
+        seeker = next((target for target in windows if target.state != "tracking"), None)
+        views = self._predict(windows, quickest, has_seeker=seeker is not None)
+        answers = self._locate([*self._searches(views), *self._tries(windows)])
+        detections = pool((query.track, one) for query, found in answers if not query.suspect for one in found)
+        if self._has_events:
+            detections += self._surroundings.blobs({seeker: windows[seeker]} if seeker else windows, detections)
+        matches = _matches(views, detections)
+        assigned = assign(
+            {track: {one: fit.gain for one, fit in own.items() if fit.gain > 0} for track, own in matches.items()}
+        )
+        self._update(views, answers, matches, assigned)
+        self._renew_distractors(detections, set(assigned.values()), quickest, windows[quickest])
+        for target in windows:
             self._renew_redetection(target)
+        if self._meetings.open:
+            present = {*(target for target in self.targets if not target.has_left), *self._surroundings.distractors}
+            self._meetings.step(views, present, quickest.time_scale.step_us)
 
-    def _tries(self, targets: list[Target], distractors: list[Distractor]) -> list[Query]:
+    def _predict(self, windows: Mapping[Target, View], quickest: Target, has_seeker: bool) -> dict[Track, View]:
+        """Moves on the tracks that take this step, and returns what each of them sees."""
+        views, distractors = dict[Track, View](windows.items()), self._surroundings.distractors
+        for target, view in windows.items():
+            target.predict(view.t_us)
+        for distractor in distractors:
+            if has_seeker or distractor.host in windows:
+                views[distractor] = windows[quickest]
+                distractor.predict(windows[quickest].t_us, quickest.time_scale.step_us)
+        if len(self.targets) + len(distractors) == 1:
+            return views
+        tracks = [*(one for one in self.targets if one.state != "lost"), *(one for one in distractors if one.hits > 1)]
+        index = BoxIndex[Track]((one.filter.box, one) for one in tracks)
+        for target in windows:
+            for other in () if target.has_left else index.touching(target.filter.box.scaled(NEAR_REACH)):
+                if other is not target and not (isinstance(other, Distractor) and other.origin is target):
+                    overlap = 0 if target.state == "lost" else self._meetings.note(target, other)
+                    target.near.append(other)
+                    target.crowding = max(target.crowding, overlap)
+                    if isinstance(other, Distractor):
+                        other.near.append(target)
+                        other.host, other.crowding = target, max(other.crowding, overlap)
+        return {track: track.among_rivals(view) if track.near else view for track, view in views.items()}
+
+    def _searches(self, views: Mapping[Track, View]) -> Iterator[Query]:
+        """One for each target that may have moved, and for each unnamed track that meets a moving target."""
+        for track, view in views.items():
+            if isinstance(track, Distractor):
+                is_near = track.near or frozenset((track, track.host)) in self._meetings.open
+                if not (is_near and track.host.is_followed):
+                    continue
+            if region := track.region(view):
+                frame = view.frame_for(region)
+                if track.needs_template:
+                    track.tracker_state = self._tracker.init(frame, region)
+                yield Query(track, frame, track.tracker_state, region)
+
+    def _tries(self, windows: Mapping[Target, View]) -> Iterator[Query]:
         """The searches for missing or doubted targets among the unnamed tracks."""
-        return [
-            Query(target, suspect.box.resized(*target.sure_box[2:]), suspect)
-            for target in targets
-            if target in self._redetections and not target.is_meeting
-            for suspect in self._redetections[target].suspects()
-            if suspect in distractors
-        ]
+        for target, redetection in self._redetections.items():
+            if target in windows and not (target.is_meeting and target.is_detected):
+                for suspect in redetection.suspects():
+                    if suspect in self._surroundings.distractors:
+                        region = suspect.box.resized(*target.sure.box[2:])
+                        yield Query(target, windows[target].frame, target.tracker_state, region, suspect)
 
-    def _renew_redetection(self, target: Target) -> None:
-        if (target.state == "tracking" and target.sure_steps >= RECHECKED_STEPS) or not target.has_template:
-            self._redetections.pop(target, None)
-        # One step later, so that the whole sensor has been searched for blobs, and none of them counts as new.
-        elif target in self._redetections or target.trajectory.previous_state != "tracking":
-            self._redetections.setdefault(target, Redetection(target)).note(self._distractors)
-
-    def _distractors_near(self, targets: list[Target]) -> list[Distractor]:
-        """Those that step with these targets: each goes with the nearest target, and all with a missing one."""
-        if len(targets) == len(self.targets) or any(target.state != "tracking" for target in targets):
-            return list(self._distractors)
-        return [
-            distractor
-            for distractor in self._distractors
-            if min(self.targets, key=lambda one: abs(one.filter.box.position - distractor.box.position)) in targets
-        ]
-
-    def _locate(self, queries: list[Query], views: Mapping[Target, View]) -> list[list[Candidate]]:
+    def _locate(self, queries: list[Query]) -> Answers:
         if not queries:
             return []
-        frames = [views[query.target].frame for query in queries]
-        states = [query.target.tracker_state for query in queries]
-        return self._tracker.locate(frames, states, [query.region for query in queries])
+        _, frames, states, regions, _ = map(list, zip(*queries, strict=True))
+        return list(zip(queries, self._tracker.locate(frames, states, regions), strict=True))
 
-    def _blobs(self, views: Mapping[Target, View], peaks: list[Detection[Target]]) -> list[Detection[Target]]:
-        """The moving things that no search has found, and that do not touch a target that is being followed."""
-        if not self._has_events:
-            return []
-        blobs: list[Box] = []
-        followed = [target.filter.box for target in self.targets if target.is_followed]
-        followed += [
-            detection.box
-            for detection in peaks
-            if detection.score > TARGET_SCORE and any(t.is_followed for t in detection.candidates)
-        ]
-        objects = [detection.box for detection in peaks if detection.score >= OBJECT_SCORE]
-        seeker = next((target for target in views if target.state != "tracking"), None)
-        for target, view in views.items():
-            if seeker not in (None, target):
+    def _update(
+        self, views: Mapping[Track, View], answers: Answers, matches: Matches, assigned: dict[Track, Detection[Track]]
+    ) -> None:
+        """The tracks that were moving take their detections first. Any other must show beyond where they have gone."""
+        tries: dict[Track, Answers] = {}
+        for answer in answers:
+            if answer[0].suspect:
+                tries.setdefault(answer[0].track, []).append(answer)
+        first = {track for track in assigned if not views[track].rivals or track.is_followed}
+        for track in sorted(views, key=lambda one: one not in first):
+            view, own, is_own = views[track], matches[track], track in first
+            best = (
+                own[assigned[track]] if track in assigned else max(own.values(), key=lambda one: one.gain, default=None)
+            )
+            if not is_own and view.rivals and best and best.gain > 0:
+                view = track.among_rivals(view)
+                is_own = bool(view.rivals or track in assigned) and track.shows_beside(view, best.candidate.box)
+            found = best if is_own else None
+            if (
+                isinstance(track, Target)
+                and track in tries
+                and self._redetect(track, view._replace(rivals=()), tries[track], found)
+            ):
                 continue
-            extent_px = target.usual.box.extent_px
-            region = view.sensor if seeker else target.filter.box.scaled(NEIGHBOURHOOD)
-            min_px = (SUSPECT_BLOB_RATIO if seeker else NEIGHBOUR_BLOB_RATIO) * target.min_moving_px
-            for blob in find_blobs(view.motion.within(region), extent_px, min_px):
-                is_alike = MIN_SIZE_RATIO < blob.extent_px / extent_px < MAX_SIZE_RATIO
-                is_known = any(map(blob.touches, followed)) or any(
-                    blob.iou(box) > SAME_BLOB_OVERLAP for box in objects + blobs
-                )
-                if (seeker or is_alike) and not is_known:
-                    blobs.append(blob)
-        return [Detection(blob) for blob in blobs]
+            if found:
+                track.take(view, found)
+            else:
+                track.miss(view, best)
 
-    def _gains(
-        self, views: Mapping[Target, View], distractors: list[Distractor], detections: list[Detection[Target]]
-    ) -> NDArray[np.float64]:
-        """(targets + distractors, detections): how much better each pair is than none."""
-        gains = np.full((len(views) + len(distractors), len(detections)), -1.0)
-        for column, detection in enumerate(detections):
-            for row, (target, view) in enumerate(views.items()):
-                if (candidate := detection.candidates.get(target)) and not self._is_anothers(candidate.box, target):
-                    gains[row, column] = target.gain(view, candidate)
-            if not detection.candidates or detection.score >= OBJECT_SCORE:
-                claimants = [target for target, gain in zip(views, gains[:, column], strict=False) if gain > 0]
-                gains[len(views) :, column] = [
-                    -1 if distractor.origin in claimants else distractor.gain(detection.box)
-                    for distractor in distractors
-                ]
-        return gains
-
-    def _is_anothers(self, box: Box, target: Target) -> bool:
-        """Whether a box clearly belongs to another target, which may not step now, or may have a better one."""
-        least_iou = max(MIN_OWNED_IOU, box.iou(target.filter.box) + OWNER_LEAD)
-        return any(other.is_followed and box.iou(other.filter.box) > least_iou for other in self.targets)
-
-    def _crowding(self, target: Target) -> float:
-        """The largest share by which its predicted box overlaps another track's."""
-        others: list[Track] = [other for other in self.targets if other is not target and other.state != "lost"]
-        others += [
-            distractor
-            for distractor in self._distractors
-            if distractor.is_established and distractor.origin is not target
-        ]
-        return max((self._meetings.note(target, other) for other in others if target.state != "lost"), default=0)
-
-    def _settle_partings(self, step_us: float) -> None:
-        """Exchanges two tracks that have come away with each other's objects, and doubts them if that is unclear."""
-        tracks: set[Track] = {*(target for target in self.targets if target.state != "lost"), *self._distractors}
-        for first, second, log_odds in self._meetings.partings(tracks, step_us):
-            if log_odds < 0:
-                first.filter, second.filter = second.filter, first.filter
-            for track in (first, second):
-                if isinstance(track, Target) and log_odds < SURE_PARTING_LOG_ODDS:
-                    track.doubt_identity()
-
-    def _redetect(
-        self, target: Target, view: View, answers: list[tuple[Query, list[Candidate]]], own: Candidate | None
-    ) -> bool:
+    def _redetect(self, target: Target, view: View, tries: Answers, own: Match | None) -> bool:
         """Ends the target's step, and returns True, if one of the unnamed tracks has turned out to be it."""
+        redetection, distractors = self._redetections[target], self._surroundings.distractors
         taken = [other.filter.box for other in self.targets if other is not target and other.state != "lost"]
-        for (owner, _, suspect), candidates in answers:
-            if owner is not target or suspect is None or suspect not in self._distractors:
-                continue
-            redetection = self._redetections[target]
-            if found := redetection.judge(view, suspect, candidates, taken, own):
-                self._distractors.remove(suspect)
+        for (*_, suspect), candidates in tries:
+            if suspect in distractors and (found := redetection.judge(view, suspect, candidates, taken, own)):
+                distractors.remove(suspect)
                 if own:
-                    self._distractors.append(Distractor(target.filter, hits=ESTABLISHED_HITS))
-                target.take_over(view, suspect.filter, found, redetection.suspicions[suspect].came_us)
+                    distractors.append(Distractor(view, target.filter, target, hits=ESTABLISHED_HITS))
+                target.take_over(view, suspect, found, redetection.suspicions[suspect].came_us)
                 del self._redetections[target]
                 return True
         return False
 
-    def _renew_distractors(self, unassigned: list[Detection[Target]], target: Target, view: View) -> None:
-        """Ends the unnamed tracks that are over or were a target's own, and starts one on each unexplained object."""
-        found = [one for one in self.targets if one.is_detected]
-        self._distractors = [
-            distractor
-            for distractor in self._distractors
-            if not distractor.has_ended
-            and not any(distractor.origin is one and distractor.box.touches(one.filter.box) for one in found)
-        ]
-        known = [distractor.box for distractor in self._distractors if distractor.misses <= 1]
-        known += [other.filter.box for other in self.targets if other.is_followed]
-        for detection in unassigned:
-            box = detection.box
-            is_object = not detection.candidates or (detection.score >= OBJECT_SCORE and target.stirs(view, box))
-            if (
-                is_object
-                and len(self._distractors) < MAX_DISTRACTORS
-                and all(box.overlap(one) < SAME_BLOB_OVERLAP for one in known)
-            ):
-                origin = next(
-                    (
-                        one
-                        for one in self.targets
-                        if not one.has_left and box.overlap(one.last_seen.box) > SAME_BLOB_OVERLAP
-                    ),
-                    None,
-                )
-                self._distractors.append(Distractor(MotionFilter.at(view.t_us, box, target.time_scale.step_us), origin))
-                known.append(box)
+    def _renew_distractors(
+        self, detections: list[Detection[Track]], taken: set[Detection[Track]], host: Target, view: View
+    ) -> None:
+        surroundings = self._surroundings
+        if surroundings.distractors:
+            # As many objects come away from a meeting as came to it.
+            for newborn in [
+                one for one in surroundings.distractors if one.hits == ESTABLISHED_HITS and one.is_detected
+            ]:
+                if spare := next(filter(None, (one.spare_for(newborn) for one in self._meetings.open.values())), None):
+                    spare.continue_from(newborn.filter, is_moving=True)
+                    spare.trajectory.exchange(newborn.trajectory, newborn.bout_from_us)
+                    surroundings.distractors.remove(newborn)
+            surroundings.end_tracks()
+        if len(taken) < len(detections):
+            surroundings.start_tracks((one for one in detections if one not in taken), host, view)
+
+    def _renew_redetection(self, target: Target) -> None:
+        redetections = self._redetections
+        if (target.state == "tracking" and target.sure_steps >= RECHECKED_STEPS) or not target.has_template:
+            redetections.pop(target, None)
+        # One step later, so that the whole sensor has been searched for blobs, and none of them counts as new.
+        elif target not in redetections and target.trajectory.previous_state != "tracking":
+            redetections[target] = Redetection(target)
+        target.trajectory.open_from_us = math.inf
+        if redetection := redetections.get(target):
+            redetection.note(self._surroundings.distractors)
+            target.trajectory.open_from_us = redetection.open_from_us
+
+
+def _matches(views: Mapping[Track, View], detections: list[Detection[Track]]) -> Matches:
+    """How well each track fits what its own search found; and an unnamed one without such a fit, what lies near."""
+    matches: Matches = {track: {} for track in views}
+    for detection in detections:
+        for track, candidate in detection.candidates.items():
+            matches[track][detection] = track.match(views[track], candidate)
+    if not (unnamed := [one for one in views if isinstance(one, Distractor)]):
+        return matches
+    objects = BoxIndex((one.box, one) for one in detections if is_object(one))
+    for distractor in unnamed:
+        own, host = matches[distractor], distractor.host
+        if any(match.gain > 0 for match in own.values()):
+            continue
+        # It does not take from the target that it may be, or from one that it meets, what only they have found.
+        owner = host if distractor.is_meeting and host.is_followed else distractor.origin
+        owned = matches.get(owner, {}) if owner else {}
+        for detection in objects.touching(distractor.box.scaled(REACH)):
+            if detection not in owned or owned[detection].gain <= 0:
+                own[detection] = distractor.match_blob(views[distractor], detection.box)
+    return matches

@@ -5,17 +5,20 @@ from evtrack.representations.activity import Motion, MotionEverywhere
 from evtrack.representations.observation import Observation
 from evtrack.representations.window_reader import WindowReader
 from evtrack.representations.windows import MAX_SILENCE_US, Window
+from evtrack.tracking.box_index import BoxIndex
 from evtrack.tracking.clumps import clump_period_us
 from evtrack.tracking.conduct import Conduct
 from evtrack.tracking.protocol import Tracker
-from evtrack.tracking.scene import Scene
-from evtrack.tracking.target import Target, View
+from evtrack.tracking.scene import NEAR_REACH, Scene
+from evtrack.tracking.target import Target
 from evtrack.tracking.time_scale import TimeScale
+from evtrack.tracking.view import View
 from evtrack.tracking.window_choice import first_step
 
 # A burst this late in a step does not cut it short, so that steps stay in line with the rows.
 LATE_BURST_SHARE = 0.7
 MAX_CLUMPS_MISSED = 2.5
+MIN_JOINED_SHARE = 0.25
 
 
 class Stepper:
@@ -56,11 +59,7 @@ class Stepper:
             return
         due_us = {target: self._due_us(target, window.t_end_us) for target in self.targets}
         while (end_us := min(due_us.values())) <= window.t_end_us:
-            stepping = [target for target in self.targets if due_us[target] == end_us]
-            starts_us = {target: target.time_scale.end_us for target in stepping}
-            for target in (one for one in self.targets if self._joins(one, stepping, end_us)):
-                # An early step reaches further back, or it would show too little.
-                starts_us[target] = min(target.time_scale.end_us, end_us - round(target.time_scale.step_us / 2))
+            starts_us = self._starts_us([target for target in self.targets if due_us[target] == end_us], end_us)
             self._step(starts_us, end_us)
             due_us |= {target: self._due_us(target, window.t_end_us) for target in starts_us}
         scales = (target.time_scale for target in self.targets)
@@ -91,12 +90,25 @@ class Stepper:
             return planned_us
         return until_us if burst_us - scale.end_us > LATE_BURST_SHARE * (until_us - scale.end_us) else burst_us
 
-    def _joins(self, target: Target, stepping: list[Target], end_us: int) -> bool:
-        """Whether to step a target early because it is near one that steps now. Neighbours are judged together."""
-        if target in stepping or target.state == "lost" or end_us <= target.time_scale.end_us:
-            return False
-        near = target.filter.box.scaled(2)
-        return any(other.state != "lost" and near.touches(other.filter.box) for other in stepping)
+    def _starts_us(self, due: list[Target], end_us: int) -> dict[Target, int]:
+        """Where the windows begin: for the targets that are due, and for those near them, which are judged together."""
+        starts_us = {target: target.time_scale.end_us for target in due}
+        if len(self.targets) == 1:
+            return starts_us
+        index = BoxIndex((one.filter.box, one) for one in self.targets if one.state != "lost")
+        group, joined = sorted(due, key=lambda one: (one.state == "resting", one.time_scale.step_us)), set[Target]()
+        for target in group:
+            joined.add(target)
+            for other in () if target.state == "lost" else index.touching(target.filter.box.scaled(NEAR_REACH)):
+                scale = other.time_scale
+                if other not in joined and end_us > scale.end_us:
+                    # In a much shorter window than its own, a slow target would not show.
+                    own_us = end_us - (0 if other.state == "resting" else round(MIN_JOINED_SHARE * scale.step_us))
+                    if other not in starts_us:
+                        group.append(other)
+                    starts_us[other] = min(starts_us[target], own_us)
+                    joined.add(other)
+        return starts_us
 
     def _has_data(self, window: Window) -> bool:
         """False for an empty window between two clumps, which says nothing."""
@@ -109,5 +121,5 @@ class Stepper:
     def _view(self, frame: Observation) -> View:
         window = frame.window
         if not self._reader.source.has_events:
-            return View(frame, MotionEverywhere(frame.width, frame.height))
-        return View(frame, Motion(window.pieces, frame.width, frame.height))
+            return View.of(frame, MotionEverywhere(frame.width, frame.height))
+        return View.of(frame, Motion(window.pieces, frame.width, frame.height))

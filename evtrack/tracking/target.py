@@ -1,27 +1,21 @@
 """One named target: its tracker state, motion filter, time scale and row state."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 from evtrack.boxes import Box
-from evtrack.representations.activity import Motion
-from evtrack.representations.observation import Observation
 from evtrack.results import State
 from evtrack.tracking.border import outward, share_in_view
 from evtrack.tracking.conduct import Conduct, Cues, clip_to_sensor
 from evtrack.tracking.margin import Margin, swept
-from evtrack.tracking.meetings import MEETING_OVERLAP
 from evtrack.tracking.motion_filter import MotionFilter
 from evtrack.tracking.protocol import Candidate, Tracker
 from evtrack.tracking.time_scale import TimeScale
+from evtrack.tracking.track import Match, Track
 from evtrack.tracking.trajectory import Step, Trajectory
+from evtrack.tracking.view import View
 
-# Fewer moving pixels than this share of the target's usual number is stillness.
-STILL_SHARE, MIN_MOVING_PX = 0.04, 3
 # With this score, a candidate may be too faint to count as motion.
 FAINT_SCORE = 0.3
-USUAL_RATE = 0.1
 # Log odds of being on the target: at the operator's box, for `tracking`, and below which it is nearly sure not to be.
 FIRST_LOG_ODDS, TRACKING_LOG_ODDS, HOPELESS_LOG_ODDS = 5, 0.7, -2
 # Its size is trusted, and its neighbours no longer tried, with these log odds and after so many undoubted steps.
@@ -31,197 +25,179 @@ COASTING_STEPS, LOST_STEPS = 4, 20
 # It has slowed down if its speed is below this share of its recent highest, or this many extents a step.
 SLOWED_SHARE, CREEPING_SHIFT = 0.4, 0.04
 TOP_SPEED_DECAY = 0.9
-# With less than this share of its recent most moving pixels, only a part of it shows, so it keeps its size.
-FADED_SHARE, TOP_PX_DECAY = 0.3, 0.98
+# Shares of its recent most moving pixels. With the first it shows whole. Below the second it keeps its size, but for
+# the third share of a change, because the tracker's box may span only what still shows.
+WHOLE_SHARE, FADED_SHARE, FADED_SIZE_SHARE, TOP_PX_DECAY = 0.6, 0.3, 0.05, 0.98
 # With less than this share left in view, a target that heads out has left; with twice that, if it is no longer seen.
 LEFT_SHARE = 0.32
 # The gain of a perfect candidate at the predicted place: for a moving target, and for a still one, which may stay so.
 # Each miss takes a moving one nearer to that.
 MOVING_GAIN, STARTING_GAIN, MISS_COST = 6.5, 4, 1.5
-# In a meeting a target keeps its course and its size, but for these shares of the usual corrections.
-MEETING_STEERING, MEETING_SIZE_SHARE = 0.04, 0.05
+# After a rest of so many steps, a target is half as likely to start just as something unnamed passes over it.
+SHORT_REST_STEPS = 10
+# The first box after a rest may differ from the held one by its error alone, so it steers only by this share.
+STARTING_STEERING = 0.04
 
 
-class View(NamedTuple):
-    """One step's window."""
+class Target(Track):
+    is_named = True
 
-    frame: Observation
-    motion: Motion
-
-    @property
-    def t_us(self) -> float:
-        return (self.frame.t_start_us + self.frame.t_us) / 2
-
-    @property
-    def sensor(self) -> Box:
-        return Box(0, 0, self.frame.width, self.frame.height)
-
-
-@dataclass
-class Usual:
-    """Running means over the steps in which a target was tracked, whole and alone."""
-
-    box: Box
-    moving_px: float
-    score: float = 0
-    velocity_px_us: complex = 0
-    """The latest. At a border, that of a box which is cut off says little."""
-
-    def add(self, box: Box, moving_px: int, score: float, velocity_px_us: complex) -> None:
-        self.velocity_px_us = velocity_px_us
-        self.box = self.box.towards(box, USUAL_RATE)
-        self.moving_px += USUAL_RATE * (moving_px - self.moving_px)
-        self.score += (USUAL_RATE if self.score else 1) * (score - self.score)
-
-
-class Target:
     def __init__(self, name: str, tracker: Tracker, conduct: Conduct, view: View, box: Box, scale: TimeScale) -> None:
         window = view.frame.window
-        self.name, self._tracker, self._conduct, self._sensor = name, tracker, conduct, view.sensor
-        self.time_scale, self._margin = scale, Margin(box)
-        self.filter = self.last_seen = MotionFilter.at(view.t_us, box, window.duration_us)
-        self.usual = Usual(box, view.motion.count(box))
-        self.sure_box, self.sure_steps = box, RECHECKED_STEPS
-        """The usual box when the target was last seen for sure, and for how many steps that has now been so."""
+        super().__init__(view, MotionFilter.at(view.t_us, box, window.duration_us))
+        self.name, self._tracker, self._conduct, self.sensor = name, tracker, conduct, view.sensor
+        self.time_scale, self._margin, self._first_us = scale, Margin(box), window.duration_us
+        self.sure, self.sure_steps = self.signature, RECHECKED_STEPS
+        """Its signature when it was last seen for sure, and for how many steps that has now been so."""
         self.log_odds: float = FIRST_LOG_ODDS
         """That the latest detection was the target."""
         self.cues: Cues | None = None
         """Of that detection."""
-        self.has_left = self.is_meeting = self._is_shared = False
-        self._misses = self._hopeless_steps = 0
-        self._top_px = self.usual.moving_px
+        self._within_view = self.filter
+        """When it was last clear of the borders. The velocity of a box that is cut off says little."""
+        self.has_left = self._had_slowed = False
+        self._hopeless_steps = self._partial_steps = 0
+        self._top_px: float = self.moving_px
         self._top_speed_px_us = self._sure_speed_px_us = 0.0
         self.has_template = self.stirs(view, box)
         """A box drawn round a still object gives an empty template; the real one is cut when something moves there."""
-        self.tracker_state: Any = tracker.init(view.frame, box)
+        self.tracker_state = tracker.init(view.frame, box)
         self.state: State = "tracking" if self.has_template else "uncertain"
         self.trajectory = Trajectory(Step(window.t_start_us, window.t_end_us, box, 0, 1.0, self.state))
 
     @property
     def is_followed(self) -> bool:
-        """Whether it was seen to move so lately that the prediction says where to look."""
-        return self.has_template and self.state in ("tracking", "uncertain") and self._misses < COASTING_STEPS
+        return self.has_template and self.state in ("tracking", "uncertain") and self.misses < COASTING_STEPS
 
     @property
-    def is_detected(self) -> bool:
-        return not self._misses and not self._is_shared
+    def needs_template(self) -> bool:
+        return not self.has_template
 
     @property
-    def min_moving_px(self) -> float:
-        return max(MIN_MOVING_PX, STILL_SHARE * self.usual.moving_px)
+    def is_settled(self) -> bool:
+        """Whether it surely rests: it was seen to slow down, or has not turned up further on."""
+        return self.state == "resting" and (self._had_slowed or self.misses > LOST_STEPS)
+
+    def is_rival_of(self, other: Track) -> bool:
+        # A resting target may start in any step. Blobs do not need the help.
+        return self.is_followed or other.is_named
 
     def stirs(self, view: View, box: Box) -> bool:
-        return view.motion.count(box) >= self.min_moving_px
+        return view.own_px(box) >= self.min_moving_px
 
-    def predict(self, view: View) -> Box | None:
-        """Moves the filter on to this step, and returns where to search: nowhere if nothing fires at a still target."""
-        step_us, place = self.time_scale.step_us, self.last_seen.box
-        is_unseen = not self.is_followed or self._misses > 0
-        stirs_there = is_unseen and not self.has_left and self.stirs(view, place)
-        if self.is_followed and not (stirs_there and self._misses > 1):
-            self.filter = self.filter.predicted(view.t_us, step_us)
-            return self.on_sensor(self.filter.box)
-        self.filter = MotionFilter.at(view.t_us - step_us / 2, place, step_us).predicted(view.t_us, step_us)
-        if stirs_there and not self.has_template:
-            self.tracker_state = self._tracker.init(view.frame, place)
-        return place if stirs_there else None
+    def on_sensor(self, box: Box) -> Box:
+        return clip_to_sensor(box, self.sensor.w, self.sensor.h, self._conduct.decoding.smallest_side_px)
 
-    def gain(self, view: View, candidate: Candidate) -> float:
-        """How much better it is to take this candidate than none, as a log likelihood ratio."""
-        # The frames show earlier windows too, so a tracker also sees a target that has just stopped firing.
-        is_faint = candidate.score >= FAINT_SCORE and view.motion.excess(candidate.box) >= self.min_moving_px
-        if not is_faint and not self.stirs(view, candidate.box):
-            return -1
-        log_score, distance = math.log(max(candidate.score, 1e-3)), self._distance(candidate.box)
+    def predict(self, t_us: float) -> None:
+        """Moves the filter on to a step's middle."""
+        self._before, self.near, self.crowding = self.filter, [], 0
         if self.is_followed:
-            return max(MOVING_GAIN - self._misses * MISS_COST, STARTING_GAIN) + log_score - distance
-        return STARTING_GAIN + 2 * log_score - distance if candidate.box.touches(self.filter.box) else -1
+            self.filter = self.filter.predicted(t_us, self.time_scale.step_us)
+        else:
+            self._hold(t_us)
 
-    def is_under(self, view: View, candidate: Candidate) -> bool:
-        """Whether the target may well be part of a detection that went to another track."""
-        box = self.filter.box
-        return (
-            self.is_followed
-            and not self._misses
-            and box.overlap(candidate.box) > 0.5
-            and view.motion.count(box) > self.usual.moving_px / 2
-        )
+    def region(self, view: View) -> Box | None:
+        place = self.last_seen.box
+        if self.is_followed and (self.misses <= 1 or not self.stirs(view, place)):
+            return self.on_sensor(self.filter.box)
+        if self.has_left or not self.stirs(view, place):
+            return None
+        self._hold(view.t_us)
+        return place
 
-    def take(self, view: View, candidate: Candidate, crowding: float, is_shared: bool = False) -> None:
-        """Ends the step with a detection, which is shared if another track has a better claim to it.
+    def match(self, view: View, candidate: Candidate) -> Match:
+        box, score = candidate[:2]
+        moving_px, min_px = view.motion.count(box), self.min_moving_px
+        # The frames show earlier windows too, so a tracker also sees a target that has just stopped firing.
+        if moving_px < min_px and (score < FAINT_SCORE or view.motion.excess(box) < min_px):
+            return Match(-1, candidate, moving_px)
+        log_score, distance = math.log(max(score, 1e-3)), self._distance(box)
+        cost = max(distance, self._stray_cost(view, box)) if view.rivals else distance
+        if self.is_followed:
+            gain = max(MOVING_GAIN - self.misses * MISS_COST, STARTING_GAIN) + log_score - cost
+        else:
+            if self.is_meeting and not all(one.is_named for one in self.near):
+                cost += math.log1p(self.misses / SHORT_REST_STEPS)
+            gain = STARTING_GAIN + 2 * log_score - cost if box.touches(self.filter.box) else -1
+        return Match(gain, candidate, moving_px, distance)
 
-        `crowding` is the largest share by which the target's predicted box overlaps another track's.
-        """
-        self.cues = self._cues(view, candidate, crowding)
+    def take(self, view: View, match: Match) -> None:
+        candidate, self.score, self.cues = match.candidate, match.candidate.score, self._cues(match)
         self.log_odds = self._conduct.evidence.updated(self.log_odds, self.cues)
-        self.is_meeting, self._is_shared = crowding > MEETING_OVERLAP or is_shared, is_shared
-        self._correct(view, candidate)
-        self._found()
-        self._judge()
+        self._correct(view, match)
+        self._found(match.moving_px)
+        is_cut_off = bool(outward(self.filter.box, self.sensor))
+        self._judge(self._share_in_view(self.filter.box) if is_cut_off else 1)
         if self.state != "lost" and self.log_odds > HOPELESS_LOG_ODDS and not self.is_meeting:
-            self._learn(view, candidate._replace(box=self.filter.box))
+            self._learn(view, candidate, is_cut_off)
         self._adapt_steps(view)
         self._record(view, candidate)
 
-    def miss(self, view: View, best: Candidate | None) -> None:
-        """Ends the step without a detection."""
-        if self.is_followed:
-            is_still = self._has_slowed() and not self.stirs(view, self.last_seen.box)
-            self.has_left = self._share_in_view() < 2 * LEFT_SHARE
-            self.state = "lost" if self.has_left else "resting" if is_still else "uncertain"
-        elif self.state == "uncertain" and self.has_template and self._misses >= LOST_STEPS:
-            self.state = "lost"
-        elif self.state == "resting":
-            self.time_scale.relax()
-        self._misses, self.is_meeting = self._misses + 1, False
-        self._record(view, best)
+    def miss(self, view: View, best: Match | None) -> None:
+        if best and self.is_followed and view.rivals and self._hides(best):
+            self.state, self.sure_steps = "uncertain", 0
+        else:
+            if self.is_followed:
+                self.has_left = self._share_in_view(self.filter.box) < 2 * LEFT_SHARE or self._has_run_out()
+                self._had_slowed = self._has_slowed()
+                self.state = "lost" if self.has_left else "resting" if self._has_stopped(view) else "uncertain"
+            elif self.state == "uncertain" and self.has_template and self.misses >= LOST_STEPS:
+                self.state = "lost"
+            elif self.state == "resting":
+                self.time_scale.relax()
+            self._missed()
+        self._record(view, best.candidate if best else None)
 
-    def take_over(self, view: View, track: MotionFilter, candidate: Candidate, rested_until_us: float | None) -> None:
+    def take_over(self, view: View, track: Track, candidate: Candidate, rested_until_us: float | None) -> None:
         """Ends the step by continuing an unnamed track, which has turned out to be this target.
 
         `rested_until_us` is when that track came from the target's last place, if it did.
         """
         # A leap from one object to another means that the rows before it need a look.
-        self.state = "tracking" if self._misses else "uncertain"
-        self.filter = track._replace(box=self.on_sensor(candidate.box))
-        self._found(rested_until_us)
-        self.log_odds, self.sure_steps, self._hopeless_steps, self._is_shared = (
-            FIRST_LOG_ODDS,
-            RECHECKED_STEPS,
-            0,
-            False,
-        )
-        self.usual.box, self.usual.velocity_px_us = self.sure_box, track.velocity_px_us
+        self.state = "tracking" if self.misses else "uncertain"
+        since_us = max(self.trajectory.open_from_us, rested_until_us or -math.inf)
+        self.filter = self._within_view = track.filter._replace(box=self.on_sensor(candidate.box))
+        self._found(view.motion.count(candidate.box), rested_until_us)
+        self.trajectory.adopt(track.trajectory, since_us, view.frame.t_start_us)
+        self.log_odds, self.sure_steps, self._hopeless_steps = FIRST_LOG_ODDS, RECHECKED_STEPS, 0
+        self.signature = self.sure
         self._record(view, candidate)
 
-    def doubt_identity(self) -> None:
-        """After a meeting that may have gone either way. The filter may have been exchanged for the other's."""
-        self.last_seen, self.log_odds, self.state = self.filter, min(self.log_odds, 0), "uncertain"
-        self.trajectory.doubt_latest(self.filter)
+    def continue_from(self, estimate: MotionFilter, is_moving: bool) -> None:
+        self.filter = self.last_seen = self._within_view = estimate
+        self.state, self.misses = ("tracking", 0) if is_moving else ("resting", COASTING_STEPS)
+        self.log_odds, self.hidden_steps, self._had_slowed = max(self.log_odds, SURE_LOG_ODDS), 0, False
 
-    def _correct(self, view: View, candidate: Candidate) -> None:
-        box, trust = self.on_sensor(candidate.box), 1.0
-        if self.is_followed:
-            trust = 1 / (1 + math.exp(1 - self.gain(view, candidate)))
-        moving_px = view.motion.count(box)
+    def _hold(self, t_us: float) -> None:
+        step_us = self.time_scale.step_us
+        self.filter = MotionFilter.at(t_us - step_us / 2, self.last_seen.box, step_us).predicted(t_us, step_us)
+
+    def _hides(self, best: Match) -> bool:
+        """Under the rival that took its candidate; or for one step, where the open part may be silent by chance."""
+        if best.gain > 0:
+            return self._hide(best.candidate.box)
+        return self.is_meeting and not self.hidden_steps and self._hide(self.filter.box)
+
+    def _correct(self, view: View, match: Match) -> None:
+        box, moving_px = self.on_sensor(match.candidate.box), match.moving_px
         self._top_px = max(moving_px, TOP_PX_DECAY * self._top_px)
-        if self.is_meeting or (moving_px < FADED_SHARE * self._top_px and not outward(box, self._sensor)):
-            # The tracker's box may span both objects, or only what still shows of this one.
-            box = self.filter.box.fitted_to(box).towards(box, MEETING_SIZE_SHARE)
-        # The first box after a rest may differ from the held one by its error alone, which is no velocity.
-        steering = MEETING_STEERING if self.is_meeting or self._misses > 1 else 1
-        self.filter = self.filter.updated(box, candidate.score, trust, steering)
+        self._partial_steps = self._partial_steps + 1 if moving_px < WHOLE_SHARE * self._top_px else 0
+        if self.is_meeting and self._share_in_view(box) >= 1:
+            self._correct_in_meeting(view, box)
+            return
+        if moving_px < FADED_SHARE * self._top_px and not outward(box, self.sensor):
+            box = self.filter.box.fitted_to(box).towards(box, FADED_SIZE_SHARE)
+        trust = 1 / (1 + math.exp(1 - match.gain)) if self.is_followed else 1
+        self.filter = self.filter.updated(box, self.score, trust, STARTING_STEERING if self.misses > 1 else 1)
 
-    def _judge(self) -> None:
+    def _judge(self, share_in_view: float) -> None:
         """Sets the state after a detection."""
-        is_tracking = self.log_odds >= TRACKING_LOG_ODDS and not self._is_shared
-        self._hopeless_steps = (
-            self._hopeless_steps + 1 if self.log_odds < HOPELESS_LOG_ODDS and not self.is_meeting else 0
-        )
-        self.sure_steps = self.sure_steps + 1 if is_tracking and not self.is_meeting else 0
+        is_tracking, is_alone = self.log_odds >= TRACKING_LOG_ODDS, not self.is_meeting
+        self._hopeless_steps = self._hopeless_steps + 1 if self.log_odds < HOPELESS_LOG_ODDS and is_alone else 0
+        self.sure_steps = self.sure_steps + 1 if is_tracking and is_alone else 0
         if self.sure_steps >= RECHECKED_STEPS and self.log_odds > SURE_LOG_ODDS:
-            self.sure_box = self.usual.box
-        self.has_left = self._share_in_view() < (LEFT_SHARE if is_tracking else 2 * LEFT_SHARE)
+            self.sure = self.signature
+        self.has_left = share_in_view < (LEFT_SHARE if is_tracking else 2 * LEFT_SHARE)
         is_lost = self.has_left or self._hopeless_steps >= LOST_STEPS
         self.state = "lost" if is_lost else "tracking" if is_tracking else "uncertain"
 
@@ -233,65 +209,77 @@ class Target:
         # The jitter of a box that is off its target would pass for speed, and shorten the steps without end.
         speeds_px_us = min(speed_px_us, self._sure_speed_px_us), self._top_speed_px_us
         self.time_scale.adapt(view.motion, self.filter.box, *speeds_px_us, view.frame.window.duration_us)
+        if view.rivals:
+            # A long step would smear its rivals' events beyond their boxes.
+            self.time_scale.step_us = min(self.time_scale.step_us, max(self._first_us, self.time_scale.row_us))
 
-    def _found(self, rested_until_us: float | None = None) -> None:
-        if self._misses:
+    def _found(self, moving_px: int, rested_until_us: float | None = None) -> None:
+        if self.misses:
             self.trajectory.revise(self.last_seen, self.filter, rested_until_us)
-        self.last_seen, self._misses, self.has_template, self.has_left = self.filter, 0, True, False
+        self._detected(moving_px)
+        self.has_template, self.has_left = True, False
 
-    def _learn(self, view: View, candidate: Candidate) -> None:
-        box = candidate.box
+    def _learn(self, view: View, candidate: Candidate, is_cut_off: bool) -> None:
+        box = self.filter.box
         if self.state == "tracking":
-            self.tracker_state = self._tracker.update(
-                self.tracker_state, view.frame, candidate._replace(box=self.on_sensor(box))
-            )
-        if not outward(box, self._sensor):
-            self.usual.add(box, view.motion.count(box), candidate.score, self.filter.velocity_px_us)
+            found = Candidate(self.on_sensor(box), *candidate[1:])
+            self.tracker_state = self._tracker.update(self.tracker_state, view.frame, found)
+        if not is_cut_off:
+            self._within_view = self.filter
+            self.signature = self.signature.added(box, self.shift_px, self.moving_px, self.score)
             self._margin.measure(self._swept(view))
 
     def _distance(self, box: Box) -> float:
-        expected = self.filter._replace(box=self.on_sensor(self.filter.box))
+        expected = self.filter
+        if (on_sensor := self.on_sensor(expected.box)) is not expected.box:
+            expected = expected._replace(box=on_sensor)
         return math.log1p(expected.distance_squared(self.on_sensor(box)))
 
-    def _cues(self, view: View, candidate: Candidate, crowding: float) -> Cues:
-        score, box, usual = min(max(candidate.score, 0.01), 0.95), candidate.box, self.usual
+    def _cues(self, match: Match) -> Cues:
+        score, box, usual = min(max(match.candidate.score, 0.01), 0.95), match.candidate.box, self.signature
         size_change = abs(math.log(box.w / usual.box.w)) + abs(math.log(box.h / usual.box.h))
         return Cues(
             math.log(score / (1 - score)),
-            min(0, math.log(score / (usual.score or score))),
-            self._distance(box),
-            abs(math.log((view.motion.count(box) + 1) / (usual.moving_px + 1))),
-            0 if outward(box, self._sensor) else size_change,
-            crowding,
+            math.log(score / usual.score) if score < usual.score else 0,
+            match.distance,
+            abs(math.log((match.moving_px + 1) / (usual.moving_px + 1))),
+            0 if outward(box, self.sensor) else size_change,
+            self.crowding,
         )
 
     def _record(self, view: View, candidate: Candidate | None) -> None:
-        box = self._margin.added_to(self.last_seen.box if self._misses else self._swept(view))
+        window, is_missing = view.frame.window, self.misses > 0
+        box = self._margin.added_to(self.last_seen.box if is_missing else self._swept(view))
         score, search = (candidate.score, candidate.search) if candidate else (0.0, None)
-        velocity_px_us = 0 if self._misses else self.filter.velocity_px_us
-        step = Step(
-            view.frame.t_start_us,
-            view.frame.t_us,
-            None if self.state == "lost" else box,
-            velocity_px_us,
-            score,
-            self.state,
-            search,
-        )
-        self.trajectory.append(step, is_revisable=self._misses > 0 and self.state != "resting" and not self.has_left)
+        velocity_px_us = 0 if is_missing else self.filter.velocity_px_us
+        seen = None if self.state == "lost" else box
+        step = Step(window.t_start_us, window.t_end_us, seen, velocity_px_us, score, self.state, search)
+        self.trajectory.append(step, is_revisable=is_missing and not self.is_settled and not self.has_left)
 
     def _swept(self, view: View) -> Box:
         return swept(self.filter.box, self.filter.velocity_px_us, view.frame.window.duration_us, self.time_scale.row_us)
 
     def _has_slowed(self) -> bool:
-        creeping_px_us = CREEPING_SHIFT * self.usual.box.extent_px / self.time_scale.step_us
+        creeping_px_us = CREEPING_SHIFT * self.signature.box.extent_px / self.time_scale.step_us
         limit_px_us = max(SLOWED_SHARE * self._top_speed_px_us, creeping_px_us)
         return abs(self.last_seen.velocity_px_us) <= limit_px_us and self.log_odds > 0
 
-    def _share_in_view(self) -> float:
-        return share_in_view(
-            self.filter.box, self.usual.box, self.usual.velocity_px_us or self.last_seen.velocity_px_us, self._sensor
-        )
+    def _has_stopped(self, view: View) -> bool:
+        """Whether it slowed down, or fell silent all at once. What is hidden or loses its contrast fades by degrees."""
+        place = self.last_seen.box
+        if self.hidden_steps > 1 or self.stirs(view, place):
+            return False
+        is_sudden = self._partial_steps <= 1 and self.log_odds > 0 and view.motion.count(place) < self.min_moving_px
+        # A sudden stop is believed only after one more search further on.
+        return self._had_slowed or (is_sudden and self.misses > 0)
 
-    def on_sensor(self, box: Box) -> Box:
-        return clip_to_sensor(box, int(self._sensor.w), int(self._sensor.h), self._conduct.decoding.smallest_side_px)
+    def _has_run_out(self) -> bool:
+        """Whether its last course within the view has just taken it out. A faint target's box hangs on at a border."""
+        within, place = self._within_view, self.last_seen.box
+        box = within.box.shifted(within.velocity_px_us * (self.last_seen.t_us - within.t_us))
+        is_at_border = bool(outward(place.scaled(1.5), self.sensor)) and box.scaled(3).touches(place)
+        return is_at_border and self._share_in_view(box) < LEFT_SHARE
+
+    def _share_in_view(self, box: Box) -> float:
+        velocity_px_us = self._within_view.velocity_px_us or self.last_seen.velocity_px_us
+        return share_in_view(box, self.signature.box, velocity_px_us, self.sensor)

@@ -1,5 +1,6 @@
 """From a target's model steps to its rows, which lie on another clock."""
 
+import math
 from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,6 +12,8 @@ from evtrack.tracking.protocol import Search
 
 # A target that turns up again within so many steps gets boxes along the way between: unflagged, or uncertain.
 MAX_BLINK_STEPS, MAX_BRIDGED_STEPS = 2, 30
+# When a target turns out to have been another track, at most this many steps are taken from that.
+MAX_REVISED_STEPS = 100
 
 
 class Step(NamedTuple):
@@ -39,8 +42,10 @@ class Step(NamedTuple):
 class Trajectory:
     """The steps that rows still need."""
 
-    def __init__(self, first: Step) -> None:
-        self._steps = deque([first])
+    def __init__(self, first: Step, max_steps: int | None = None) -> None:
+        self._steps = deque([first], max_steps)
+        self.open_from_us = math.inf
+        """The steps after this time may turn out to be another track's."""
         self.previous_state = self._state = first.state
         self._last_box = first.box or Box(0, 0, 1, 1)
         self._row_us = first.t_us
@@ -48,9 +53,15 @@ class Trajectory:
         """How many of the latest steps may yet be revised."""
 
     @property
+    def first_us(self) -> float:
+        return self._steps[0].t_start_us
+
+    @property
     def settled_us(self) -> float:
         """No later step can change a row whose middle lies at or before this time."""
-        return self._steps[max(0, len(self._steps) - 1 - self.revisable)].t_us
+        steps, last = self._steps, len(self._steps) - 1
+        open_from_us = max(self.open_from_us, steps[max(0, last - MAX_REVISED_STEPS)].t_us)
+        return min(steps[max(0, last - self.revisable)].t_us, open_from_us)
 
     def append(self, step: Step, is_revisable: bool = False) -> None:
         self._steps.append(step)
@@ -58,11 +69,40 @@ class Trajectory:
         self.previous_state, self._state = self._state, step.state
         self.revisable = self.revisable + 1 if is_revisable else 0
 
-    def doubt_latest(self, estimate: MotionFilter) -> None:
-        """Makes the latest step uncertain, and moves its box to this estimate."""
-        step = self._steps[-1]
-        box = step.box and step.box.shifted(estimate.box.position - step.box.position)
-        self._steps[-1] = step._replace(box=box, velocity_px_us=estimate.velocity_px_us, state="uncertain")
+    def doubt(self, t_us: float) -> None:
+        """Makes the first step from this time on uncertain."""
+        steps = self._steps
+        index = next((index for index, step in enumerate(steps) if step.t_us >= max(t_us, self._row_us)), -1)
+        steps[index] = steps[index]._replace(state="uncertain")
+
+    def exchange(self, other: "Trajectory", since_us: float) -> None:
+        """Gives each the other's steps after this time, as far as both still have them."""
+        since_us = max(since_us, self._steps[0].t_us, other._steps[0].t_us)
+        own, theirs = self._pop_after(since_us), other._pop_after(since_us)
+        for trajectory, steps in ((self, theirs), (other, own)):
+            trajectory.revisable = 0
+            for step in steps:
+                trajectory.append(step)
+
+    def adopt(self, other: "Trajectory", since_us: float, until_us: float) -> None:
+        """Replaces the steps between these times with those that `other` has for them."""
+        since_us = max(since_us, self._steps[0].t_us)
+        if steps := [step for step in other._steps if since_us < step.t_us < until_us]:
+            self._pop_after(max(since_us, steps[0].t_start_us))
+            self._steps.extend(steps)
+
+    def rest_since(self, t_us: float) -> None:
+        """Holds the box in the steps after this time."""
+        moved = self._pop_after(max(t_us, self._steps[0].t_us))
+        held = self._steps[-1].box or self._last_box
+        for step in moved:
+            self.append(step._replace(box=held, velocity_px_us=0, state="resting"))
+
+    def _pop_after(self, t_us: float) -> list[Step]:
+        popped = []
+        while self._steps[-1].t_us > t_us:
+            popped.append(self._steps.pop())
+        return popped[::-1]
 
     def revise(self, before: MotionFilter, after: MotionFilter, rested_until_us: float | None) -> None:
         """Rewrites the revisable steps, in which the target was missing between these two sightings.

@@ -77,7 +77,7 @@ def test_an_image_folder_gives_a_row_an_image(tmp_path):
     pictures[events["t_us"] // 10_000, events["y"], events["x"]] = 220, 30, 30
     folder = save_pictures(tmp_path / "pictures", pictures)
     rows = list(evtrack.track(folder, BOX))
-    assert (len(rows), rows[11].box.iou(ring_box(RING_PATH[11])) > 0.6, rows[13].state) == (14, True, "uncertain")
+    assert (len(rows), rows[11].box.iou(ring_box(RING_PATH[11])) > 0.6, rows[13].state) == (14, True, "resting")
     with pytest.raises(SettingsError, match="every image is one window"):
         evtrack.track(folder, BOX, window="5ms")
 

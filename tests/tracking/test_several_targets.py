@@ -10,7 +10,7 @@ from evtrack.errors import SettingsError
 from evtrack.models.loading import load_model
 from evtrack.settings import ModelChoice
 from evtrack.tracking.association import assign
-from evtrack.tracking.meetings import Meeting
+from evtrack.tracking.meetings import course_log_odds
 from evtrack.tracking.motion_filter import MotionFilter
 from support.data import csv_rows, line, ring_box, ring_events, write_aedat4
 from support.scenes import ious, merged, slowing, track
@@ -63,10 +63,10 @@ def test_a_parting_is_judged_by_the_side_on_which_each_came():
     def at(t_us, centre, velocity=0):
         return MotionFilter.at(t_us, ring_box(centre), 1000)._replace(velocity_px_us=velocity)
 
-    meeting = Meeting(at(0, 60 + 50j, 1e-3), at(0, 90 + 58j, -1e-3))
+    came = at(0, 60 + 50j, 1e-3), at(0, 90 + 58j, -1e-3)
     upper_left, lower_right = at(30_000, 60 + 50j), at(30_000, 90 + 58j)
-    assert meeting.log_odds_kept(upper_left, lower_right, 3000) > 2
-    assert meeting.log_odds_kept(lower_right, upper_left, 3000) < 0
+    assert course_log_odds(came, (upper_left, lower_right), 3000) > 2
+    assert course_log_odds(came, (lower_right, upper_left), 3000) < 0
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -78,7 +78,11 @@ def test_the_assignment_equals_the_best_of_all(seed):
         return sum(gains[row, column] for row, column in enumerate(columns) if column is not None)
 
     choices = itertools.permutations([*range(gains.shape[1]), *[None] * len(gains)], len(gains))
-    assert total(assign(gains)) == pytest.approx(max(map(total, choices)))
+    chosen = assign(
+        {row: {column: gain for column, gain in enumerate(own) if gain > 0} for row, own in enumerate(gains)}
+    )
+    assert len(set(chosen.values())) == len(chosen)
+    assert total(map(chosen.get, range(len(gains)))) == pytest.approx(max(map(total, choices)))
 
 
 def test_boxes_may_be_named_and_each_is_checked():

@@ -30,21 +30,35 @@ def test_a_resting_target_is_held_while_something_passes_and_is_taken_up_again(m
     assert learned.isdisjoint(range(28, 143)), "the templates are left alone while it rests"
 
 
-def test_a_target_that_vanishes_at_speed_is_uncertain_and_then_lost(model):
-    rows = track_ring(line(30 + 60j, STOP, 25) + [None] * 60, model)
-    assert [states(rows[:25]), states(rows[26:40]), states(rows[60:])] == [{"tracking"}, {"uncertain"}, {"lost"}]
+def test_a_target_that_fades_at_speed_is_uncertain_and_then_lost(model):
+    centres = line(30 + 60j, 100 + 60j, 35) + [None] * 60
+    events = ring_events(centres)
+    is_kept = np.random.default_rng(0).random(len(events)) < np.interp(events["t_us"], [200_000, 350_000], [1, 0])
+    rows = track(merged(events[is_kept], ring_events([None] * 95, seed=1)), ring_box(centres[0]), model=model)
+    assert [states(rows[:25]), states(rows[37:48]), states(rows[80:])] == [{"tracking"}, {"uncertain"}, {"lost"}]
 
 
-def test_a_replay_revises_that_to_a_rest_if_the_target_goes_on_from_the_same_place(model):
+def test_a_target_that_stops_within_one_step_rests_without_hindsight(model):
+    rows = track_ring(line(30 + 60j, STOP, 25) + [STOP] * 60, model)
+    assert states(rows[26:]) == {"resting"} and rows[-1].box.iou(ring_box(STOP)) > 0.7
+
+
+def test_a_target_that_stops_within_one_step_is_taken_up_again(model):
     centres = line(30 + 60j, STOP, 25) + [STOP] * 60 + starting(STOP, 130 + 60j, 25)
     rows = track_ring(centres, model)
     assert states(rows[27:84]) == {"resting"} and ious(rows, centres).min() > 0.5
 
 
+def test_a_look_alike_that_passes_over_a_resting_target_does_not_take_it(model):
+    centres = slowing(30 + 60j, STOP, 25) + [STOP] * 110
+    rows = track_ring(centres, model, ring_events([None] * 60 + line(172 + 62j, -12 + 62j, 75), seed=1))
+    assert states(rows[28:]) == {"resting"} and ious(rows, centres).min() > 0.6
+
+
 def test_a_target_that_fades_for_a_moment_is_found_further_on(model):
     centres = line(30 + 60j, 130 + 60j, 60)
     rows = track_ring(centres[:20] + [None] * 10 + centres[30:], model)
-    assert states(rows[21:29]) == {"uncertain"} and states(rows[38:]) == {"tracking"}
+    assert states(rows[21:29]) == {"uncertain"} and states(rows[32:]) == {"tracking"}
     assert ious(rows, centres).min() > 0.4
 
 
@@ -52,7 +66,7 @@ def test_a_target_that_leaves_is_lost_and_is_found_where_it_returns(model):
     centres = line(100 + 60j, 180 + 60j, 30) + [None] * 50 + line(40 - 12j, 50 + 70j, 30)
     rows = track_ring(centres, model)
     assert {(row.state, row.box) for row in rows[28:80]} == {("lost", None)}
-    assert states(rows[95:]) == {"tracking"} and ious(rows[95:], centres[95:]).min() > 0.5
+    assert states(rows[87:]) == {"tracking"} and ious(rows[90:], centres[90:]).min() > 0.5
 
 
 def test_a_part_that_leaves_does_not_slide_onto_the_rest(model):

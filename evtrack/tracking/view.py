@@ -1,0 +1,101 @@
+"""One step's window, as one track sees it. Where tracks touch, each looks past the others' events."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evtrack.boxes import Box
+from evtrack.events import Events
+from evtrack.jit import cached_njit
+from evtrack.representations.activity import Motion
+from evtrack.representations.observation import Observation
+
+# In box sizes: what may be a track's own, and what may be a rival's.
+OWN_REACH, RIVAL_REACH = 1.1, 1.25
+# Likewise: what a rival may cover. Where that is everything, this share of a box is taken to show what all of it does.
+COVER_REACH, COVERED_SHARE = 1.15, 0.05
+# The open part of a box is silent if it has less than this share of the moving pixels that are due to it.
+SILENT_SHARE, CHANCE_PX = 0.4, 3
+
+
+class View(NamedTuple):
+    frame: Observation
+    motion: Motion
+    t_us: float
+    """The window's middle."""
+    sensor: Box
+    rivals: tuple[Box, ...] = ()
+    """Where the tracks that touch this one are expected."""
+
+    @classmethod
+    def of(cls, frame: Observation, motion: Motion) -> "View":
+        window = frame.window
+        return cls(frame, motion, (window.t_start_us + window.t_end_us) / 2, Box(0, 0, frame.width, frame.height))
+
+    def frame_for(self, box: Box) -> Observation:
+        """The frame without the rivals' events, for a track in `box`. A network would put one box round them all."""
+        if not self.rivals:
+            return self.frame
+        window, boxes = self.frame.window, np.array([box, *self.rivals], float)
+        pieces, history = (
+            tuple(kept for piece in part if len(kept := _without_rivals(piece, boxes)))
+            for part in (window.pieces, window.history)
+        )
+        return replace(self.frame, window=replace(window, pieces=pieces, history=history))
+
+    def own_px(self, box: Box) -> int:
+        """The box's moving pixels that no rival covers."""
+        if not self.rivals:
+            return self.motion.count(box)
+        return _count_open(*self.motion.within(box), np.array(self.rivals, float))
+
+    def open_share(self, box: Box) -> float:
+        """The share of the box that no rival covers."""
+        share = 1.0
+        for rival in self.rivals:
+            _, _, w, h = box.intersection(rival.scaled(COVER_REACH))
+            share *= 1 - w * h / (box.w * box.h)
+        return share
+
+    def likely_px(self, box: Box) -> float:
+        """How many of the box's moving pixels are its own object's, to judge by the part that no rival covers."""
+        moving_px = self.motion.count(box)
+        return min(moving_px, (self.own_px(box) + COVERED_SHARE * moving_px) / (self.open_share(box) + COVERED_SHARE))
+
+    def is_rivals(self, box: Box, usual_px: float) -> bool:
+        """Whether the box fires only where a rival covers it. An object of its own would show in the open part."""
+        due_px = self.open_share(box) * min(self.motion.count(box), usual_px)
+        return self.own_px(box) + CHANCE_PX < SILENT_SHARE * (due_px + CHANCE_PX)
+
+
+@cached_njit(nogil=True)
+def _without_rivals(events: Events, boxes: NDArray[np.float64]) -> Events:
+    """boxes: (1 + rivals, 4), the track's own first."""
+    kept, count = np.empty_like(events), 0
+    for event in events:
+        own, is_rivals = _reach(event["x"], event["y"], boxes, 0), False
+        for rival in range(1, len(boxes)):
+            is_rivals |= _reach(event["x"], event["y"], boxes, rival) < min(own, RIVAL_REACH)
+        kept[count] = event
+        count += own <= OWN_REACH or not is_rivals
+    return kept[:count]
+
+
+@cached_njit(nogil=True)
+def _count_open(y: NDArray[np.intp], x: NDArray[np.intp], rivals: NDArray[np.float64]) -> int:
+    count = 0
+    for index in range(len(x)):
+        is_open = True
+        for rival in range(len(rivals)):
+            is_open &= _reach(x[index], y[index], rivals, rival) > COVER_REACH
+        count += is_open
+    return count
+
+
+@cached_njit(nogil=True, inline="always", error_model="numpy")
+def _reach(x: int, y: int, boxes: NDArray[np.float64], index: int) -> float:
+    """By how much a box must be scaled to reach a pixel's centre."""
+    left, top, w, h = boxes[index, 0], boxes[index, 1], boxes[index, 2], boxes[index, 3]
+    return max(abs((2 * (x - left) + 1) / w - 1), abs((2 * (y - top) + 1) / h - 1))
