@@ -13,6 +13,7 @@ import triton.language as tl
 from torch import Tensor
 
 from evtrack.boxes import Box
+from evtrack.events import Events
 from evtrack.models.crops import GLOW_RADIUS, Square
 from evtrack.representations.streams import GradedStream
 
@@ -34,7 +35,7 @@ def draw_crops(
     """(crops, size, size, 4 × streams) uint8. The first three arguments have an entry for each crop."""
     pairs = [(square, box, one) for square, box, own in zip(squares, boxes, streams, strict=True) for one in own]
     # The jobs and then the events, in one buffer, because each upload costs more than its bytes.
-    pieces, spans, most = [], {}, 1
+    pieces, spans, most = list[Events](), {}, 1
     end = job_words = len(pairs) * JOB_WORDS.value
     for key, (window, representation) in {id(stream): stream for _, _, stream in pairs}.items():
         own = [piece.view("V16") for piece in window.history + window.pieces]

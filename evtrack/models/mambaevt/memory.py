@@ -76,7 +76,7 @@ def admit(memories: Sequence[Memory], candidates: Sequence[Template]) -> list[Me
 def _most_diverse(pools: Sequence[Library]) -> list[Library]:
     """Each pool is a long-term library and a leaver. Drops the template that leaves the largest Gram determinant."""
     vectors = (np.array([template.signature for template in pool]) for pool in pools)
-    grams = np.array([own @ own.T for own in vectors], np.float64) + GRAM_RIDGE * np.eye(len(pools[0]))
+    grams = np.array([np.vecdot(own[:, None], own) for own in vectors], np.float64) + GRAM_RIDGE * np.eye(len(pools[0]))
     # The determinant without template i is the whole one times entry (i, i) of the inverse.
     remaining = np.linalg.inv(grams).diagonal(axis1=1, axis2=2)
     # Slot 0 keeps the operator's template, the only one known to be right.
