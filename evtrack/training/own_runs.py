@@ -30,7 +30,7 @@ from evtrack.training.searches import WHOLE, knocked, plain_search, random_knock
 # How many runs a batch chooses from. Each holds a scene in memory.
 RUNS_PER_SAMPLE, MAX_READY_RUNS = 12, 192
 # Short runs leave time for more scenes, from which a network learns more than from more windows of one.
-MIN_RUN_ROWS, MAX_RUN_ROWS = 10, 26
+MIN_RUN_ROWS, MAX_RUN_ROWS = 6, 22
 # A run that has been off its target for so many windows is put back on it, with its memory as it is.
 MAX_MISSES = 3
 MISS_IOU = 0.1
@@ -38,7 +38,9 @@ MAX_UNSEEN_ROWS = 5
 REMEMBERED_SCORE = 0.2
 # How often the box is knocked off its course, and for at most how many windows it then stays so and fills the memory.
 # On real recordings a network errs more, and for longer, than it does by itself on simulated ones.
-KNOCK_SHARE, MAX_KNOCKED_ROWS = 0.09, 8
+KNOCK_SHARE, MAX_KNOCKED_ROWS = 0.08, 8
+# Of the runs: those that begin so, as after a drift far longer than a run.
+KNOCKED_START_SHARE = 0.35
 # Of the second searches: those from another scene. Of these: the ones that the memory has taken in, so that only the
 # first template speaks against them.
 NEGATIVE_SHARE, POLLUTED_SHARE = 0.17, 0.25
@@ -88,6 +90,9 @@ class Run:
         self._remember_every, self._misses, self._unseen_rows = int(rng.integers(2, 9)), 0, 0
         self._queue = np.zeros(spec.queue_shape, np.float32)
         self._knock, self._knocked_until_row = WHOLE, 0
+        if rng.random() < KNOCKED_START_SHARE:
+            self._begin_knock(rng)
+            self._templates += [crop_template(clip, self._row, knocked(clip.box(self._row), self._knock), spec)] * 3
 
     @property
     def is_over(self) -> bool:
@@ -98,8 +103,7 @@ class Run:
         clip, spec = self.clip, self._spec
         self._row += 1
         if self._row >= self._knocked_until_row and rng.random() < KNOCK_SHARE:
-            self._knock = random_knock(rng)
-            self._knocked_until_row = self._row + int(rng.integers(1, MAX_KNOCKED_ROWS + 1))
+            self._begin_knock(rng)
         prior = self._track.expected
         if self._row < self._knocked_until_row:
             prior = jitter(rng, knocked(clip.box(self._row), self._knock), 0.08, 0.06)
@@ -133,6 +137,10 @@ class Run:
         if self._misses >= (1 if clip.has_look_alike else MAX_MISSES):
             self._track, self._misses = RawTrack(clip.box(row), self._decoding), 0
 
+    def _begin_knock(self, rng: Generator) -> None:
+        self._knock = random_knock(rng, may_leave=not self.clip.has_look_alike)
+        self._knocked_until_row = self._row + 1 + int(rng.integers(MAX_KNOCKED_ROWS))
+
     def _library(self, rng: Generator, count: int) -> list[Image]:
         """The first template, then `count` others: the latest, as in a short-term library, or any."""
         held = len(self._templates)
@@ -150,10 +158,11 @@ class OwnRuns:
     def draw(self, rng: Generator, step: int) -> list[Sample]:
         runs = self._waiting[step] = [self._take_run(rng) for _ in range(self._batch)]
         dynamic_templates = 1 + int(rng.choice(len(self._odds), p=self._odds))
-        samples = [run.sample(rng, dynamic_templates) for run in runs]
+        plain = [run.sample(rng, dynamic_templates) for run in runs]
+        samples = list(plain)
         for index, run in enumerate(runs):
             if rng.random() < NEGATIVE_SHARE and _are_unrelated(run.clip, runs[index - 1].clip):
-                samples[index] = _with_negative(samples[index], samples[index - 1], rng.random() < POLLUTED_SHARE)
+                samples[index] = _with_negative(plain[index], plain[index - 1], rng.random() < POLLUTED_SHARE)
         return samples
 
     def hear(self, step: int, answers: Answers) -> None:

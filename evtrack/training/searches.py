@@ -1,5 +1,6 @@
 """Search regions for the bundled models: where their boxes are placed, and what is hidden in them."""
 
+import cmath
 from collections.abc import Iterable
 
 import numpy as np
@@ -17,6 +18,7 @@ SCATTERED_SHARE, ELSEWHERE_SHARE, NEIGHBOUR_SHARE = 0.33, 0.04, 0.35
 # Of the searches on the target: those in which its neighbours' events are hidden, as the engine hides other tracks'.
 HIDING_SHARE, HIDING_MIN_IOU = 0.2, 0.3
 WHOLE = Box(0, 0, 1, 1)
+LEAVING_SHARE = 0.3
 
 
 def plain_search(clip: Clip, row: int, prior: Box, spec: Spec) -> Crop:
@@ -53,9 +55,11 @@ def random_search(rng: Generator, clip: Clip, row: int, spec: Spec) -> tuple[Cro
     return search_at(rng, clip, row, prior, spec), True
 
 
-def random_knock(rng: Generator) -> Box:
-    """A box that has shrunk onto a part of `WHOLE`, or has grown over what lies beside it."""
-    w, h = np.exp(rng.uniform(0, 0.8, 2) * rng.choice([-1, 1])).tolist()
+def random_knock(rng: Generator, may_leave: bool = False) -> Box:
+    """A box that has shrunk onto a part of `WHOLE`, or has grown over what lies beside it, or has gone over to that."""
+    if may_leave and rng.random() < LEAVING_SHARE:
+        return jitter(rng, WHOLE.shifted(cmath.rect(rng.uniform(0.6, 1.5), rng.uniform(0, cmath.tau))), 0, 0.2)
+    w, h = np.exp(rng.random(2) * rng.choice([-0.8, 1])).tolist()
     # Often one side stays on the target's.
     across, down = rng.uniform(-0.5, 1.5, 2).clip(0, 1).tolist()
     return Box(across * (1 - w), down * (1 - h), w, h)
