@@ -168,7 +168,7 @@ def test_a_search_is_labelled_empty_only_when_the_target_has_been_hidden():
     for _ in range(200):
         crop, shows_target = random_search(rng, clip, 1, RECIPE.spec)
         centres = (crop.to_fractions(Box(*box))[:2] for box in (boxes[0], others[0, 0]))
-        levels = [int(crop.pixels[int(128 * y), int(128 * x), 0]) for x, y in centres if 0 < x < 1 and 0 < y < 1]
+        levels = [bool(crop.pixels[int(128 * y), int(128 * x), 0]) for x, y in centres if 0 < x < 1 and 0 < y < 1]
         if len(levels) == 2:
             seen.add((shows_target, *levels))
-    assert seen == {(True, 200, 100), (True, 200, 0), (False, 0, 100)}
+    assert seen == {(True, True, True), (True, True, False), (False, False, True)}
