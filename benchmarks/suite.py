@@ -34,8 +34,7 @@ class Variant(NamedTuple):
 def deprived(model: Model, alter: Callable[[Observation], Observation]) -> Model:
     """The model, seeing each frame only after `alter`."""
     altered = copy.copy(model)
-    altered._search_crop = lambda frame, box: model._search_crop(alter(frame), box)  # type: ignore[method-assign]
-    altered._template_pixels = lambda frame, box: model._template_pixels(alter(frame), box)  # type: ignore[method-assign]
+    altered._crops = lambda frames, *rest: model._crops([alter(frame) for frame in frames], *rest)  # type: ignore[method-assign]
     return altered
 
 
