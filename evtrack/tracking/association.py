@@ -28,7 +28,8 @@ class Detection(Generic[Owner]):
 
 def pool(found: Iterable[tuple[Owner, Candidate]]) -> list[Detection[Owner]]:
     """Groups the candidates that lie on one object. Each owner keeps its best candidate there."""
-    detections, index = list[Detection[Owner]](), BoxIndex[Detection[Owner]]()
+    detections: list[Detection[Owner]] = []
+    index: BoxIndex[Detection[Owner]] = BoxIndex()
     for owner, candidate in sorted(found, key=lambda pair: -pair[1].score):
         for same in index.touching(candidate.box):
             if same.box.iou(candidate.box) >= SAME_OBJECT_IOU:

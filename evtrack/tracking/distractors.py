@@ -38,6 +38,8 @@ class Distractor(Track):
     """It follows a blob. Near a moving target their blobs merge, so it then gets templates of its own."""
 
     is_named = False
+    # With nobody to read its rows, it may as well hold its course for long.
+    kept_velocity, max_hidden_steps = 1, 40
 
     def __init__(
         self, view: View, estimate: MotionFilter, host: Target, origin: Target | None = None, hits: int = 1
@@ -139,8 +141,7 @@ class Distractor(Track):
         self.trajectory.append(self._step(view))
 
     def miss(self, view: View, best: Match | None) -> None:
-        is_covered = best and best.gain > 0 and (view.rivals or best.candidate.box.overlap(self.box) > 0.5)
-        if not (is_covered and self._hide(self.box)):
+        if not (self._is_covered(view, best) and self._hide(self.box)):
             place, may_rest = self.last_seen.box, self.hits >= LASTING_HITS and (self.still_steps or self.misses <= 1)
             if may_rest and not self.shows_beside(view, place) and not outward(place, view.sensor):
                 self.filter = self.filter.halted()._replace(box=place)
@@ -152,6 +153,13 @@ class Distractor(Track):
         self.filter = self.last_seen = estimate
         self.hidden_steps, self.misses = 0, 0 if is_moving else 1
         self.still_steps, self.score = self.misses, self.signature.score
+
+    def _is_covered(self, view: View, best: Match | None) -> bool:
+        """Whether it may lie under another track: one that took its detection, or a target that it meets."""
+        if best and best.gain > 0 and (view.rivals or best.candidate.box.overlap(self.box) > 0.5):
+            return True
+        fires = self.is_meeting and bool(view.rivals) and view.motion.count(self.box) >= self.min_moving_px
+        return fires and not view.is_rivals(self.box, self.signature.moving_px)
 
     def _step(self, view: View) -> Step:
         state: State = "tracking" if self.is_detected else "resting" if self.still_steps else "uncertain"

@@ -23,16 +23,14 @@ HALF_SEEN_STEPS = 3
 COURSE_ERROR, HEADING_ERROR, WANDER = 0.7, 0.05, 0.04
 # The least by which a track's log extent and log aspect change over a meeting.
 SIZE_ERROR, ASPECT_ERROR = 0.05, 0.2
-SURE_LOG_ODDS = 1.5
+MAX_CUE, SURE_LOG_ODDS = 7, 1.5
 
 
 class PartingCues(NamedTuple):
     """What speaks for two tracks having kept their objects. Each changes its sign if they are exchanged."""
 
     continuity: float
-    """1 for the objects to which the tracks were followed."""
-    closeness: float
-    """That, times the highest IoU that they reached."""
+    """For the objects to which the tracks were followed: minus the log of the highest IoU that they reached."""
     course: float
     heading: float
     size: float
@@ -41,8 +39,8 @@ class PartingCues(NamedTuple):
     """What has moved or rested for long seldom stops doing so in the middle of a meeting."""
 
 
-# A logistic regression on simulated meetings of insects, of twins, and of a resting target with a passer-by.
-WEIGHTS = PartingCues(2.5, -2.8, 0.15, 1.6, 0.2, 0.4, 1)
+# Set with the help of logistic regressions on simulated meetings: of insects, of twins, and with a passer-by.
+WEIGHTS = PartingCues(2, 0.15, 1.5, 0.2, 0.35, 0.9)
 
 
 class Arrival(NamedTuple):
@@ -64,7 +62,7 @@ class Meeting:
             for one in self.tracks
         ]
         self._departures = [Signature(one.filter.box) for one in self.tracks]
-        self._closest_iou = self._course = 0.0
+        self._closest_iou = self._course = self._step_us = 0.0
         self._continuity, self._steps_apart = 1, 0
 
     @property
@@ -74,6 +72,7 @@ class Meeting:
 
     def step(self, step_us: float) -> bool:
         """Takes in a step of the two, and returns whether it has exchanged them."""
+        self._step_us = step_us
         self._watch(step_us)
         if not self._steps_apart:
             return False
@@ -94,10 +93,12 @@ class Meeting:
             heading += share * (seen.heading.conjugate() * (own.heading - other.heading)).real
             size += share * _log_ratio(seen.log_extent, own.log_extent, other.log_extent, variance)
             aspect += share * _log_ratio(seen.log_aspect, own.log_aspect, other.log_aspect, ASPECT_ERROR**2)
-            lasting = math.log1p(max(arrival.bout_us, 0) / max(self._parted_us - self.came_us, 1))
+            lasting = math.log1p(
+                max(arrival.bout_us, 0) / (self._parted_us - self.came_us + WATCHED_STEPS * self._step_us)
+            )
             bout += (share - shares[1 - index]) * (lasting if arrival.is_moving else -lasting)
-        closeness = self._continuity * self._closest_iou
-        return PartingCues(self._continuity, closeness, _soft(self._course), heading, _soft(size), _soft(aspect), bout)
+        continuity = -self._continuity * math.log(max(self._closest_iou, 1e-3))
+        return PartingCues(continuity, _soft(self._course), heading, _soft(size), _soft(aspect), bout)
 
     def spare_for(self, newborn: Track) -> Track | None:
         """If the two are on one object and `newborn` has just come away from them: the one that should follow it."""
@@ -157,6 +158,10 @@ class Meetings:
             self.open[pair] = Meeting(first, second)
         return share
 
+    def end(self, track: Track) -> None:
+        """Forgets the meetings of a track that has gone over to another object."""
+        self.open = {pair: meeting for pair, meeting in self.open.items() if track not in pair}
+
     def step(self, stepped: Container[Track], present: set[Track], step_us: float) -> None:
         """Follows the meetings whose tracks have both stepped, and keeps the steps open that they may yet change."""
         for pair, meeting in list(self.open.items()):
@@ -168,8 +173,9 @@ class Meetings:
                 and second in stepped
                 and meeting.step(step_us)
             ):
-                # The two have other objects now than they brought to their other meetings.
-                self.open = {key: one for key, one in self.open.items() if one is meeting or not key & pair}
+                self.end(first)
+                self.end(second)
+                self.open[pair] = meeting
             if meeting.is_over or not pair <= present:
                 self.open.pop(pair, None)
             for track in pair if pair in self.open else ():
@@ -199,4 +205,4 @@ def _log_ratio(value: float, own: float, other: float, variance: float) -> float
 
 def _soft(log_odds: float) -> float:
     """Animals turn and walk round each other, so no cue is sure enough to count in full."""
-    return math.copysign(min(abs(log_odds), 3 * math.log1p(abs(log_odds))), log_odds)
+    return math.copysign(min(abs(log_odds), 3 * math.log1p(abs(log_odds)), MAX_CUE), log_odds)

@@ -77,6 +77,8 @@ class Redetection:
         self._target, self._steps = target, 0
         self._steps_since_chance = math.inf if target.is_settled else 0
         """Since a resting target last could have got away unseen: at a sudden stop, or under something that moved."""
+        self._has_met_target = False
+        """It may then have gone along with that one, and stayed behind anywhere."""
         self._since_us = target.last_seen.t_us
         self.suspicions: dict[Distractor, Suspicion] = {}
 
@@ -93,6 +95,7 @@ class Redetection:
         self._steps += 1
         is_covered = self._target.is_meeting and any(one.is_followed for one in self._target.near)
         self._steps_since_chance = 0 if is_covered else self._steps_since_chance + 1
+        self._has_met_target |= is_covered and any(one.is_named for one in self._target.near)
         for distractor, suspicion in self.suspicions.items():
             suspicion.steps_since_place += 1
             if self._is_at_place(distractor.box):
@@ -165,7 +168,7 @@ class Redetection:
         steps = self._steps_since_chance if target.state == "resting" else self._steps
         may_have_gone = target.state != "resting" or steps <= CARRYING_STEPS
         is_in_reach = may_have_gone and box.touches(place.scaled(NEAR_REACH + REACH_PER_STEP * steps))
-        return Suspicion(DOUBTFUL if is_in_reach else OUT_OF_REACH)
+        return Suspicion(DOUBTFUL if is_in_reach or (self._has_met_target and target.misses) else OUT_OF_REACH)
 
     def _note_split(self, newborn: Distractor) -> None:
         """If one thing came to the target's place and two go away, one of them is the target."""

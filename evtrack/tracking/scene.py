@@ -64,7 +64,8 @@ class Scene:
 
     def _predict(self, windows: Mapping[Target, View], quickest: Target, has_seeker: bool) -> dict[Track, View]:
         """Moves on the tracks that take this step, and returns what each of them sees."""
-        views, distractors = dict[Track, View](windows.items()), self._surroundings.distractors
+        views: dict[Track, View] = dict(windows.items())
+        distractors = self._surroundings.distractors
         for target, view in windows.items():
             target.predict(view.t_us)
         for distractor in distractors:
@@ -74,7 +75,7 @@ class Scene:
         if len(self.targets) + len(distractors) == 1:
             return views
         tracks = [*(one for one in self.targets if one.state != "lost"), *(one for one in distractors if one.hits > 1)]
-        index = BoxIndex[Track]((one.filter.box, one) for one in tracks)
+        index: BoxIndex[Track] = BoxIndex((one.filter.box, one) for one in tracks)
         for target in windows:
             for other in () if target.has_left else index.touching(target.filter.box.scaled(NEAR_REACH)):
                 if other is not target and not (isinstance(other, Distractor) and other.origin is target):
@@ -154,6 +155,7 @@ class Scene:
                     distractors.append(Distractor(view, target.filter, target, hits=ESTABLISHED_HITS))
                 target.take_over(view, suspect, found, redetection.suspicions[suspect].came_us)
                 del self._redetections[target]
+                self._meetings.end(target)
                 return True
         return False
 

@@ -61,12 +61,14 @@ class Stepper:
         while (end_us := min(due_us.values())) <= window.t_end_us:
             starts_us = self._starts_us([target for target in self.targets if due_us[target] == end_us], end_us)
             self._step(starts_us, end_us)
-            due_us |= {target: self._due_us(target, window.t_end_us) for target in starts_us}
+            for target in starts_us:
+                due_us[target] = end_us + 1 if end_us == window.t_end_us else self._due_us(target, window.t_end_us)
         scales = (target.time_scale for target in self.targets)
         self._reader.keep_from(min(one.end_us - round(2 * self.lookback_windows * one.step_us) for one in scales))
 
     def _step(self, starts_us: dict[Target, int], end_us: int) -> None:
-        views, by_start = {}, dict[int, View]()
+        views: dict[Target, View] = {}
+        by_start: dict[int, View] = {}
         for target, start_us in starts_us.items():
             target.time_scale.end_step(end_us)
             if start_us not in by_start:

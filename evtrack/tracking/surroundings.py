@@ -41,11 +41,12 @@ class Surroundings:
         for peak in peaks:
             if peak.score > TARGET_SCORE and any(one.is_named and one.is_followed for one in peak.candidates):
                 followed.add(peak.box, None)
-        known, blobs = BoxIndex((peak.box, peak.box) for peak in peaks if peak.score >= OBJECT_SCORE), []
+        known = BoxIndex((peak.box, peak.box) for peak in peaks if peak.score >= OBJECT_SCORE)
+        blobs: list[Detection[Track]] = []
         for blob in found:
             if not followed.touching(blob) and all(blob.iou(box) <= SAME_BLOB_OVERLAP for box in known.touching(blob)):
                 known.add(blob, blob)
-                blobs.append(Detection[Track](blob))
+                blobs.append(Detection(blob))
         return blobs
 
     def end_tracks(self) -> None:

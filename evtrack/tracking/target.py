@@ -28,6 +28,8 @@ TOP_SPEED_DECAY = 0.9
 # Shares of its recent most moving pixels. With the first it shows whole. Below the second it keeps its size, but for
 # the third share of a change, because the tracker's box may span only what still shows.
 WHOLE_SHARE, FADED_SHARE, FADED_SIZE_SHARE, TOP_PX_DECAY = 0.6, 0.3, 0.05, 0.98
+# Likewise: what a sensor's lag leaves after a sudden stop.
+AFTERGLOW_SHARE = 0.15
 # With less than this share left in view, a target that heads out has left; with twice that, if it is no longer seen.
 LEFT_SHARE = 0.32
 # The gain of a perfect candidate at the predicted place: for a moving target, and for a still one, which may stay so.
@@ -41,6 +43,7 @@ STARTING_STEERING = 0.04
 
 class Target(Track):
     is_named = True
+    kept_velocity, max_hidden_steps = 0.8, 12
 
     def __init__(self, name: str, tracker: Tracker, conduct: Conduct, view: View, box: Box, scale: TimeScale) -> None:
         window = view.frame.window
@@ -181,7 +184,8 @@ class Target(Track):
     def _correct(self, view: View, match: Match) -> None:
         box, moving_px = self.on_sensor(match.candidate.box), match.moving_px
         self._top_px = max(moving_px, TOP_PX_DECAY * self._top_px)
-        self._partial_steps = self._partial_steps + 1 if moving_px < WHOLE_SHARE * self._top_px else 0
+        if moving_px >= AFTERGLOW_SHARE * self._top_px:
+            self._partial_steps = self._partial_steps + 1 if moving_px < WHOLE_SHARE * self._top_px else 0
         if self.is_meeting and self._share_in_view(box) >= 1:
             self._correct_in_meeting(view, box)
             return

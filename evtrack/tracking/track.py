@@ -1,7 +1,7 @@
 """What named and unnamed tracks share: their motion, and how they keep to their own objects while they touch."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 from evtrack.boxes import Box
@@ -22,8 +22,8 @@ STRAY = 0.13
 MAX_GROWTH, SIZE_SHARE, SIZE_PULL = 1.05, 0.3, 0.1
 # With its usual number of moving pixels, a track covers at most so many times its usual way, or so many extents.
 MAX_WAYS, MAX_SHIFT = 2, 0.1
-# Under a rival, a track keeps this share of its velocity in each step. After so many, it has stayed behind.
-KEPT_VELOCITY, MAX_HIDDEN_STEPS = 0.8, 12
+# The more a box overlaps another, the less it says of a velocity; but at least this share of the usual.
+MIN_STEERING = 0.04
 # With this share of its moving pixels beyond the rivals, a box holds an object of its own.
 BESIDE_SHARE = 0.1
 
@@ -39,8 +39,11 @@ class Match(NamedTuple):
     """As in `Cues`."""
 
 
-class Track(ABC):
+class Track:
     is_named: ClassVar[bool]
+    kept_velocity: ClassVar[float]
+    max_hidden_steps: ClassVar[int]
+    """Under a rival, it keeps that share of its velocity in each step. After so many, it has stayed behind."""
     trajectory: Trajectory
 
     def __init__(self, view: View, estimate: MotionFilter) -> None:
@@ -136,7 +139,9 @@ class Track(ABC):
         box, before, usual = self._unspanned(found, MAX_GROWTH), self._before.box, self.signature
         sized = box.resized(*self.filter.box.towards(box, SIZE_SHARE)[2:])
         sized = sized.scaled((math.exp(usual.log_extent) / sized.extent_px) ** SIZE_PULL)
-        self.filter = self.filter.updated(sized, 1, trust=1)
+        # Without rivals' boxes, nothing was hidden from the search, and its box may span both objects.
+        steering = max(MIN_STEERING, 1 - self.crowding if view.rivals else 0)
+        self.filter = self.filter.updated(sized, 1, 1, steering)
         max_px = view.likely_px(box) / max(usual.moving_px, 1) * max(MAX_WAYS * usual.way_px, MAX_SHIFT * box.extent_px)
         if (way_px := abs(self.filter.box.position - before.position)) > max_px:
             share = max_px / way_px
@@ -144,10 +149,10 @@ class Track(ABC):
 
     def _hide(self, cover: Box) -> bool:
         """Keeps the track under a box that went to a rival, unless it has been hidden for too long."""
-        if self.misses or self.hidden_steps == MAX_HIDDEN_STEPS:
+        if self.misses or self.hidden_steps == self.max_hidden_steps:
             return False
         self.hidden_steps += 1
-        self.filter = self.filter.slowed(KEPT_VELOCITY)._replace(box=self.filter.box.fitted_to(cover))
+        self.filter = self.filter.slowed(self.kept_velocity)._replace(box=self.filter.box.fitted_to(cover))
         return True
 
     def _detected(self, moving_px: int) -> None:

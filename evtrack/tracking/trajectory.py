@@ -60,6 +60,8 @@ class Trajectory:
     def settled_us(self) -> float:
         """No later step can change a row whose middle lies at or before this time."""
         steps, last = self._steps, len(self._steps) - 1
+        if not self.revisable and self.open_from_us == math.inf:
+            return steps[-1].t_us
         open_from_us = max(self.open_from_us, steps[max(0, last - MAX_REVISED_STEPS)].t_us)
         return min(steps[max(0, last - self.revisable)].t_us, open_from_us)
 
