@@ -51,7 +51,7 @@ def train(
     batch: Annotated[int | None, Option(min=1, max=4096, help="Over all processes.")] = None,
     rate: Annotated[float | None, Option(min=1e-9, max=1)] = None,
     seed: Annotated[int | None, Option(min=0)] = None,
-    reuse: Annotated[int, Option(min=1, max=64, help="How often each sample is used; 4 keeps a GPU busy.")] = 1,
+    reuse: Annotated[int, Option(min=1, max=64, help="How often each sample is used; about 3 keeps a GPU busy.")] = 1,
     workers: Annotated[int, Option(min=0, max=128, help="Processes that make batches, for each trainer.")] = 1,
     precision: Annotated[str, Option(metavar="auto|float32|half", help="auto is mixed where that is quick.")] = "auto",
     device: Device = "auto",
