@@ -98,11 +98,3 @@ def paint_recency(frame: Image, left: int, top: int, events: Events, now_us: int
         if 0 <= x < frame.shape[1] and 0 <= y < frame.shape[0]:
             level = np.uint8(255.0 * np.exp((event["t_us"] - now_us) / decay_us) + 0.5)
             frame[y, x, 0 if event["on"] else 1] = frame[y, x, 2] = level
-
-
-@cached_njit(nogil=True)
-def count_events(counts: NDArray[np.uint8], events: Events, since_us: int) -> None:
-    """Adds the events from `since_us` on to the (height, width) counts, which stop at 255."""
-    for event in events:
-        if event["t_us"] >= since_us and counts[event["y"], event["x"]] < 255:
-            counts[event["y"], event["x"]] += 1

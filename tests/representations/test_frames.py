@@ -6,12 +6,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from evtrack.boxes import Box
-from evtrack.events import CameraFrame, join_events, make_events, to_rgb8
+from evtrack.events import CameraFrame, make_events, to_rgb8
 from evtrack.representations.activity import Motion
 from evtrack.representations.composing import compose
 from evtrack.representations.edges import edge_frame
 from evtrack.representations.frames import Graded, MultiScale, Picture, TimeSurface
-from evtrack.representations.kernels import count_events
 from evtrack.representations.observation import Observation
 from evtrack.representations.shrinking import shrink_keeping_edges, shrink_keeping_edges_reference
 from evtrack.representations.streams import padded_part
@@ -64,17 +63,6 @@ def test_time_surface():
     for channel, chosen in enumerate((EVENTS["on"], ~EVENTS["on"], np.ones(len(EVENTS), bool))):
         np.maximum.at(wanted[..., channel], where(chosen), levels[chosen])
     assert_array_equal(draw(TimeSurface(0.5)), wanted)
-
-
-def test_counts():
-    events, counts, wanted = (
-        join_events([EVENTS, make_events([7999] * 300, 3, 4, True)]),
-        np.zeros((30, 40), np.uint8),
-        np.zeros((30, 40)),
-    )
-    count_events(counts, events, 3000)
-    np.add.at(wanted, (events["y"], events["x"]), events["t_us"] >= 3000)
-    assert_array_equal(counts, wanted.clip(max=255))
 
 
 @pytest.mark.parametrize("noise", [20, 400, 1200])
