@@ -51,6 +51,8 @@ def warm_up(tracker: Tracker) -> None:
     source.add_frame(CameraFrame(0, np.zeros((64, 64), np.uint8)))
     source.finish()
     reader = WindowReader(source, Filters())
-    engine = Engine(tracker, reader)
-    list(run(engine, reader.run(ByDuration(1000, 1000), 0, engine.lookback_windows), {"": Box(24, 24, 16, 16)}))
+    # One target, and then two that overlap, so that the kernels for neighbours run too.
+    for boxes in ({"": Box(24, 24, 16, 16)}, {"left": Box(24, 24, 10, 16), "right": Box(30, 24, 10, 16)}):
+        engine = Engine(tracker, reader)
+        list(run(engine, reader.run(ByDuration(1000, 1000), 0, engine.lookback_windows), boxes))
     shrink_keeping_edges(np.zeros((2, 2, 3), np.uint8), 1)
