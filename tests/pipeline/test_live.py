@@ -124,7 +124,8 @@ def test_json_osc_and_csv_carry_the_same_rows_also_when_lost(tmp_path, cli, is_l
 
 
 def test_the_example_script(tmp_path):
-    with serving(ring_recording(tmp_path, CIRCLE[:150])) as address:
+    # It hurries over the middle, where the slow circle would leave the side to the box's jitter.
+    with serving(ring_recording(tmp_path, CIRCLE[:60] + CIRCLE[60:90:6] + CIRCLE[90:150])) as address:
         printed = subprocess.check_output(
             [sys.executable, REPOSITORY / "examples" / "closed_loop.py", address, ",".join(map(str, BOX))], text=True
         )
