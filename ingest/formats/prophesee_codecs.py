@@ -116,7 +116,8 @@ def decode_evt3(words: NDArray[np.uint16], state: NDArray[np.int64]) -> tuple[Ev
         most_triggers += kind == 0xA
     packed, triggers = np.empty(2 * most_events + 2, np.int64), np.empty(most_triggers, TRIGGER_DTYPE)
     high, low, y, vector_x, vector_on, held = state
-    event_count = trigger_count = first = 0
+    event_count = np.int64(0)
+    trigger_count = first = 0
     while high < 0 and first < len(words) and words[first] >> 12 != 0x8:
         first += 1
     t_us = high << 12 | low

@@ -19,7 +19,7 @@ from evtrack.ingest.formats.aedat4 import payloads
 from evtrack.ingest.formats.aedat4.header import MAGIC, Stream, encode_header
 from evtrack.ingest.formats.aedat4.writer import Aedat4Writer
 from support import bags, formats
-from support.data import random_events, read_all, same_events, write_aedat4
+from support.data import FIXTURES, random_events, read_all, same_events, write_aedat4
 from support.formats import WRITERS
 from support.fuzzing import SEEDS, exercise, mutated, seed_file
 
@@ -212,3 +212,8 @@ def test_fuzzed_files_keep_the_contract_or_are_refused(tmp_path, name):
         path.write_bytes(mutated(rng, data))
         outcomes.add(exercise(path))
     assert outcomes == {"read", "refused"}
+
+
+@pytest.mark.parametrize("path", sorted((FIXTURES / "fuzzed").iterdir()), ids=lambda path: path.name)
+def test_files_that_fuzzing_found_keep_the_contract(path):
+    assert exercise(path) == "read"

@@ -13,8 +13,8 @@ from evtrack.ingest.shared_file import FORK_LOCK, SharedFile
 
 MAGIC = b"SQLite format 3\0"
 CHUNK_BYTES, CHUNK_ROWS = 2**18, 2**12
-# A damaged schema's message may not be text.
-DAMAGE = (sqlite3.Error, UnicodeDecodeError)
+# A damaged schema's message may not be text, and a damaged row's length may be more than SQLite will allocate.
+DAMAGE = (sqlite3.Error, UnicodeDecodeError, MemoryError)
 
 
 def write_ahead_logs(paths: list[Path]) -> list[Path]:
