@@ -86,16 +86,18 @@ def _is_recording(path: Path) -> bool:
 
 def _is_event_table(path: Path) -> bool:
     """Any text with rows of four numbers, unless it is a track or a benchmark result."""
-    from evtrack.ingest.spreadsheet import NUMBER
+    from evtrack.ingest.spreadsheet import count_numbers
 
     lines = _first_lines(path)
-    has_numbers = any(sum(bool(NUMBER.fullmatch(cell)) for cell in cells) >= 4 for cells in _splittings(lines))
+    has_numbers = any(count_numbers(cells) >= 4 for cells in _splittings(lines))
     return has_numbers and not is_track(path) and not _is_benchmark_result(lines)
 
 
 def _first_lines(path: Path) -> list[str]:
+    from evtrack.ingest.spreadsheet import split_lines
+
     with path.open("rb") as file:
-        return file.read(HEAD_BYTES).decode("utf-8-sig", "replace").splitlines()
+        return split_lines(file.read(HEAD_BYTES))
 
 
 def _splittings(lines: list[str]) -> Iterator[list[str]]:

@@ -1,7 +1,6 @@
 """The benchmarks' text files: one box, or one flag, for each frame."""
 
 import io
-import re
 import zipfile
 from pathlib import Path
 from typing import TypeAlias
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from evtrack.errors import RecordingError
 from evtrack.evaluation.metrics import Boxes, Truth
 from evtrack.export.box_checks import check_box_sizes
+from evtrack.ingest.spreadsheet import SEPARATORS, parse_number, split_cells
 
 Place: TypeAlias = Path | zipfile.Path
 
@@ -50,7 +50,7 @@ def read_rows(place: Place, columns: int) -> NDArray[np.float64]:
     rows: list[list[float]] = []
     for number, line in enumerate(read_text(place).splitlines(), start=1):
         cells = _cells(line)
-        row = [value for value in map(_number, cells) if value is not None]
+        row = [value for value in map(parse_number, cells) if value is not None]
         # A row with one bad cell, or of "n/a" throughout, is no title: skipping it would shift every later box.
         is_title = len(row) < max(1, columns - 1) and len(row) < len(cells) and not (len(cells) > 1 == len(set(cells)))
         if not cells or (is_title and not rows):
@@ -66,18 +66,11 @@ def read_rows(place: Place, columns: int) -> NDArray[np.float64]:
     return np.array(rows)
 
 
-def _number(cell: str) -> float | None:
-    try:
-        return float(cell.replace(",", ".").replace("−", "-"))
-    except ValueError:
-        return None
-
-
 def _cells(line: str) -> list[str]:
-    """Where something else parts the cells, a comma is a decimal mark."""
-    separator = r"[;\t|]" if re.search(r"[;\t|]", line.strip()) else "," if "," in line else r"\s+"
-    cells = re.findall(r'"([^"]*)"', line) if line.count('"') == 8 else re.split(separator, line)
-    return [cell for cell in (cell.strip().strip('",').strip() for cell in cells) if cell]
+    """By the first separator that parts the line, without the empty ones."""
+    splittings = (split_cells(line.strip(), separator) for separator in SEPARATORS)
+    cells = next((cells for cells in splittings if len(cells) > 1), [line.strip().strip('"')])
+    return [cell for cell in (cell.strip(",") for cell in cells) if cell]
 
 
 def read_truth(boxes: Place, flags: Place | None, absent_flag: int) -> Truth:

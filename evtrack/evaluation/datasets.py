@@ -21,7 +21,24 @@ from evtrack.session.rows import STATES
 
 TRUTH_FILES = ("groundtruth.txt", "groundtruth_rect.txt", "init.txt", "visible.txt")
 FLAG_FILES = ("absent.txt", "absent_label.txt")
-RECORDING_SUFFIXES = (".aedat4", ".aedat", ".h5", ".hdf5", ".raw", ".dat", ".es", ".npz", ".npy", ".txt", "")
+RECORDING_SUFFIXES = (
+    ".aedat4",
+    ".aedat",
+    ".h5",
+    ".hdf5",
+    ".raw",
+    ".dat",
+    ".es",
+    ".npz",
+    ".npy",
+    ".txt",
+    ".bag",
+    ".db3",
+    ".mcap",
+    ".mat",
+    ".bin",
+    "",
+)
 DEEPEST_FOLDER = 5
 
 

@@ -12,6 +12,7 @@ from typing import TextIO, get_args
 from evtrack.boxes import Box
 from evtrack.errors import RecordingError, SettingsError
 from evtrack.export.box_checks import check_box_sizes
+from evtrack.ingest.spreadsheet import SEPARATORS, parse_number, split_rows
 from evtrack.results import Result, State
 
 COLUMNS = ("t_us", "x", "y", "w", "h", "score", "state")
@@ -125,19 +126,14 @@ def _time_us(cell: str) -> int:
 
 def _number(cell: str) -> float:
     """NaN for an empty cell."""
-    try:
-        return float(cell.replace(",", ".").replace("−", "-") or "nan")
-    except ValueError:
-        raise ValueError(f"{cell!r} is not a number; a spreadsheet may have changed it") from None
+    if (number := parse_number(cell or "nan")) is None:
+        raise ValueError(f"{cell!r} is not a number; a spreadsheet may have changed it")
+    return number
 
 
 def _named_rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        try:
-            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-        except csv.Error:
-            continue
+    for separator in filter(None, SEPARATORS):
+        rows = list(split_rows(io.StringIO(text), separator))
         for index, (_, cells) in enumerate(rows):
             header = [cell.lower() for cell in cells]
             if set(COLUMNS[:5]) <= set(header):

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from evtrack.errors import RecordingError
+from evtrack.ingest.formats import folder_files
 from evtrack.ingest.formats.image_folder import IMAGE_SUFFIXES, LAYOUTS
 
 # 32 MiB in all, in few enough pieces for a spinning disk or a network share.
@@ -59,8 +60,8 @@ def _files_of(path: Path) -> list[Path]:
     """Only the recording's own, so that notes, labels and results can be added to a folder."""
     if not path.is_dir():
         return [path]
-    if arrays := sorted(path.glob("dataset_events_*.npy")):
-        return arrays
+    if files := folder_files(path):
+        return files
     subfolders = {entry.name.lower(): entry for entry in path.iterdir() if entry.is_dir()}
     names = next(((pictures, camera) for pictures, _, camera in LAYOUTS if pictures in subfolders), ())
     folders = [subfolders[name] for name in names if name in subfolders] or [path]

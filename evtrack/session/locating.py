@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from evtrack.errors import EvtrackError, EvtrackWarning, MissingRecordingError
-from evtrack.ingest.opening import open_recording, open_with_usual_guesses
+from evtrack.ingest.opening import open_with_usual_guesses
 from evtrack.ingest.options import ReadOptions
 from evtrack.ingest.recording import Progress, Recording
 from evtrack.session.fingerprint import Fingerprint, fingerprint
@@ -93,9 +93,8 @@ def _open_by_name(
 
 def _open_if_fitting(source: StoredSource, path: Path, progress: Progress | None) -> Recording | None:
     """None unless it has the sensor and the first time that the stored rows refer to."""
-    # Format 1 does not store the guesses that its rows were tracked with, and today's reader may decide otherwise.
-    opener = open_with_usual_guesses if source.content is None else open_recording
-    recording = opener(path.resolve(), source.read, progress)
+    # A session does not store the guesses that its rows were tracked with, and today's reader may ask about them.
+    recording = open_with_usual_guesses(path.resolve(), source.read, progress, may_overrule=source.content is not None)
     if (recording.width, recording.height, recording.t_first_us) == (source.width, source.height, source.t_first_us):
         return recording
     recording.close()

@@ -9,11 +9,13 @@ import pytest
 
 from evtrack.errors import EvtrackWarning, MissingRecordingError, RecordingError
 from evtrack.ingest.opening import open_recording
+from evtrack.ingest.options import ReadOptions
 from evtrack.session import fingerprint as fingerprints
 from evtrack.session.document import SessionState, read_document, read_session, write_session
 from evtrack.session.fingerprint import fingerprint
 from support.checkpoints import save_pictures
-from support.data import FIXTURES, RING_PATH, ring_box, ring_events, ring_recording
+from support.data import FIXTURES, RING_PATH, random_events, ring_box, ring_events, ring_recording
+from support.formats import WRITERS
 
 
 def make_file(folder, variant=0):
@@ -177,3 +179,20 @@ def test_a_session_with_a_zeroed_stretch_is_refused(tmp_path):
         (tmp_path / "a.evtrack").write_bytes(whole[:place] + bytes(8) + whole[place + 8 :])
         with pytest.raises(RecordingError, match="not a readable session"):
             read_document(tmp_path / "a.evtrack")
+
+
+@pytest.mark.parametrize("name", ["ros2 folder", "npz folder"])
+def test_a_folder_of_parts_is_known_by_its_parts(tmp_path, name):
+    for seed in range(2):
+        WRITERS[name](tmp_path / str(seed), random_events(seed=seed))
+    assert fingerprint(tmp_path / "0").matches(tmp_path / "0") and not fingerprint(tmp_path / "0").matches(
+        tmp_path / "1"
+    )
+
+
+def test_a_session_opens_although_its_tables_unit_is_now_asked_about(tmp_path):
+    WRITERS["npz"](path := tmp_path / "a.npz", random_events(500, length_us=50_000))
+    with open_recording(path, ReadOptions(time_unit="us")) as recording:
+        recording.options = ReadOptions()
+        write_session(tmp_path / "a.evtrack", recording, SessionState())
+    assert recording_of(tmp_path / "a.evtrack") == path

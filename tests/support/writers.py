@@ -159,6 +159,8 @@ def simulation(inputs):
 
 WRITERS = {
     "convert to HDF5": conversion("a.h5"),
+    "convert to CSV": conversion("a.csv"),
+    "convert to NumPy": conversion("a.npy"),
     "convert to AEDAT4": conversion("a.aedat4"),
     "track": track,
     "maps": maps,
