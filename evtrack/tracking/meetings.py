@@ -79,7 +79,8 @@ class Meeting:
         log_odds = sum(weight * cue for weight, cue in zip(WEIGHTS, self.cues(), strict=True))
         if is_exchanged := log_odds < (0 if self.is_over else -SURE_LOG_ODDS):
             self._exchange()
-        if self.is_over and abs(log_odds) < SURE_LOG_ODDS:
+        # Two objects that both turn back look just like two that were exchanged, so an exchange is never sure.
+        if self.is_over and (abs(log_odds) < SURE_LOG_ODDS or self._continuity < 0):
             for track in self.tracks:
                 track.trajectory.doubt(self._parted_us)
         return is_exchanged
