@@ -29,6 +29,7 @@ MAX_PIXEL_RATE_HZ = 100
 # A pixel needs some tens of microseconds to fire again.
 REFRACTORY_US = 30
 MAX_REPEAT_SHARE = 0.05
+MIN_REFRACTORY_EVENTS = 20_000
 # Older sensors report some events twice over. More repeats pass as that, up to a rate of one event to a microsecond.
 MAX_CHATTER_SHARE, MAX_CHATTER_RATE_HZ = 0.3, 1e6
 MIN_LENGTH_US = 5000
@@ -112,8 +113,14 @@ class TimeSample(NamedTuple):
         # By chance alone, a tenth of the repeats would come in a tenth of the time.
         return later > 0.2 and soon < later / 30
 
+    def shows_refractory_time(self) -> bool:
+        """Whether most events are a busy pixel's repeats, yet next to none comes within a sensor's refractory time."""
+        soon, later = (self.repeat_share(within_us, "us") for within_us in (REFRACTORY_US, 100 * REFRACTORY_US))
+        # By chance alone, a hundredth of the repeats would: here a hundred or more.
+        return len(self.times) >= MIN_REFRACTORY_EVENTS and later > 0.5 and soon < later / 1000
+
     def may_be_quiet_milliseconds(self) -> bool:
-        if self.shows_readout or self.length_us("ms") > MAX_QUIET_LENGTH_US:
+        if self.shows_readout or self.shows_refractory_time() or self.length_us("ms") > MAX_QUIET_LENGTH_US:
             return False
         is_brief = self.length_us("ms") <= MAX_SPARSE_LENGTH_US
         return is_brief or (self.rate_hz("ms") >= MIN_QUIET_RATE_HZ and not self.shows_dead_time())

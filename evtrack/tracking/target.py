@@ -282,7 +282,8 @@ class Target(Track):
         within, place = self._within_view, self.last_seen.box
         box = within.box.shifted(within.velocity_px_us * (self.last_seen.t_us - within.t_us))
         is_at_border = bool(outward(place.scaled(1.5), self.sensor)) and box.scaled(3).touches(place)
-        return is_at_border and self._share_in_view(box) < LEFT_SHARE
+        # One that still showed whole has stopped there instead.
+        return is_at_border and self._partial_steps > 0 and self._share_in_view(box) < LEFT_SHARE
 
     def _share_in_view(self, box: Box) -> float:
         velocity_px_us = self._within_view.velocity_px_us or self.last_seen.velocity_px_us

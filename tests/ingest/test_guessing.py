@@ -376,3 +376,13 @@ def test_every_table_of_many_is_listed_and_can_be_chosen(tmp_path, kind):
         assert all(name in " ".join(recording.assumptions) for name in tables)
     for camera in ("run69", "70"):
         assert read_as_advised(path, camera=camera)[0]["x"].tolist() == [71, 71]
+
+
+def test_a_brief_table_of_busy_pixels_with_a_refractory_time_needs_no_option(tmp_path):
+    rng = np.random.default_rng(0)
+    t_us = (100 + rng.exponential(900, (2000, 100))).cumsum(1).astype(np.int64).ravel()
+    x, y = rng.integers(0, (640, 480), (2000, 2)).repeat(100, axis=0).T
+    order = t_us.argsort()
+    np.savez(path := tmp_path / "busy.npz", t=t_us[order], x=x[order], y=y[order], p=order % 2)
+    with evtrack.open(path) as recording:
+        assert recording.t_last_us == t_us.max() < 150_000

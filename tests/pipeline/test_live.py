@@ -12,6 +12,9 @@ from pythonosc.osc_message import OscMessage
 
 import evtrack
 from evtrack.ingest.live.source import LiveSource
+from evtrack.models.loading import load_model
+from evtrack.pipeline.run import warm_up
+from evtrack.settings import ModelChoice
 from evtrack.tracking.engine import Engine
 from support.data import PATIENCE_S, REPOSITORY, csv_rows, line, read_all, ring_box, ring_recording, wait_for
 from support.streams import SCRIPTED_CAPTURE, serving
@@ -59,6 +62,8 @@ def test_filters_apply_to_tracking_and_the_recording_stays_raw(circling):
 
 
 def test_silence_gives_resting_rows_and_a_lost_connection_gives_lost_ones():
+    # The camera's events last a third of a second, and the first start takes longer.
+    warm_up(load_model(ModelChoice()))
     for script, state in (("quiet", "resting"), ("unplug", "lost")):
         with (
             LiveSource(f"camera:{script}", command=SCRIPTED_CAPTURE) as live,
