@@ -12,9 +12,6 @@ from pythonosc.osc_message import OscMessage
 
 import evtrack
 from evtrack.ingest.live.source import LiveSource
-from evtrack.models.loading import load_model
-from evtrack.pipeline.run import warm_up
-from evtrack.settings import ModelChoice
 from evtrack.tracking.engine import Engine
 from support.data import PATIENCE_S, REPOSITORY, csv_rows, line, read_all, ring_box, ring_recording, wait_for
 from support.streams import SCRIPTED_CAPTURE, serving
@@ -61,14 +58,14 @@ def test_filters_apply_to_tracking_and_the_recording_stays_raw(circling):
         assert len(read_all(recording, 0, 300_000)) > 30 * 260
 
 
-def test_silence_gives_resting_rows_and_a_lost_connection_gives_lost_ones():
-    # The camera's events last a third of a second, and the first start takes longer.
-    warm_up(load_model(ModelChoice()))
+def test_silence_gives_resting_rows_and_a_lost_connection_gives_lost_ones(private_home):
     for script, state in (("quiet", "resting"), ("unplug", "lost")):
         with (
-            LiveSource(f"camera:{script}", command=SCRIPTED_CAPTURE) as live,
+            LiveSource(f"camera:{script}-on-cue", command=SCRIPTED_CAPTURE) as live,
             evtrack.track(live, (5, 5, 20, 10), window="10ms") as track,
         ):
+            assert "tracking" in [row.state for row in islice(track, 20)]
+            (private_home / script).touch()
             assert any(
                 row.state == state and not len(read_all(live, row.t_start_us, row.t_us)) for row in islice(track, 1000)
             )

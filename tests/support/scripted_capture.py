@@ -1,9 +1,13 @@
-"""The capture process, with a camera whose serial number says how it misbehaves after a third of a second."""
+"""The capture process, with a camera whose serial number says how it misbehaves after a third of a second.
+
+With `-on-cue`, it also waits until the working folder has a file named after the misbehaviour.
+"""
 
 import ctypes
 import os
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -25,7 +29,9 @@ class ScriptedCamera:
     def poll(self):
         time.sleep(0.002)
         age_s = time.monotonic() - self.began_s
-        script = self.script if age_s > 0.3 else "steady"
+        script, waits, _ = self.script.partition("-on-cue")
+        if age_s <= 0.3 or (waits and not Path(script).exists()):
+            script = "steady"
         if script == "unplug":
             raise DeviceError("The camera was unplugged; plug it in again.")
         if script == "abort":
