@@ -155,9 +155,8 @@ def _roaming_animals(rng: Generator, keyframes: int, room: complex, size_px: flo
 def _crossing(rng: Generator, course: Course, other: Course) -> Course:
     """`course`, moved so that it overlaps `other` at some time."""
     keyframe = int(rng.uniform(0.2, 0.9) * len(course.centre))
-    place = other.centre[keyframe] + max(course.size_px[keyframe], other.size_px[keyframe]) * complex(
-        *rng.normal(0, 0.4, 2)
-    )
+    size_px = max(course.size_px[keyframe], other.size_px[keyframe])
+    place = other.centre[keyframe] + size_px * complex(*rng.normal(0, 0.4, 2))
     return course._replace(centre=course.centre + place - course.centre[keyframe])
 
 

@@ -85,8 +85,8 @@ class Run:
         if first_row != self._row:
             self._templates.append(crop_template(clip, self._row, jitter(rng, clip.box(self._row), 0.05, 0.08), spec))
         # The engine's filter keeps all of a target's velocity, and a raw track less.
-        self._decoding = with_options(spec.decoding, momentum=rng.uniform(spec.decoding.momentum, 1))
-        self._track = RawTrack(jitter(rng, clip.box(self._row), 0.03, 0.04), self._decoding)
+        decoding = with_options(spec.decoding, momentum=rng.uniform(spec.decoding.momentum, 1))
+        self._track = RawTrack(jitter(rng, clip.box(self._row), 0.03, 0.04), decoding)
         self._remember_every, self._misses, self._unseen_rows = int(rng.integers(2, 9)), 0, 0
         self._queue = np.zeros(spec.queue_shape, np.float32)
         self._knock, self._knocked_until_row = WHOLE, 0
@@ -135,7 +135,7 @@ class Run:
             self._misses = self._misses + 1 if box.iou(clip.box(row)) < MISS_IOU else 0
         # A run that has gone over to a look-alike has nothing left to tell it so.
         if self._misses >= (1 if clip.has_look_alike else MAX_MISSES):
-            self._track, self._misses = RawTrack(clip.box(row), self._decoding), 0
+            self._track, self._misses = RawTrack(clip.box(row), self._track.decoding), 0
 
     def _begin_knock(self, rng: Generator) -> None:
         self._knock = random_knock(rng, may_leave=not self.clip.has_look_alike)

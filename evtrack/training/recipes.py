@@ -37,8 +37,8 @@ class Recipe:
     """Fits a network out for training, and returns what to call before each step with the share of steps done."""
 
 
-def settle_stem_norms(network: nn.Module) -> Callable[[float], None]:
-    """Fixes the stem's batch statistics once it has learnt for a while.
+def freeze_stem_norms(network: nn.Module) -> Callable[[float], None]:
+    """Freezes the stem's batch statistics once it has learnt for a while.
 
     Templates and search regions pass through it in separate batches with unlike statistics, but a tracker has one set
     for both. A network that has not trained with that set loses nearly two points of IoU.
@@ -77,7 +77,7 @@ RECIPES = {
         clips=ClipStyle(),
         # Libraries of several lengths, so that their capacity stays a setting.
         sampler=OwnRunsSampler((0.45, 0.15, 0.4)),
-        prepare=settle_stem_norms,
+        prepare=freeze_stem_norms,
     ),
     "sttrack": Recipe(
         spec=STTrackSpec(
@@ -110,6 +110,6 @@ RECIPES = {
         clips=ClipStyle(camera_share=0.3, halt_share=0.2),
         sampler=OwnRunsSampler((1,)),
         borrows_from="mambaevt",
-        prepare=settle_stem_norms,
+        prepare=freeze_stem_norms,
     ),
 }

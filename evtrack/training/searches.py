@@ -18,6 +18,7 @@ SCATTERED_SHARE, ELSEWHERE_SHARE, NEIGHBOUR_SHARE = 0.33, 0.04, 0.35
 # Of the searches on the target: those in which its neighbours' events are hidden, as the engine hides other tracks'.
 HIDING_SHARE, HIDING_MIN_IOU = 0.2, 0.3
 WHOLE = Box(0, 0, 1, 1)
+# Of the knocks that may: those that take the box off the target.
 LEAVING_SHARE = 0.3
 
 
@@ -26,7 +27,7 @@ def plain_search(clip: Clip, row: int, prior: Box, spec: Spec) -> Crop:
 
 
 def search_at(rng: Generator, clip: Clip, row: int, prior: Box, spec: Spec) -> Crop:
-    """Now and then without the events that lie in a neighbour's box and outside `prior`."""
+    """Crops round `prior`, now and then without the events that lie in a neighbour's box and outside it."""
     crop = plain_search(clip, row, prior, spec)
     if rng.random() < HIDING_SHARE and prior.iou(clip.box(row)) > HIDING_MIN_IOU:
         _hide(crop, (jitter(rng, box, 0.08, 0.1) for box in _neighbours(clip, row)), prior, clip.has_camera)
