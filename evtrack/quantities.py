@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from datetime import timedelta
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from evtrack.boxes import Box
 from evtrack.errors import SettingsError
@@ -20,7 +20,33 @@ from evtrack.settings import (
 
 UNITS_US = {"s": 1_000_000, "ms": 1000, "us": 1}
 DURATION = re.compile(r"(\d{1,15}(?:\.\d*)?(?:e[+-]?\d)?|\.\d+)\s*(us|[µμ]s|ms|s)")
-UNITS_MM = {"": 1, "um": 1e-3, "µm": 1e-3, "μm": 1e-3, "mm": 1, "cm": 10, "m": 1e3, "km": 1e6, "in": 25.4, "ft": 304.8}
+LengthUnit: TypeAlias = Literal["nm", "um", "mm", "cm", "dm", "m", "km", "in", "ft", "yd", "mi"]
+UNITS_MM: dict[LengthUnit, float] = {
+    "nm": 1e-6,
+    "um": 1e-3,
+    "mm": 1,
+    "cm": 10,
+    "dm": 100,
+    "m": 1e3,
+    "km": 1e6,
+    "in": 25.4,
+    "ft": 304.8,
+    "yd": 914.4,
+    "mi": 1_609_344,
+}
+UNIT_SPELLINGS: dict[LengthUnit, str] = {
+    "nm": "nanomet(re|er)s?",
+    "um": "[µμ]m|microns?|micromet(re|er)s?",
+    "mm": "|millimet(re|er)s?",
+    "cm": "centimet(re|er)s?",
+    "dm": "decimet(re|er)s?",
+    "m": "met(re|er)s?",
+    "km": "kilomet(re|er)s?",
+    "in": 'inch(es)?|"',
+    "ft": "foot|feet|'",
+    "yd": "yards?",
+    "mi": "miles?",
+}
 LENGTH = re.compile(r"(\d{1,9}(?:[.,]\d{0,9})?|[.,]\d{1,9})\s*(\D*)")
 NUMBER = re.compile(r"\s*[-+.\deE]+\s*")
 MAX_TARGETS = 256
@@ -58,18 +84,24 @@ def format_duration(duration_us: float) -> str:
     return f"{duration_us / UNITS_US[unit]:.10g}{unit}"
 
 
-def parse_length_mm(text: str) -> float:
+def parse_length(text: str) -> tuple[float, LengthUnit]:
     """A bare number is in millimetres.
 
-    >>> parse_length_mm("4.5 m"), parse_length_mm("2,5CM"), parse_length_mm("50")
-    (4500.0, 25.0, 50.0)
+    >>> parse_length("4.5 m"), parse_length("2,5CM"), parse_length("50")
+    ((4.5, 'm'), (2.5, 'cm'), (50.0, 'mm'))
     """
     match = LENGTH.fullmatch(text.strip().lower())
-    if not match or match[2] not in UNITS_MM or not float(number := match[1].replace(",", ".")):
-        raise SettingsError(f"{text!r} is not a length; give a number and µm, mm, cm, m, km, in or ft, such as 4.5 m.")
+    units = [unit for unit, others in UNIT_SPELLINGS.items() if match and re.fullmatch(f"{unit}|{others}", match[2])]
+    if not match or not units or not (value := float(match[1].replace(",", "."))):
+        raise SettingsError(f"{text!r} is not a length; give a number and one of {', '.join(UNITS_MM)}, such as 4.5 m.")
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", match[1]):
         raise SettingsError(f"The comma in {text!r} may be decimal or for thousands; write it without one.")
-    return float(number) * UNITS_MM[match[2]]
+    return value, units[0]
+
+
+def parse_length_mm(text: str) -> float:
+    value, unit = parse_length(text)
+    return value * UNITS_MM[unit]
 
 
 def parse_box(box: str | Sequence[float]) -> Box:

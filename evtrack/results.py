@@ -1,9 +1,9 @@
-"""One row of a track, and the maps behind it."""
+"""One row of a track with the maps behind it, tables of rows, and the colours in which they are drawn."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,12 @@ from evtrack.boxes import Box
 from evtrack.events import Image
 
 State: TypeAlias = Literal["tracking", "resting", "uncertain", "lost"]
+STATES: tuple[State, ...] = get_args(State)
+ROW_DTYPE = np.dtype([("t_start_us", "i8"), ("t_us", "i8"), ("box", "f8", 4), ("score", "f8"), ("state", "u1")])
+Table: TypeAlias = NDArray[Any]
+"""(rows,) of ROW_DTYPE. A lost row's box is NaN, and `state` indexes STATES."""
+Colour: TypeAlias = tuple[int, int, int]
+"""Red, green and blue."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +104,14 @@ class Result:
     """Live sources only."""
     target: str = ""
     """The target's name."""
+    time_s: float | None = None
+    """The instant that the centre belongs to: the window's middle, counted from the source's first event."""
+    velocity_px_s: tuple[float, float] | None = None
+    """Of the centre. None when lost, and where there is no second row to tell it from."""
+
+    @property
+    def centre(self) -> tuple[float, float] | None:
+        return self.box.centre if self.box else None
 
     @property
     def is_doubtful(self) -> bool:
@@ -107,15 +121,47 @@ class Result:
         return replace(self, state="uncertain")
 
     def without_maps(self) -> "Result":
-        return Result(
-            self.t_start_us, self.t_us, self.box, self.score, self.state, timing=self.timing, target=self.target
-        )
+        return replace(self, search_region=None, response=None, masks=None, shelves=())
+
+    def as_record(self) -> tuple[Any, ...]:
+        """One row of a Table."""
+        return self.t_start_us, self.t_us, self.box or (np.nan,) * 4, self.score, STATES.index(self.state)
+
+
+def as_table(results: Iterable[Result]) -> Table:
+    return np.fromiter(map(Result.as_record, results), ROW_DTYPE)
+
+
+def plain_result(row: np.void) -> Result:
+    """From one row of a Table."""
+    box = None if np.isnan(row["box"][0]) else Box(*row["box"].tolist())
+    return Result(int(row["t_start_us"]), int(row["t_us"]), box, float(row["score"]), STATES[row["state"]])
 
 
 # Okabe and Ito's colours, which colour-blind eyes tell apart, and which stand out from red and blue events.
-STATE_COLOURS: dict[State, tuple[int, int, int]] = {
+STATE_COLOURS: dict[State, Colour] = {
     "tracking": (0, 158, 115),
     "resting": (86, 180, 233),
     "uncertain": (230, 159, 0),
     "lost": (204, 121, 167),
 }
+# Each has a contrast of at least 2.2 with white and 5 with black. None is the pure red or blue of events.
+TARGET_COLOURS: tuple[Colour, ...] = (
+    (0, 170, 120),
+    (235, 150, 0),
+    (165, 115, 245),
+    (0, 175, 210),
+    (235, 100, 185),
+    (140, 180, 20),
+    (185, 125, 80),
+    (125, 150, 170),
+    (245, 125, 95),
+    (120, 160, 255),
+    (185, 165, 90),
+    (200, 145, 200),
+)
+
+
+def target_colour(index: int) -> Colour:
+    """They repeat after the twelfth."""
+    return TARGET_COLOURS[index % len(TARGET_COLOURS)]

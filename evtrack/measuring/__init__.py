@@ -1,0 +1,1 @@
+"""From rows to measurements: centres and velocities, real units, zones, spectra and summaries."""
