@@ -39,7 +39,7 @@ def open_with_usual_guesses(
     try:
         recording = _open(Path(source), options, progress or no_progress)
     except NeedsOption as error:
-        if (usual := replace(options, **error.usual)) == options:
+        if (usual := replace(options, **((may_overrule and error.overruling) or error.usual))) == options:
             raise
         return open_with_usual_guesses(source, usual, progress, may_overrule)
     if isinstance(recording, TabularRecording) and recording.overruled_unit and not may_overrule:

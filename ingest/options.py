@@ -55,11 +55,13 @@ class NeedsOption(RecordingError):
 
     usual: Mapping[str, str]
     """The fields of ReadOptions that choose the commonest way."""
+    overruling: Mapping[str, str]
+    """Those that choose the next commonest, where the events rule that way out."""
 
     @classmethod
-    def usually(cls, message: str, **usual: str) -> Self:
+    def usually(cls, message: str, overruling: Mapping[str, str] | None = None, /, **usual: str) -> Self:
         error = cls(message)
-        error.usual = usual
+        error.usual, error.overruling = usual, overruling or {}
         return error
 
 

@@ -163,6 +163,7 @@ def infer_unit(columns: list[NDArray[Any]], edges: NDArray[Any], rows: int, layo
     others = [unit for unit in (("ms", "us", "s") if _has_fractions(times) else ("ms", "ns", "us")) if unit != usual]
     is_recorded = sample.rows >= MIN_EVENTS and sample.active_pixels >= MIN_ACTIVE_PIXELS and sample.length > 0
     fitting = [unit for unit in others if is_recorded and sample.is_ordinary(unit)]
+    overruling: dict[str, str] = {}
     if not layout and _is_unix_time(times, "ms"):
         # They may also be microseconds, on a machine that has been running for weeks.
         if fitting == ["ms"] and not sample.is_ordinary(usual):
@@ -177,7 +178,10 @@ def infer_unit(columns: list[NDArray[Any]], edges: NDArray[Any], rows: int, layo
     elif not _may_be_coarser(sample, usual) and not _may_be_finer(sample, usual):
         return usual
     elif sample.is_impossible(usual) and len(fitting) == 1:
-        return fitting[0]
+        if (usual, *fitting) != ("us", "ms"):
+            return fitting[0]
+        # Whole seconds from a slower scene would look the same.
+        overruling = {"time_unit": "ms"}
     is_slow = usual == "us" and sample.length > 0 and not _may_be_coarser(sample, usual)
     rival = "ns" if is_slow and not _is_unix_time(times, "ms") else (fitting or others)[0]
     is_likely = sample.length > 0 and sample.is_ordinary(usual) and not sample.ticks_in_milliseconds(usual)
@@ -186,6 +190,7 @@ def infer_unit(columns: list[NDArray[Any]], edges: NDArray[Any], rows: int, layo
         f"The time unit of {subject} is unclear: its {rows:,} events would last "
         f"{sample.length_us(usual) / 1e6:.3g} s if it is {usual}, and {sample.length_us(rival) / 1e6:.3g} s if it is "
         f"{rival}; state it with --read time-unit={choices}.",
+        overruling,
         time_unit=usual,
     )
 

@@ -133,8 +133,7 @@ def test_no_unit_is_ever_misread_silently(stored):
     unit, store, *powers = STORED_TIMES[stored]
     for seed in range(300):
         rng = np.random.default_rng(seed)
-        # A large table in whole seconds is also a brief, busy one in whole milliseconds.
-        count = int(10 ** rng.uniform(0.4, 3.3 if stored == "whole s" else 4.7))
+        count = int(10 ** rng.uniform(0.4, 4.7))
         t_us, *rest = scene(rng, count, 10 ** rng.uniform(*powers))
         start_us = rng.choice([0, 1e6 * rng.integers(3600)])
         events = np.rec.fromarrays([store(t_us + start_us), *rest], names="t,x,y,p")
@@ -168,9 +167,15 @@ def test_a_small_table_that_would_last_minutes_is_asked_about(tmp_path):
 
 def test_the_only_possible_unit_is_taken_and_listed(tmp_path):
     t_us, *rest = columns(RING)
-    with evtrack.open(table("npz", tmp_path / "a", t_us // 1000, *rest)) as recording:
-        assert recording.t_last_us == t_us[-1] // 1000 * 1000
+    with evtrack.open(table("npz", tmp_path / "a", (t_us + 1_700_000_000_000_000) // 1000, *rest)) as recording:
+        assert recording.t_last_us - recording.t_first_us == np.ptp(t_us // 1000) * 1000
         assert "ms is assumed, because no sensor gives these events in us" in recording.assumptions[0]
+
+
+def test_many_events_in_whole_seconds_are_not_taken_for_milliseconds(tmp_path):
+    t_us, *rest = columns(random_events(50_000, 128, 128, length_us=60_000_000))
+    with pytest.raises(RecordingError, match=r"time-unit=[\w|]*\bs\b"):
+        evtrack.open(table("npz", tmp_path / "a", t_us // 1_000_000, *rest))
 
 
 def test_quiet_and_coarse_recordings_need_no_option(tmp_path):
