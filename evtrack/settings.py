@@ -13,13 +13,22 @@ from evtrack.weights import bundled_weights
 MODEL_TITLES = {"mambaevt": "MambaEVT", "sttrack": "STTrack"}
 MIN_WINDOW_US, MAX_WINDOW_US = 100, 60_000_000
 MAX_WINDOW_EVENTS = 50_000_000
-OPTION_NAMES = {"name": "model", "noise_us": "noise-filter", "refractory_us": "refractory"}
+MAX_TARGETS = 256
+MAX_SIZE_SHARE = 0.6
+OPTION_NAMES = {
+    "name": "model",
+    "noise_us": "noise-filter",
+    "refractory_us": "refractory",
+    "min_size_px": "min-size",
+    "max_size_px": "max-size",
+}
 
 Checked = TypeVar("Checked")
 ScanBackEnd: TypeAlias = Literal["numba", "triton", "mamba-ssm", "reference"]
 Capacity: TypeAlias = Annotated[int, Meta(ge=1, le=64)]
 Interval: TypeAlias = Annotated[int, Meta(ge=1)]
 Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
+Size: TypeAlias = Annotated[float, Meta(ge=1, le=2**15)]
 Span: TypeAlias = Annotated[int, Meta(ge=1, le=MAX_WINDOW_US)]
 
 
@@ -78,6 +87,26 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     filters: Filters = Filters()
     raw: bool = False
     """The network's box on every row, with one step for each window, and no motion filter or states."""
+
+
+class Detect(Struct, frozen=True, forbid_unknown_fields=True):
+    """Which moving objects become targets. An object's size is the longer side of its box."""
+
+    min_size_px: Size = 6
+    max_size_px: Size | None = None
+    """None: MAX_SIZE_SHARE of the sensor's shorter side."""
+    max_targets: Annotated[int, Meta(ge=1, le=MAX_TARGETS)] = 20
+    """At one time."""
+
+    def __post_init__(self) -> None:
+        if self.max_size_px is not None and self.max_size_px < self.min_size_px:
+            raise SettingsError(
+                f"The smallest size, {self.min_size_px:g} px, is above the largest, {self.max_size_px:g} px; swap them."
+            )
+
+    def size_range_px(self, width: int, height: int) -> tuple[float, float]:
+        """On a sensor of this size."""
+        return self.min_size_px, self.max_size_px or max(MAX_SIZE_SHARE * min(width, height), 2 * self.min_size_px)
 
 
 def checked(kind: type[Checked], **fields: Any) -> Checked:

@@ -7,6 +7,7 @@ from itertools import takewhile
 from evtrack.boxes import Box
 from evtrack.errors import SettingsError
 from evtrack.events import Source
+from evtrack.pipeline.roster import Roster
 from evtrack.pipeline.run import Batches, make_engine, run
 from evtrack.representations.observation import Observation
 from evtrack.representations.reversal import ReversedSource
@@ -20,7 +21,13 @@ MAX_BACKWARD_ROWS_WITH_MAPS = 10_000
 
 
 def replay(
-    source: Source, boxes: Mapping[str, Box], start_us: int, end_us: int | None, settings: Settings, tracker: Tracker
+    source: Source,
+    boxes: Mapping[str, Box],
+    start_us: int,
+    end_us: int | None,
+    settings: Settings,
+    tracker: Tracker,
+    roster: Roster | None = None,
 ) -> Batches:
     """The boxes' own window, then every later one that ends by `end_us`. `settings` come from `resolve`."""
     assert settings.windowing is not None
@@ -34,7 +41,7 @@ def replay(
         yield first
         yield from takewhile(lambda row: end_us is None or row.window.t_end_us <= end_us, windows)
 
-    return run(engine, chosen(), boxes)
+    return run(engine, chosen(), boxes, roster)
 
 
 def replay_backwards(

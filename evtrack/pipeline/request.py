@@ -9,7 +9,8 @@ from evtrack.errors import RecordingError, SettingsError
 from evtrack.events import Source
 from evtrack.quantities import format_duration
 from evtrack.representations.window_reader import WindowReader
-from evtrack.settings import ByDuration, ByFrame, Settings
+from evtrack.settings import ByDuration, ByFrame, Detect, Settings
+from evtrack.tracking.detector import window_for_movers
 from evtrack.tracking.window_choice import window_for_boxes
 
 
@@ -23,17 +24,34 @@ def check_box(box: Box, source: Source) -> None:
         )
 
 
-def resolve(source: Source, boxes: Iterable[Box], start_us: int, settings: Settings) -> Settings:
-    """The settings with a definite window. An automatic one is the shortest that any of the boxes asks for."""
+def check_detect(source: Source, settings: Settings) -> None:
+    if settings.raw:
+        raise SettingsError("A raw track never ends, so Detect cannot use it; leave out --raw.")
+    if not source.has_events:
+        raise SettingsError(f"Detect finds objects by their events, and {source} has none; draw boxes instead.")
+
+
+def resolve(
+    source: Source, boxes: Iterable[Box], start_us: int, settings: Settings, detect: Detect | None = None
+) -> Settings:
+    """The settings with a definite window.
+
+    An automatic one is the shortest that any of the boxes asks for, or without boxes, one that suits what moves.
+    """
     boxes, windowing = list(boxes), settings.windowing
     for box in boxes:
         check_box(box, source)
+    if detect:
+        check_detect(source, settings)
     if period_us := source.image_period_us:
         if windowing not in (None, ByFrame(), ByDuration(period_us, period_us)):
             raise SettingsError("In an image folder every image is one window; leave out --window and --stride.")
         return replace(settings, windowing=ByFrame())
     if windowing is None:
-        return replace(settings, windowing=window_for_boxes(WindowReader(source, settings.filters), boxes, start_us))
+        reader = WindowReader(source, settings.filters)
+        if not boxes:
+            return replace(settings, windowing=window_for_movers(reader, detect or Detect(), start_us))
+        return replace(settings, windowing=window_for_boxes(reader, boxes, start_us))
     if source.is_live and not isinstance(windowing, ByDuration):
         raise SettingsError("A live source is cut into windows by duration; give one, such as 10ms.")
     if windowing == ByFrame() and not max(source.frame_times_us, default=start_us) > start_us:

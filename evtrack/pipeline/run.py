@@ -9,34 +9,41 @@ from evtrack.boxes import Box
 from evtrack.errors import EvtrackError
 from evtrack.events import CameraFrame, make_events
 from evtrack.ingest.live.event_buffer import EventBuffer
+from evtrack.pipeline.roster import Roster
 from evtrack.representations.observation import Observation
 from evtrack.representations.shrinking import shrink_keeping_edges
 from evtrack.representations.window_reader import WindowReader
 from evtrack.results import Result
 from evtrack.settings import ByDuration, Filters
-from evtrack.tracking.engine import Engine, RawEngine
+from evtrack.tracking.engine import BaseEngine, Engine, RawEngine
 from evtrack.tracking.protocol import Tracker
 
 Batches: TypeAlias = Iterator[list[Result]]
 """After each window, the rows that have become final. A batch may be empty."""
 
 
-def make_engine(tracker: Tracker, reader: WindowReader, raw: bool) -> Engine | RawEngine:
+def make_engine(tracker: Tracker, reader: WindowReader, raw: bool) -> BaseEngine:
     return RawEngine(tracker, reader) if raw else Engine(tracker, reader)
 
 
-def run(engine: Engine | RawEngine, windows: Iterator[Observation], boxes: Mapping[str, Box]) -> Batches:
-    """Tracks the named boxes, which belong to the first window, through the windows that a schedule yields."""
+def run(
+    engine: BaseEngine, windows: Iterator[Observation], boxes: Mapping[str, Box], roster: Roster | None = None
+) -> Batches:
+    """Tracks the named boxes, which belong to the first window, through the windows that a schedule yields.
+
+    The roster adds and ends targets on the way.
+    """
     if (first := next(windows, None)) is None:
         return
-    yield engine.start(first, boxes)
+    roster = roster or Roster()
+    yield roster.start(engine, first, boxes)
     try:
         for row in windows:
             span_us = row.window.t_start_us, row.window.t_end_us
             if engine.source.is_in_gap(*span_us):
-                yield [Result(*span_us, None, 0.0, "lost", target=name) for name in boxes]
+                yield [Result(*span_us, None, 0.0, "lost", target=name) for name in engine.names]
             else:
-                yield engine.advance(row)
+                yield roster.advance(engine, row)
     except EvtrackError:
         # The rows before a damaged part of a file are good.
         yield engine.finish()

@@ -19,6 +19,8 @@ from evtrack.tracking.view import View
 
 # A track is near a target while it reaches into the square of this many box sizes round it.
 NEAR_REACH = 2.5
+# An unnamed track that overlaps a new target's box by this much is on that target's object.
+OWN_OVERLAP = 0.5
 
 
 class Query(NamedTuple):
@@ -40,6 +42,20 @@ class Scene:
         self._tracker, self._has_events = tracker, has_events
         self._surroundings, self._meetings = Surroundings(self.targets), Meetings()
         self._redetections: dict[Target, Redetection] = {}
+
+    def add(self, target: Target) -> None:
+        """It takes the place of the unnamed tracks on its object."""
+        box, surroundings = target.filter.box, self._surroundings
+        surroundings.distractors = [one for one in surroundings.distractors if one.box.overlap(box) < OWN_OVERLAP]
+        self.targets.append(target)
+
+    def remove(self, target: Target) -> None:
+        """The unnamed tracks that kept pace with it end too."""
+        self.targets.remove(target)
+        self._redetections.pop(target, None)
+        self._meetings.end(target)
+        surroundings = self._surroundings
+        surroundings.distractors = [one for one in surroundings.distractors if target not in (one.host, one.origin)]
 
     def step(self, windows: Mapping[Target, View]) -> None:
         """Steps these targets, whose windows end together, and the unnamed tracks near them."""

@@ -27,6 +27,7 @@ class Stepper:
         self._scene = Scene(tracker, reader.source.has_events)
         self._last_event_us = self._row_end_us = 0
         self._clump_period_us: int | None = None
+        self._has_begun = False
         self.targets = self._scene.targets
         self.lookback_windows = conduct.lookback_windows
 
@@ -34,19 +35,33 @@ class Stepper:
         """Starts a target, whose box was drawn on the window of `row`."""
         frame, reader = row, self._reader
         if not self._conduct.keeps_windows:
-            if not self.targets:
+            if not self._has_begun:
                 self._clump_period_us = clump_period_us(reader, row.t_start_us)
             span_us = first_step(reader, box, row.t_start_us, row.t_us, self._clump_period_us)
             frame = reader.at(*span_us, self.lookback_windows)
         view = self._view(frame)
         scale = TimeScale(frame.window, box, view.motion.count(box), self._clump_period_us)
-        self.targets.append(Target(name, self._tracker, self._conduct, view, box, scale))
-        self._last_event_us = self._row_end_us = frame.window.t_end_us
+        self._scene.add(Target(name, self._tracker, self._conduct, view, box, scale))
+        self._last_event_us, self._row_end_us, self._has_begun = frame.window.t_end_us, row.t_us, True
         return self.targets[-1]
+
+    def adopt(self, other: "Stepper") -> None:
+        """Takes over the targets of a stepper that has reached the same row."""
+        for target in other.targets:
+            self._scene.add(target)
+        self._last_event_us, self._row_end_us = other._last_event_us, other._row_end_us
+        if not self._has_begun:
+            self._clump_period_us, self._has_begun = other._clump_period_us, True
+
+    def remove(self, target: Target) -> None:
+        self._scene.remove(target)
 
     def advance(self, row: Observation) -> None:
         """Takes every step that is due by the row's end."""
         window = row.window
+        if not self.targets:
+            self._reader.keep_from(window.t_start_us)
+            return
         # What a live schedule has left out for lack of time, and a replay as a long silence, gets no steps either.
         has_skipped = window.t_start_us - self._row_end_us > (0 if self._reader.source.is_live else MAX_SILENCE_US / 2)
         self._row_end_us = window.t_end_us

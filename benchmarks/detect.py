@@ -1,0 +1,171 @@
+"""How well Detect covers every moving object with one track, on simulated scenes or on the labelled cars of a clip.
+
+An object's coverage is the share of its labelled rows in which its best single track has an IoU of 0.5 or more. A track
+is stray if it lies on an object in under half of its rows.
+"""
+
+import argparse
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+import evtrack
+from evtrack.boxes import Box
+from evtrack.events import Events, join_events
+from evtrack.simulator.bodies import random_body, random_surface
+from evtrack.simulator.challenges import CHALLENGES, challenge_scene
+from evtrack.simulator.motion import log_uniform
+from evtrack.simulator.scene import Scene, SceneBuilder, plain_course
+from evtrack.simulator.scripts import arena_scene
+from evtrack.simulator.sensor import Sensor, SensorTraits
+from evtrack.simulator.truth import true_boxes
+
+WIDTH, HEIGHT, STEPS = 240, 180, 120
+COVERED_IOU, COVERED_SHARE, ON_OVERLAP, MIN_LABELS = 0.5, 0.8, 0.4, 12
+INBOUND_LABEL_US = 40_000
+
+Path_ = NDArray[np.float64]
+"""(rows, 5): the middle of the window in µs, x, y, w and h. A lost row's box is NaN."""
+
+
+class Case(NamedTuple):
+    events: Events
+    sensor: tuple[int, int]
+    objects: list[Path_]
+
+
+def stage(rng: Generator, contrast: float) -> SceneBuilder:
+    builder, zero = SceneBuilder(WIDTH, HEIGHT, blur_px=log_uniform(rng, 0.8, 1.8)), np.zeros(STEPS + 1)
+    background = replace(random_surface(rng, 1), level=0, contrast=contrast, texels_per_unit=0.7)
+    builder.add_background(background, zero.astype(complex), zero, zero + 1)
+    return builder
+
+
+def traffic(rng: Generator) -> Scene:
+    """Six things cross the view in three neighbouring lanes, and may grow as they come nearer."""
+    builder, size_px = stage(rng, log_uniform(rng, 0.05, 0.4)), log_uniform(rng, 12, 36)
+    heading, growth = np.exp(2j * np.pi * rng.random()), rng.choice([0, rng.uniform(0, 0.5)])
+    lane_px, speed_px = size_px * rng.uniform(1.3, 1.8), size_px * log_uniform(rng, 0.07, 0.2)
+    for lane in range(3):
+        own_speed_px, start_px = speed_px * rng.uniform(0.8, 1.2), rng.uniform(-170, -30)
+        for index in (2 * lane, 2 * lane + 1):
+            along_px = start_px + own_speed_px * np.arange(STEPS + 1)
+            scale = np.exp(growth * along_px.clip(-150, 150) / 120)
+            centre = complex(WIDTH, HEIGHT) / 2 + heading * scale * (along_px + 1j * (lane - 1) * lane_px)
+            builder.add_body(random_body(rng, size_px), plain_course(centre, size_px * scale), index)
+            start_px -= size_px * rng.uniform(2.5, 6)
+    return builder.build()
+
+
+def nothing(rng: Generator) -> Scene:
+    """Two things that stand still, before a background with much contrast."""
+    builder = stage(rng, log_uniform(rng, 0.2, 1))
+    for index in range(2):
+        centre = np.full(STEPS + 1, complex(rng.uniform(0, WIDTH), rng.uniform(0, HEIGHT)))
+        builder.add_body(random_body(rng, 30), plain_course(centre, 30), index)
+    return builder.build()
+
+
+def challenge(name: str) -> Callable[[Generator], Scene]:
+    return lambda rng: challenge_scene(rng, CHALLENGES[name])
+
+
+SCENES: dict[str, Callable[[Generator], Scene]] = {
+    "traffic": traffic,
+    "arena": lambda rng: arena_scene(rng, 4, STEPS),
+    **{name: challenge(name) for name in ("small target", "fast motion", "stop and go", "flicker", "turning")},
+    **{name: challenge(name) for name in ("camera motion", "dense clutter")},
+    "nothing moves": nothing,
+}
+
+
+def simulate(name: str, seed: int) -> Case:
+    rng = np.random.default_rng([14, seed, *name.encode()])
+    scene, traits, step_us = SCENES[name](rng), SensorTraits.random(rng), round(log_uniform(rng, 1000, 50_000))
+    if name in ("nothing moves", "flicker"):
+        # Mains lamps, and hot pixels.
+        step_us, flicker = round(log_uniform(rng, 2000, 8000)), traits.threshold * log_uniform(rng, 0.2, 1.5)
+        traits = replace(traits, flicker=flicker, flicker_steps=10_000 / step_us, hot_share=2e-3, clumps_per_step=0)
+    sensor, steps = Sensor(rng, scene, traits, step_us), np.arange(scene.steps)
+    exposures = [sensor.expose() for _ in steps]
+    boxes, is_present = true_boxes(scene, scene.boxes(steps, steps + 1), np.array([one.object_px for one in exposures]))
+    objects = [np.c_[(steps + 0.5) * step_us, boxes[:, one]][is_present[:, one]] for one in range(scene.object_count)]
+    events = join_events([one.events for one in exposures])
+    return Case(events, (scene.width, scene.height), [] if name == "nothing moves" else objects)
+
+
+def tracks_of(rows: Iterable[evtrack.Result]) -> list[Path_]:
+    tracks = defaultdict(list)
+    for row in rows:
+        tracks[row.target].append(((row.t_start_us + row.t_us) / 2, *(row.box or [np.nan] * 4)))
+    return [np.array(track) for track in tracks.values()]
+
+
+def compared(path: Path_, other: Path_, measure: Callable[[Box, Box], float]) -> NDArray[np.float64]:
+    """(rows,): each of the path's boxes against the other's at that time. Zero where the other has none."""
+    reach_us = np.diff(other[:2, 0]).sum() / 2
+    is_within = (other[0, 0] - reach_us <= path[:, 0]) & (path[:, 0] <= other[-1, 0] + reach_us)
+    theirs = np.stack([np.interp(path[:, 0], other[:, 0], column) for column in other[:, 1:].T], 1)
+    return is_within * np.array([measure(Box(*a), Box(*b)) for a, b in zip(path[:, 1:], theirs, strict=True)])
+
+
+def coverage(truth: Path_, tracks: list[Path_]) -> float:
+    return max((float(np.mean(compared(truth, one, Box.iou) >= COVERED_IOU)) for one in tracks), default=0)
+
+
+def judge(objects: list[Path_], tracks: list[Path_]) -> Counter[str]:
+    objects = [one for one in objects if len(one)]
+    shares = [coverage(one, tracks) for one in objects if len(one) >= MIN_LABELS]
+    on_object = [sum(compared(one, truth, Box.overlap) > ON_OVERLAP for truth in objects) for one in tracks]
+    return Counter(
+        objects=len(shares),
+        covered=sum(share >= COVERED_SHARE for share in shares),
+        percent=round(100 * sum(shares)),
+        tracks=len(tracks),
+        stray=sum(np.mean(np.asarray(one) > 0) < 0.5 for one in on_object),
+    )
+
+
+def inbound(clips: Path, **options: str) -> None:
+    began_s = time.thread_time()
+    tracks = tracks_of(evtrack.track(clips / "inbound.h5", detect=True, **options))
+    print(f"{len(tracks)} tracks in {time.thread_time() - began_s:.1f} s of CPU time")
+    for labels in sorted(clips.glob("inbound_*.csv")):
+        truth = np.loadtxt(labels, delimiter=",", skiprows=1) - [INBOUND_LABEL_US / 2, 0, 0, 0, 0]
+        print(f"{labels.stem}: one track covers {100 * coverage(truth, tracks):.0f} % of {len(truth)} rows")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--inbound", type=Path, metavar="CLIPS", help="the folder with inbound.h5 and its labels")
+    parser.add_argument(
+        "--seeds", type=int, nargs="+", default=range(100, 104), help="from 100 for reports, not tuning"
+    )
+    parser.add_argument("--model")
+    parser.add_argument("--weights")
+    options = parser.parse_args()
+    model = {"model": options.model, "weights": options.weights}
+    if options.inbound:
+        inbound(options.inbound, **model)
+        return
+    print(f"{'':14} objects covered coverage tracks stray")
+    for name in SCENES:
+        total = Counter[str]()
+        for seed in options.seeds:
+            events, sensor, objects = simulate(name, seed)
+            total += judge(objects, tracks_of(evtrack.track(events, detect=True, read={"sensor": sensor}, **model)))
+        mean = total["percent"] / max(total["objects"], 1)
+        print(
+            f"{name:14} {total['objects']:7} {total['covered']:7} {mean:6.0f} % {total['tracks']:6} {total['stray']:5}"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,125 @@
+"""Adds targets to a run and ends them: when it is told to, and when Detect finds an object."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from itertools import chain, count
+from typing import NamedTuple
+
+from evtrack.boxes import Box
+from evtrack.representations.observation import Observation
+from evtrack.results import Result
+from evtrack.settings import Detect
+from evtrack.tracking.detector import Detector, claim
+from evtrack.tracking.engine import BaseEngine, Engine
+
+
+class Change(NamedTuple):
+    name: str
+    t_us: int | None
+    box: Box | None
+    """None ends the target."""
+
+
+class Roster:
+    """Any thread may call `add` and `end`, and set `detect`. `run` calls the rest, for one engine at a time."""
+
+    def __init__(
+        self,
+        detect: Detect | None = None,
+        taken: Iterable[str] = (),
+        occupied: Callable[[int], Iterable[Box]] | None = None,
+    ) -> None:
+        """Detect gives none of the `taken` names, and leaves alone the boxes that `occupied` returns for a time."""
+        self.detect, self._taken, self._occupied = detect, set(taken), occupied
+        self.detected: set[str] = set()
+        """The names of the targets that Detect began. It ends no others."""
+        self._changes: list[Change] = []
+        self._lock, self._names = threading.Lock(), (f"target {number}" for number in count(1))
+        self._detector: Detector | None = None
+
+    def add(self, name: str, box: Box, t_start_us: int) -> None:
+        """Starts a target, in place of any of that name. The box belongs to the window that begins at `t_start_us`.
+
+        If that window has passed, the target is first tracked up to the present, where its rows begin.
+        """
+        with self._lock:
+            self._taken.add(name)
+            self._changes.append(Change(name, t_start_us, box))
+
+    def end(self, name: str, t_us: int | None = None) -> None:
+        """The target gets no rows for the windows that begin at or after this time, which by default is now."""
+        with self._lock:
+            self._changes.append(Change(name, t_us, None))
+
+    def start(self, engine: BaseEngine, row: Observation, boxes: Mapping[str, Box]) -> list[Result]:
+        """`engine.start`, with the changes that are due."""
+        self._taken.update(boxes)
+        engine.endable, self._detector, changes = self.detected, None, self._due(row)
+        rows = engine.start(row, {name: box for name, box in boxes.items() if name not in changes})
+        return rows + self._additions(engine, row, changes)
+
+    def advance(self, engine: BaseEngine, row: Observation) -> list[Result]:
+        """`engine.advance`, likewise. On a live source, a target that ends says so with a last row, which is lost."""
+        names, changes = engine.names, self._due(row)
+        for name in changes.keys() & names:
+            engine.end(name)
+        rows = engine.advance(row) + self._additions(engine, row, changes)
+        if engine.source.is_live and (ended := set(names).difference(engine.names)):
+            rows += [Result(row.t_start_us, row.t_us, None, 0.0, "lost", target=one) for one in names if one in ended]
+        return rows
+
+    def _due(self, row: Observation) -> dict[str, Change]:
+        """Takes out the changes that apply from this window on, and returns the last for each name."""
+        with self._lock:
+            due = [one for one in self._changes if one.t_us is None or one.t_us <= row.t_start_us]
+            self._changes = [one for one in self._changes if one not in due] if due else self._changes
+        return {one.name: one for one in due}
+
+    def _additions(self, engine: BaseEngine, row: Observation, changes: dict[str, Change]) -> list[Result]:
+        rows = []
+        for name, t_us, box in changes.values():
+            if box and t_us is not None:
+                self.detected.discard(name)
+                rows += _begin(engine, row, name, box, t_us)
+        if (detect := self.detect) and isinstance(engine, Engine):
+            return rows + self._detections(engine, row, detect)
+        self._detector = None
+        return rows
+
+    def _detections(self, engine: Engine, row: Observation, detect: Detect) -> list[Result]:
+        self._detector = self._detector or Detector(engine.reader, row.t_start_us)
+        claims = (claim(target) for target in engine.targets if target.state != "lost")
+        taken, rows = chain(claims, self._occupied(row.t_start_us) if self._occupied else ()), []
+        for mover in self._detector.new_movers(row.t_start_us, row.t_us, detect, taken):
+            if not self._make_room(engine, detect.max_targets):
+                break
+            name = next(name for name in self._names if name not in self._taken)
+            self.detected.add(name)
+            # Live, the object's template comes from the past, since a row alone may be too short to show it.
+            t_us = mover.t_start_us if _has_passed(mover.t_start_us, row) else row.t_start_us
+            box = mover.box_for(t_us, t_us + row.window.duration_us).intersection(Box(0, 0, row.width, row.height))
+            rows += _begin(engine, row, name, box, t_us)
+        return rows
+
+    def _make_room(self, engine: Engine, max_targets: int) -> bool:
+        """Whether there is room for one more. If need be, the detected target that has rested longest gives way."""
+        if len(engine.targets) < max_targets:
+            return True
+        resting = (one for one in engine.targets if one.name in self.detected and one.is_settled)
+        if stalest := min(resting, key=lambda one: one.last_seen.t_us, default=None):
+            engine.end(stalest.name)
+        return stalest is not None
+
+
+def _has_passed(t_start_us: int, row: Observation) -> bool:
+    """Whether a window of the row's length that begins then is over before the row begins."""
+    return t_start_us + row.window.duration_us <= row.t_start_us
+
+
+def _begin(engine: BaseEngine, row: Observation, name: str, box: Box, t_start_us: int) -> list[Result]:
+    if not _has_passed(t_start_us, row):
+        return engine.start(row, {name: box})
+    length_us = row.window.duration_us
+    starts_us = range(t_start_us, row.t_start_us - length_us + 1, length_us)
+    past = (engine.reader.at(t_us, t_us + length_us, engine.lookback_windows) for t_us in starts_us)
+    return engine.join(name, box, chain(past, [row]))

@@ -1,0 +1,177 @@
+"""Finds the objects that travel across the sensor, at any speed, from the events alone.
+
+A probe follows each patch through a few windows of one length. Noise does not last that long, and hot pixels and lamps
+go nowhere. Each length catches a range of speeds, so probes of all lengths together catch all.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from evtrack.boxes import Box
+from evtrack.events import EARLIEST_US, LATEST_US
+from evtrack.representations.activity import Motion
+from evtrack.representations.window_reader import WindowReader
+from evtrack.representations.windows import Backlog
+from evtrack.tracking.border import outward
+from evtrack.tracking.clumps import MAX_PERIOD_US, SAMPLE_PERIODS, clump_period_us
+from evtrack.tracking.margin import swept
+from evtrack.tracking.outlining import MAX_EDGE_GAP, bounds, is_edge, with_other_edge
+from evtrack.tracking.patches import Patch, find_patches
+
+LENGTHS_US = (125, 500, 2000, 8000, 32_000, 128_000)
+PROBE_WINDOWS = 5
+# A patch is the same as in the window before with this IoU, after its last shift.
+MIN_LINK_IOU = 0.35
+# Over a probe, both sides of its box go this far, in pixels and in sizes, and this share of its path is headway.
+MIN_TRAVEL_PX, MIN_TRAVEL, MIN_STRAIGHTNESS = 3, 0.12, 0.7
+# An object is outlined in a window in which it goes about this far, in pixels and in sizes.
+OUTLINE_WAY_PX, OUTLINE_WAY, MAX_OUTLINE_US = 3, 0.15, 256_000
+# It has so many moving pixels, and its box fires so many times as densely as the ring round it.
+MIN_OBJECT_PX, MIN_CONTRAST = 14, 3
+# With more events than this for each pixel, a longer window shows nothing new.
+MAX_EVENTS_PER_PX = 2
+
+
+class Mover(NamedTuple):
+    box: Box
+    """What it covered in the window from `t_start_us` to `t_end_us`."""
+    t_start_us: int
+    t_end_us: int
+    velocity_px_us: complex
+    is_entering: bool = False
+    """Part of it may still be beyond the sensor's edge."""
+
+    def box_for(self, t_start_us: int, t_end_us: int) -> Box:
+        """What it covers in another window near its own."""
+        way_px = self.velocity_px_us * (t_start_us + t_end_us - self.t_start_us - self.t_end_us) / 2
+        length_us = self.t_end_us - self.t_start_us
+        return swept(self.box, self.velocity_px_us, length_us, t_end_us - t_start_us).shifted(way_px)
+
+
+class Picture(NamedTuple):
+    """One window, as a probe sees it."""
+
+    t_start_us: int
+    t_end_us: int
+    motion: Motion
+    patches: list[Patch]
+    is_saturated: bool
+
+
+class Probes:
+    """For one thread. A probe runs forwards in a recording, and backwards on a live source."""
+
+    def __init__(self, reader: WindowReader, start_us: int) -> None:
+        source = reader.source
+        self._reader, self._sensor = reader, Box(0, 0, source.width, source.height)
+        self._direction = -1 if source.is_live else 1
+        # The reader's own backlog ends with the latest row, and a probe looks further.
+        self._ahead = None if source.is_live else Backlog(reader.events(start_us, LATEST_US), start_us)
+        sample_us = start_us - round(SAMPLE_PERIODS * MAX_PERIOD_US) if source.is_live else start_us
+        self._period_us = source.image_period_us or clump_period_us(reader, sample_us)
+        self.lengths_us = sorted(set(map(self._whole_clumps_us, LENGTHS_US)))
+        self._pictures: dict[tuple[int, int], Picture] = {}
+
+    def forget_before(self, t_us: int) -> None:
+        """No later probe will begin before this time."""
+        self._pictures = {
+            (start_us, length_us): picture
+            for (start_us, length_us), picture in self._pictures.items()
+            if start_us >= t_us - (PROBE_WINDOWS + 1) * length_us * self._reader.source.is_live
+        }
+        if self._ahead:
+            self._ahead.keep_from_us = t_us
+            self._ahead.forget_before(t_us)
+
+    def picture(self, t_us: int, length_us: int) -> Picture:
+        """Of the window that begins at `t_us`, or on a live source ends there."""
+        start_us = min(t_us, t_us + self._direction * length_us)
+        if (start_us, length_us) not in self._pictures:
+            end_us, (_, _, width, height) = start_us + length_us, self._sensor
+            if self._ahead:
+                self._ahead.read_until(end_us, EARLIEST_US)
+            window = (
+                self._ahead.slice(start_us, end_us, start_us) if self._ahead else self._reader.window(start_us, end_us)
+            )
+            motion = Motion(window.pieces, int(width), int(height))
+            is_saturated = window.event_count > MAX_EVENTS_PER_PX * width * height
+            picture = Picture(start_us, end_us, motion, find_patches(motion.everywhere), is_saturated)
+            self._pictures[start_us, length_us] = picture
+        return self._pictures[start_us, length_us]
+
+    def movers(self, t_us: int, length_us: int, is_wanted: Callable[[Box], bool]) -> Iterator[Mover]:
+        """The objects that one probe finds. It follows only the patches whose boxes are wanted."""
+        for patch in self.picture(t_us, length_us).patches:
+            if is_wanted(patch.box) and (velocity_px_us := self._velocity_px_us(patch, t_us, length_us)):
+                seed = Mover(patch.box, *self.picture(t_us, length_us)[:2], velocity_px_us)
+                if mover := self._outlined(seed, t_us):
+                    yield mover
+
+    def _velocity_px_us(self, patch: Patch, t_us: int, length_us: int) -> complex:
+        """Zero unless the patch lasts through the probe and travels."""
+        boxes, shift_px = [patch.box], 0j
+        for index in range(1, PROBE_WINDOWS):
+            expected = boxes[-1].shifted(shift_px)
+            patches = self.picture(t_us + index * self._direction * length_us, length_us).patches
+            box = max((one.box for one in patches), key=expected.iou, default=None)
+            if box is None or expected.iou(box) < MIN_LINK_IOU:
+                return 0
+            shift_px = _common_shift_px(boxes[-1], box)
+            boxes.append(box)
+        travel_px = _common_shift_px(boxes[0], boxes[-1])
+        path_px = np.abs(np.diff([box.position for box in boxes])).sum()
+        if abs(travel_px) < max(MIN_TRAVEL_PX, MIN_TRAVEL * patch.size_px, MIN_STRAIGHTNESS * path_px):
+            return 0
+        return (
+            self._direction * (boxes[2].position - boxes[0].position + travel_px) / (PROBE_WINDOWS + 1) / length_us or 0
+        )
+
+    def _outlined(self, seed: Mover, t_us: int) -> Mover | None:
+        """The whole object, of which the seed may be a part. None if it does not stand out from its surroundings."""
+        mover, velocity_px_us, length_us = seed, seed.velocity_px_us, 0
+        while (wanted_us := self._outline_length_us(mover)) > length_us:
+            picture = self.picture(t_us, length_us := wanted_us)
+            expected, way_px = mover.box_for(*picture[:2]), velocity_px_us * length_us
+            patch = max(picture.patches, key=lambda one: math.prod(one.box.intersection(expected)[2:]), default=None)
+            if patch is None or not patch.box.touches(expected):
+                return None
+            patch = with_other_edge(patch, picture.patches, way_px)
+            mover = Mover(bounds(patch), *picture[:2], velocity_px_us, self._is_entering(patch, way_px))
+        return mover if len(patch.points) >= MIN_OBJECT_PX and _stands_out(picture, patch.box) else None
+
+    def _outline_length_us(self, mover: Mover) -> int:
+        """A power of two times the shortest length, so that neighbours share their pictures."""
+        wanted_us = max(OUTLINE_WAY_PX, OUTLINE_WAY * mover.box.extent_px) / abs(mover.velocity_px_us)
+        doublings = max(0, round(math.log2(min(wanted_us, MAX_OUTLINE_US) / LENGTHS_US[0])))
+        return self._whole_clumps_us(LENGTHS_US[0] * 2**doublings)
+
+    def _is_entering(self, patch: Patch, way_px: complex) -> bool:
+        """Whether it comes from a border that it still touches. A lone front edge may have a body behind it."""
+        behind_px = MAX_EDGE_GAP * patch.size_px * is_edge(patch, way_px)
+        heading = way_px / abs(way_px)
+        side = outward(patch.box.shifted(-behind_px * heading), self._sensor)
+        return (side.conjugate() * heading).real < -0.5
+
+    def _whole_clumps_us(self, length_us: int) -> int:
+        period_us = self._period_us
+        return period_us * max(1, round(length_us / period_us)) if period_us else length_us
+
+
+def _common_shift_px(first: Box, second: Box) -> complex:
+    """How far both sides of a box have gone in one direction, along each axis. A box that only grows has not moved."""
+    across, down = (
+        sorted((0, near, near + growth))[1]
+        for near, growth in ((second.x - first.x, second.w - first.w), (second.y - first.y, second.h - first.h))
+    )
+    return complex(across, down)
+
+
+def _stands_out(picture: Picture, box: Box) -> bool:
+    """Whether the box fires much more densely than the ring round it. Under a moving camera, most clutter does not."""
+    margin_px = max(box.extent_px, 12)
+    own_px, own_area_px = picture.motion.fired(box)
+    near_px, near_area_px = picture.motion.fired(box.resized(box.w + margin_px, box.h + margin_px))
+    return own_px * (near_area_px - own_area_px) >= MIN_CONTRAST * (near_px - own_px) * own_area_px
