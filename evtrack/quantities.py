@@ -48,6 +48,8 @@ UNIT_SPELLINGS: dict[LengthUnit, str] = {
     "mi": "miles?",
 }
 LENGTH = re.compile(r"(\d{1,9}(?:[.,]\d{0,9})?|[.,]\d{1,9})\s*(\D*)")
+AMBIGUOUS_NUMBER = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+"""Such as 12,345 or 12.345, where the mark may be decimal or for thousands."""
 NUMBER = re.compile(r"\s*[-+.\deE]+\s*")
 MAX_TARGETS = 256
 
@@ -94,7 +96,7 @@ def parse_length(text: str) -> tuple[float, LengthUnit]:
     units = [unit for unit, others in UNIT_SPELLINGS.items() if match and re.fullmatch(f"{unit}|{others}", match[2])]
     if not match or not units or not (value := float(match[1].replace(",", "."))):
         raise SettingsError(f"{text!r} is not a length; give a number and one of {', '.join(UNITS_MM)}, such as 4.5 m.")
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", match[1]):
+    if "," in match[1] and AMBIGUOUS_NUMBER.fullmatch(match[1]):
         raise SettingsError(f"The comma in {text!r} may be decimal or for thousands; write it without one.")
     return value, units[0]
 

@@ -13,9 +13,14 @@ from evtrack.events import Image
 
 State: TypeAlias = Literal["tracking", "resting", "uncertain", "lost"]
 STATES: tuple[State, ...] = get_args(State)
-ROW_DTYPE = np.dtype([("t_start_us", "i8"), ("t_us", "i8"), ("box", "f8", 4), ("score", "f8"), ("state", "u1")])
+ROW_DTYPE = np.dtype(
+    [("t_start_us", "i8"), ("t_us", "i8"), ("box", "f8", 4), ("score", "f8"), ("state", "u1"), ("follows_seam", "?")]
+)
 Table: TypeAlias = NDArray[Any]
-"""(rows,) of ROW_DTYPE. A lost row's box is NaN, and `state` indexes STATES."""
+"""(rows,) of ROW_DTYPE. A lost row's box is NaN, and `state` indexes STATES.
+
+`follows_seam` marks a row that was tracked in another run than the one before, so the step between them is no motion.
+"""
 Colour: TypeAlias = tuple[int, int, int]
 """Red, green and blue."""
 
@@ -115,7 +120,8 @@ class Result:
 
     @property
     def is_doubtful(self) -> bool:
-        return self.state in ("uncertain", "lost")
+        """A lost row with a score of 1 is not: the operator has marked the target absent."""
+        return self.state == "uncertain" or (self.state == "lost" and self.score != 1)
 
     def as_uncertain(self) -> "Result":
         return replace(self, state="uncertain")
@@ -125,11 +131,17 @@ class Result:
 
     def as_record(self) -> tuple[Any, ...]:
         """One row of a Table."""
-        return self.t_start_us, self.t_us, self.box or (np.nan,) * 4, self.score, STATES.index(self.state)
+        return self.t_start_us, self.t_us, self.box or (np.nan,) * 4, self.score, STATES.index(self.state), False
 
 
 def as_table(results: Iterable[Result]) -> Table:
     return np.fromiter(map(Result.as_record, results), ROW_DTYPE)
+
+
+def is_doubtful(table: Table) -> NDArray[np.bool_]:
+    """`Result.is_doubtful` for each row."""
+    states = table["state"]
+    return (states == STATES.index("uncertain")) | ((states == STATES.index("lost")) & (table["score"] != 1))
 
 
 def plain_result(row: np.void) -> Result:

@@ -32,11 +32,10 @@ class Step(NamedTuple):
     def t_us(self) -> float:
         return (self.t_start_us + self.t_end_us) / 2
 
-    def as_row(self, target: str) -> Result:
-        row = self.t_start_us, self.t_end_us, self.box, self.score, self.state
-        if search := self.search:
-            return Result(*row, search.region, search.response, search.masks, search.shelves, target=target)
-        return Result(*row, target=target)
+    def as_row(self, target: str, velocity_px_s: tuple[float, float] | None = None) -> Result:
+        row, search = (self.t_start_us, self.t_end_us, self.box, self.score, self.state), self.search
+        maps = (search.region, search.response, search.masks, search.shelves) if search else (None, None, None, ())
+        return Result(*row, *maps, target=target, velocity_px_s=velocity_px_s)
 
 
 class Trajectory:
@@ -146,4 +145,6 @@ class Trajectory:
                 box = box.shifted(step.velocity_px_us * min(max(t_us - step.t_us, -limit_us), limit_us))
         # A doubt that came and went between two rows' middles must still be found.
         state: State = "uncertain" if has_hidden_doubt and box else step.state
-        return Step(t_start_us, t_end_us, box and clip(box), 0, step.score, state, step.search).as_row(target)
+        row = Step(t_start_us, t_end_us, box and clip(box), 0, step.score, state, step.search)
+        velocity_px_s = 1e6 * step.velocity_px_us
+        return row.as_row(target, (velocity_px_s.real, velocity_px_s.imag) if box else None)

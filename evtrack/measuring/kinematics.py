@@ -1,0 +1,80 @@
+"""A track's times, centres and velocities, from its rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evtrack.measuring import smoother
+from evtrack.measuring.calibration import Calibration
+from evtrack.measuring.smoother import Series, mean_of_known, smoothed_velocities
+from evtrack.results import STATES, Table
+
+# Rows whose windows do not touch have a gap between them if they lie this many times as far apart as their neighbours.
+GAP_RATIO = 2.5
+REACH_ROWS = smoother.REACH_ROWS + 4
+"""A velocity depends on no row that is further away."""
+# So many rows are smoothed at a time, which bounds the memory and keeps the work in the processor's cache.
+BLOCK_ROWS = 4096
+
+
+class Kinematics(NamedTuple):
+    """Arrays with one value for each row. Lengths are in sensor pixels until they are `calibrated`."""
+
+    table: Table
+    time_s: NDArray[np.float64]
+    """The windows' middles, from the first event."""
+    position: Series
+    """NaN when lost."""
+    velocity: Series
+    """Per second. NaN when lost, and for a row that stands alone."""
+    is_linked: NDArray[np.bool_]
+    """(rows - 1,): whether the track is unbroken from each row to the next."""
+
+    @property
+    def speed(self) -> NDArray[np.float64]:
+        return np.abs(self.velocity)
+
+    def calibrated(self, calibration: Calibration) -> "Kinematics":
+        return self._replace(position=calibration.positions(self.position), velocity=calibration.vectors(self.velocity))
+
+
+def kinematics(table: Table, origin_us: int) -> Kinematics:
+    """`table` is one target's, in time order, and `origin_us` the time of the source's first event."""
+    boxes, times_s = table["box"], time_s(table["t_start_us"], table["t_us"], origin_us)
+    position = boxes[:, 0] + boxes[:, 2] / 2 + 1j * (boxes[:, 1] + boxes[:, 3] / 2)
+    is_linked = ~(are_gaps(table) | np.isnan(np.diff(position)))
+    velocity = np.zeros(len(table), complex)
+    for first in range(0, len(table), BLOCK_ROWS):
+        start, stop = max(0, first - REACH_ROWS), first + BLOCK_ROWS + REACH_ROWS
+        intervals = _interval_velocities(table[start:stop], position[start:stop], is_linked[start : stop - 1])
+        velocity[first : first + BLOCK_ROWS] = smoothed_velocities(intervals)[first - start :][:BLOCK_ROWS]
+    velocity[table["state"] == STATES.index("resting")] = 0
+    return Kinematics(table, times_s, position, velocity, is_linked)
+
+
+def time_s(t_start_us: Any, t_us: Any, origin_us: int) -> Any:
+    """A window's middle, from the first event; for numbers or arrays."""
+    return ((t_start_us - origin_us) + (t_us - origin_us)) / 2e6
+
+
+def are_gaps(table: Table) -> NDArray[np.bool_]:
+    """(rows - 1,): whether rows are missing between each and the next."""
+    spacings_us = np.diff(table["t_us"]).astype(float)
+    beside_us = np.fmin(np.append(np.nan, spacings_us)[:-1], np.append(spacings_us, np.nan)[1:])
+    return (table["t_start_us"][1:] > table["t_us"][:-1]) & (spacings_us > GAP_RATIO * beside_us)
+
+
+def _interval_velocities(table: Table, position: Series, is_linked: NDArray[np.bool_]) -> Series:
+    """(rows - 1,): from each row to the next; NaN at a break. Across a seam, that of the intervals beside it."""
+    spacings_s = (np.diff(table["t_start_us"]) + np.diff(table["t_us"])) / 2e6
+    # An operator's box is not where the tracker would have put it, so the steps to it and from it are not motion.
+    is_sure = table["score"] == 1
+    is_drawn = is_sure & ~np.append(False, is_sure[:-1]) & ~np.append(is_sure[1:], False)
+    is_seam = is_linked & (table["follows_seam"][1:] | is_drawn[1:] | is_drawn[:-1] | (spacings_s <= 0))
+    plain = np.where(is_linked, np.diff(position) / np.where(spacings_s > 0, spacings_s, np.inf), np.nan)
+    velocities = np.where(is_seam, np.nan, plain)
+    for _ in range(2):
+        beside = mean_of_known(np.append(np.nan, velocities)[:-1], np.append(velocities, np.nan)[1:])
+        velocities = np.where(is_seam & np.isnan(velocities), beside, velocities)
+    return np.where(np.isnan(velocities), plain, velocities)
