@@ -24,23 +24,27 @@ COURSE_ERROR, HEADING_ERROR, WANDER = 0.7, 0.05, 0.04
 # The least by which a track's log extent and log aspect change over a meeting.
 SIZE_ERROR, ASPECT_ERROR = 0.05, 0.2
 MAX_CUE, SURE_LOG_ODDS = 7, 1.5
+# Two objects do sometimes both turn back, so their headings count only up to this.
+MAX_HEADING_CUE = 2
+# The log odds against a slip while neither track was hidden, and what an unnamed one adds: a target has the first claim.
+SEEN_LOG_ODDS, UNNAMED_LOG_ODDS = 2.3, 3.2
+# What they lose for each unit of the log of the steps that a track lay hidden, and of the highest IoU.
+HIDDEN_COST, CLOSENESS_COST = 0.82, 1.9
 
 
 class PartingCues(NamedTuple):
     """What speaks for two tracks having kept their objects. Each changes its sign if they are exchanged."""
 
     continuity: float
-    """For the objects to which the tracks were followed: minus the log of the highest IoU that they reached."""
+    """The log odds for the objects to which the tracks were followed."""
     course: float
     heading: float
     size: float
     aspect: float
-    bout: float
-    """What has moved or rested for long seldom stops doing so in the middle of a meeting."""
 
 
 # Set with the help of logistic regressions on simulated meetings: of insects, of twins, and with a passer-by.
-WEIGHTS = PartingCues(2, 0.15, 1.5, 0.2, 0.35, 0.9)
+WEIGHTS = PartingCues(1, 0.11, 2, 0.4, 0.5)
 
 
 class Arrival(NamedTuple):
@@ -50,20 +54,16 @@ class Arrival(NamedTuple):
     signature: Signature
     tracker_state: Any
     is_moving: bool
-    bout_us: float
 
 
 class Meeting:
     def __init__(self, first: Track, second: Track) -> None:
         self.tracks = first, second
         self.came_us = self._closest_us = self._parted_us = first.filter.t_us
-        self._arrivals = [
-            Arrival(one.filter, one.signature, one.tracker_state, one.is_followed, self.came_us - one.bout_from_us)
-            for one in self.tracks
-        ]
+        self._arrivals = [Arrival(one.filter, one.signature, one.tracker_state, one.is_followed) for one in self.tracks]
         self._departures = [Signature(one.filter.box) for one in self.tracks]
-        self._closest_iou = self._course = self._step_us = 0.0
-        self._continuity, self._steps_apart = 1, 0
+        self._closest_iou = self._course = 0.0
+        self._continuity, self._steps_apart, self._hidden_steps = 1, 0, 0
 
     @property
     def is_over(self) -> bool:
@@ -72,7 +72,6 @@ class Meeting:
 
     def step(self, step_us: float) -> bool:
         """Takes in a step of the two, and returns whether it has exchanged them."""
-        self._step_us = step_us
         self._watch(step_us)
         if not self._steps_apart:
             return False
@@ -86,7 +85,7 @@ class Meeting:
         return is_exchanged
 
     def cues(self) -> PartingCues:
-        heading = size = aspect = bout = 0.0
+        heading = size = aspect = 0.0
         variance = SIZE_ERROR**2 + sum(one.signature.log_extent_variance for one in self._arrivals) / 2
         shares = [seen.steps / (seen.steps + HALF_SEEN_STEPS) for seen in self._departures]
         for index, (arrival, seen, share) in enumerate(zip(self._arrivals, self._departures, shares, strict=True)):
@@ -94,12 +93,12 @@ class Meeting:
             heading += share * (seen.heading.conjugate() * (own.heading - other.heading)).real
             size += share * _log_ratio(seen.log_extent, own.log_extent, other.log_extent, variance)
             aspect += share * _log_ratio(seen.log_aspect, own.log_aspect, other.log_aspect, ASPECT_ERROR**2)
-            lasting = math.log1p(
-                max(arrival.bout_us, 0) / (self._parted_us - self.came_us + WATCHED_STEPS * self._step_us)
-            )
-            bout += (share - shares[1 - index]) * (lasting if arrival.is_moving else -lasting)
-        continuity = -self._continuity * math.log(max(self._closest_iou, 1e-3))
-        return PartingCues(continuity, _soft(self._course), heading, _soft(size), _soft(aspect), bout)
+        held = SEEN_LOG_ODDS - HIDDEN_COST * math.log1p(self._hidden_steps)
+        held -= CLOSENESS_COST * math.log(max(self._closest_iou, 1e-3))
+        if not all(one.is_named for one in self.tracks):
+            held += UNNAMED_LOG_ODDS
+        heading = min(max(heading, -MAX_HEADING_CUE), MAX_HEADING_CUE)
+        return PartingCues(self._continuity * held, _soft(self._course), heading, _soft(size), _soft(aspect))
 
     def spare_for(self, newborn: Track) -> Track | None:
         """If the two are on one object and `newborn` has just come away from them: the one that should follow it."""
@@ -121,6 +120,7 @@ class Meeting:
             self._departures = [Signature(first.box), Signature(second.box)]
         if first.box.overlap(second.box) > MEETING_OVERLAP:
             self._steps_apart = 0
+            self._hidden_steps += sum(one.hidden_steps > 0 for one in self.tracks)
             return
         if not self._steps_apart:
             came = self._arrivals[0].filter, self._arrivals[1].filter
