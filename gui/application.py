@@ -10,21 +10,31 @@ from PySide6.QtWidgets import QApplication
 from evtrack.boxes import Box
 from evtrack.gui.dialogs import reporting, show_error
 from evtrack.gui.main_window import MainWindow
-from evtrack.gui.themes import apply_theme, saved_theme
+from evtrack.gui.themes import application_icon, saved_theme, use_theme
 from evtrack.ingest.options import ReadOptions
 from evtrack.quantities import parse_windowing
 from evtrack.session.replay_session import ReplaySession
 
 INTERRUPTED = 130
+# A redraw lets go of the interpreter's lock hundreds of times. With Python's own 5 ms, each would wait that long for a
+# thread that tracks, imports or compiles.
+SWITCH_INTERVAL_S = 0.0002
+
+
+def start_application() -> QApplication:
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
+    application = QApplication(["evtrack"])
+    application.setStyle("Fusion")
+    application.setWindowIcon(application_icon())
+    application.styleHints().colorSchemeChanged.connect(lambda _: use_theme(saved_theme()))
+    return application
 
 
 def run_window(source: str | None, options: ReadOptions, device: str, first_box: tuple[Box, str] | None = None) -> int:
     """Returns the exit status. `first_box` is a box and a window length to start tracking with."""
-    application = QApplication(["evtrack"])
-    application.setStyle("Fusion")
-    apply_theme(saved_theme())
+    application = start_application()
     window = MainWindow(device)
-    warnings.showwarning = lambda message, *place, **more: window.notices.append(str(message))
+    warnings.showwarning = lambda message, *place, **more: window.warnings.append(UserWarning(str(message)))
     sys.excepthook = lambda kind, error, trace: show_error(window, error)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: application.exit(INTERRUPTED))

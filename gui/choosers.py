@@ -1,4 +1,4 @@
-"""The toolbar's lists: model, window, speed and target. Each shows the session's state and changes it."""
+"""The lists of models, windows and speeds. Each shows the session's state and changes it."""
 
 import math
 from pathlib import Path
@@ -26,7 +26,8 @@ class Chooser(QComboBox):
         self.setAccessibleName(tip)
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self.setMinimumContentsLength(8)
+        self.setMinimumContentsLength(9)
+        self.setMaxVisibleItems(20)
         self._session: Session[Any] | None = None
         self._shown: object = None
         self.activated.connect(self._apply)
@@ -60,7 +61,7 @@ class Chooser(QComboBox):
 
 class ModelChooser(Chooser):
     def __init__(self) -> None:
-        super().__init__("The model. Changing it tracks on from the playhead")
+        super().__init__("The model. Changing it tracks the selected target again")
         self._choices = [ModelChoice(), ModelChoice("sttrack")]
         self.addItems([*MODEL_TITLES.values(), "Weights file…"])
 
@@ -144,25 +145,3 @@ class SpeedChooser(Chooser):
 
     def _change(self, session: ReplaySession) -> None:
         session.speed = SPEEDS[self.currentIndex()]
-
-
-class TargetChooser(Chooser):
-    def __init__(self) -> None:
-        super().__init__("The target that your next box belongs to")
-
-    def _applies(self, session: Session[Any]) -> bool:
-        return isinstance(session, ReplaySession)
-
-    def _state(self, session: ReplaySession) -> tuple[list[str], int]:
-        return [target.name for target in session.work.targets], session.active
-
-    def _display(self, state: tuple[list[str], int]) -> None:
-        self.clear()
-        self.addItems([*state[0], "New target"])
-        self.setCurrentIndex(state[1])
-
-    def _change(self, session: ReplaySession) -> None:
-        if self.currentIndex() < len(session.work.targets):
-            session.active = self.currentIndex()
-        else:
-            session.add_target()

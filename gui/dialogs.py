@@ -1,18 +1,16 @@
-"""Messages, questions and file choosers. Their text may quote a file or a name, so it is always plain text."""
+"""Errors, questions and file choosers. Their text may quote a file or a name, so it is always plain text."""
 
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from PySide6.QtCore import QSettings, Qt
-from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QApplication, QFileDialog, QMessageBox, QWidget
 
 from evtrack.errors import EvtrackError
-
-
-def preferences() -> QSettings:
-    return QSettings(QSettings.Format.IniFormat, QSettings.Scope.UserScope, "evtrack", "window")
+from evtrack.gui.notices import Notices, Remedy
+from evtrack.gui.preferences import preferences
 
 
 def _message_box(parent: QWidget, icon: QMessageBox.Icon, text: str) -> QMessageBox:
@@ -22,24 +20,19 @@ def _message_box(parent: QWidget, icon: QMessageBox.Icon, text: str) -> QMessage
     return box
 
 
-def show_error(parent: QWidget, error: BaseException, remedy: tuple[str, Callable[[], object]] | None = None) -> None:
-    """It does not block. `remedy` is a button's title and what it does."""
-    expected = isinstance(error, EvtrackError)
-    text = (
-        str(error)
-        if expected
-        else f"evtrack has hit a fault of its own ({error!r}). Save your work, and please report it."
-    )
-    if any(box.isVisible() and box.text() == text for box in parent.window().findChildren(QMessageBox)):
-        return
-    box = _message_box(parent, QMessageBox.Icon.Warning, text)
-    box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-    box.addButton(QMessageBox.StandardButton.Ok)
-    if remedy:
-        box.addButton(remedy[0], QMessageBox.ButtonRole.ActionRole).clicked.connect(lambda: remedy[1]())
-    if not expected:
-        box.setDetailedText("".join(traceback.format_exception(error)))
-    box.open()
+def show_error(widget: QWidget, error: BaseException, remedy: Remedy | None = None) -> None:
+    """Over the picture of the widget's window, until it is closed. It does not block."""
+    window = widget.window()
+    notices = window.findChild(Notices)
+    assert notices is not None
+    if isinstance(error, Warning):
+        notices.post(str(error), "warning", remedy)
+    elif isinstance(error, EvtrackError):
+        notices.post(str(error), "failure", remedy)
+    else:
+        text = f"evtrack has hit a fault of its own ({error!r}). Save your work, and please report it."
+        details = "".join(traceback.format_exception(error))
+        notices.post(text, "failure", ("Copy the details", lambda: QApplication.clipboard().setText(details)))
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Opening, saving and recovering sessions, and the list of recent files."""
+"""Opening, saving and recovering sessions."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -7,14 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QObject, Signal
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QInputDialog, QWidget
 
-from evtrack.errors import MissingRecordingError, SaveConflictError
+from evtrack.errors import DeviceError, EvtrackWarning, MissingRecordingError, SaveConflictError
 from evtrack.files import unused_name
 from evtrack.gui import dialogs
+from evtrack.gui.notices import Remedy
+from evtrack.gui.preferences import remember_source
 from evtrack.gui.read_dialog import ReadDialog
 from evtrack.gui.tasks import Task
 from evtrack.ingest.live.addresses import is_live
+from evtrack.ingest.live.cameras import Listing
+from evtrack.ingest.live.process import find_cameras
 from evtrack.ingest.options import ReadOptions
 from evtrack.outputs import check_output
 from evtrack.session import autosave
@@ -22,19 +26,6 @@ from evtrack.session.base import Session
 from evtrack.session.document import SUFFIX, is_session, read_document
 from evtrack.session.live_session import LiveSession
 from evtrack.session.replay_session import ReplaySession
-
-MAX_RECENT = 10
-
-
-def recent_sources() -> list[str]:
-    stored = dialogs.preferences().value("recent", [], list)
-    return [str(source) for source in stored] if isinstance(stored, list) else []
-
-
-def _remember(source: str) -> None:
-    dialogs.preferences().setValue(
-        "recent", [source, *(other for other in recent_sources() if other != source)][:MAX_RECENT]
-    )
 
 
 class Documents(QObject):
@@ -75,13 +66,13 @@ class Documents(QObject):
                 self.close()
                 self.session = session
                 if live or not autosave.is_autosave(Path(source)):
-                    _remember(source if live else str(Path(source).absolute()))
+                    remember_source(source if live else str(Path(source).absolute()))
                 if then:
                     then(session)
             self.session_changed.emit()
 
         def failed(error: Exception) -> None:
-            remedy: tuple[str, Callable[[], object]] | None = None
+            remedy: Remedy | None = None
             if isinstance(error, MissingRecordingError):
                 remedy = "Choose the recording…", lambda: self._choose_recording(source, then)
             elif "--read" in str(error) or options not in (None, ReadOptions()):
@@ -96,6 +87,22 @@ class Documents(QObject):
             self._window, "Open an image folder" if folder else "Open a recording or a session", folder=folder
         ):
             self.open(str(path))
+
+    def choose_camera(self) -> None:
+        def ask(listing: Listing) -> None:
+            if advice := listing.advice():
+                dialogs.show_error(self._window, EvtrackWarning(advice) if listing.cameras else DeviceError(advice))
+            if names := [f"camera:{one.serial} ({one.model})" for one in listing.cameras]:
+                name, accepted = QInputDialog.getItem(self._window, "Camera", "Camera", names, editable=False)
+                if accepted:
+                    self.open(f"camera:{listing.cameras[names.index(name)].serial}")
+
+        Task(self._window, "Looking for cameras", lambda _: find_cameras(), ask)
+
+    def choose_stream(self) -> None:
+        address, accepted = QInputDialog.getText(self._window, "Network stream", "HOST:PORT", text="127.0.0.1:7777")
+        if accepted:
+            self.open(f"tcp://{address.strip().removeprefix('tcp://')}")
 
     def show_reading(self) -> None:
         if isinstance(self.session, ReplaySession):
@@ -113,7 +120,7 @@ class Documents(QObject):
             path = dialogs.choose_path(self._window, "Save the session", f"Sessions (*{SUFFIX})", save_as=suggestion)
         with dialogs.reporting(self._window):
             if path and self._save_as(session, path):
-                _remember(str(session.path))
+                remember_source(str(session.path))
                 return True
         return False
 

@@ -1,30 +1,20 @@
-"""The main view: the events with the track over them. Dragging draws a box; the wheel zooms; the right button pans."""
+"""The main view: the events with the tracks over them. The left button draws, the right one pans, the wheel zooms."""
 
 import math
-from itertools import pairwise
-from typing import Literal, TypeAlias
 
-from PySide6.QtCore import QLineF, QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QTransform, QWheelEvent
+from PySide6.QtCore import QLineF, QPointF, QRectF, QSizeF, Qt, Signal
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QResizeEvent, QWheelEvent
 from PySide6.QtWidgets import QWidget
 
 from evtrack.boxes import Box
-from evtrack.gui.dragging import HANDLES, Drag, Grip, Point, grip_at, handle_point
-from evtrack.gui.painting import draw_box, draw_mask, draw_response, line_pen, state_colour
+from evtrack.gui import dragging, legend, overlays, tools
+from evtrack.gui.dragging import Drag, Grip, Point
+from evtrack.gui.painting import faded, line_pen
 from evtrack.gui.scene import Layers, Scene
-from evtrack.session.rows import STATES, centres_px
+from evtrack.gui.themes import theme
+from evtrack.gui.viewport import Viewport
 
-Tool: TypeAlias = Literal["box", "exclude", "scale"]
-
-WELCOME = "Open a recording (Ctrl+O), drop one here, or choose a camera.\nThen drag a box round the object to track."
-TOOL_HINTS: dict[Tool, str] = {
-    "box": "Drag a box round the object to track",
-    "exclude": "Drag over the region to ignore; Esc cancels",
-    "scale": "Drag along something of known length; Esc cancels",
-}
-HANDLE_PX, REACH_PX, MIN_DRAG_PX = 6, 7, 4
-MAX_ZOOM = 64
-DRAFT_COLOUR = QColor(213, 94, 0)
+MARGIN_PX, HANDLE_PX, REACH_PX, MIN_DRAG_PX = 8, 5, 7, 4
 CURSORS = {
     (0, 0): Qt.CursorShape.SizeAllCursor,
     (1, 0): Qt.CursorShape.SizeHorCursor,
@@ -35,24 +25,29 @@ CURSORS = {
 
 
 class EventView(QWidget):
-    drag_began = Signal()
-    drag_dropped = Signal()
+    gesture_began = Signal()
+    gesture_dropped = Signal()
     """It was cancelled, or too short to mean anything."""
-    box_drawn = Signal(object)
+    drawn = Signal(object, object)
+    """The tool, and the outline in sensor pixels: a shape's corners, or a line's ends."""
+    zone_reshaped = Signal(int, object)
+    object_clicked = Signal(object, bool)
+    """The point, and whether Shift was held."""
     target_clicked = Signal(int)
-    region_drawn = Signal(object)
-    line_drawn = Signal(float)
-    """Its length in sensor pixels."""
 
     def __init__(self, layers: Layers) -> None:
         super().__init__()
         self.scene: Scene | None = None
-        self.tool: Tool = "box"
-        self.message = WELCOME
+        self.tool = tools.BOX
+        self.viewport, self.annotations = Viewport(), overlays.Annotations()
+        self.legend_titles: list[str] = []
         self.redraws = 0
         self._layers = layers
-        self._zoom, self._pan = 1.0, QPointF()
+        self._zone: int | None = None
+        self._sizes_px: tuple[float, ...] = ()
         self._drag: Drag | None = None
+        self._corners: list[Point] = []
+        """Of the polygon that is being clicked. The last follows the pointer."""
         self._panning_from: QPointF | None = None
         self.setMinimumSize(320, 200)
         self.setMouseTracking(True)
@@ -60,194 +55,218 @@ class EventView(QWidget):
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setAccessibleName("Event view")
 
+    @property
+    def selected_zone(self) -> int | None:
+        """It has the handles, in place of the selected target's box."""
+        return self._zone if self.scene and self._zone in range(len(self.scene.zones)) else None
+
+    @property
+    def hint(self) -> str:
+        if self.tool is not tools.BOX or not self.scene:
+            return self.tool.hint
+        selected, result = self.scene.selected, self.scene.result
+        if self.selected_zone is not None:
+            return "Drag the zone or its handles; Del removes it"
+        if selected.awaited:
+            return f"{selected.name} is not tracked up to here yet"
+        if result and not result.box:
+            return f"Shift+click {selected.name} to give it a box here"
+        return f"{selected.name}: {result.state}, score {result.score:.2f}" if result else self.tool.hint
+
     def show_scene(self, scene: Scene | None) -> None:
         if scene != self.scene:
             self.scene = scene
+            if scene:
+                self.viewport.sensor, self.viewport.orientation = QRectF(scene.image.rect()), scene.orientation
             self.update()
 
-    def use_tool(self, tool: Tool) -> None:
-        self.tool = tool
+    def use_tool(self, tool: tools.Tool) -> None:
+        had_gesture = bool(self._drag or self._corners)
+        self.tool, self._drag, self._corners, self._zone = tool, None, [], None
+        self.update()
+        if had_gesture:
+            self.gesture_dropped.emit()
+
+    def select_zone(self, index: int | None) -> None:
+        self.use_tool(tools.BOX)
+        self._zone = index
+
+    def show_sizes(self, *sizes_px: float) -> None:
+        """Squares of these sides, in sensor pixels, for comparing with the objects."""
+        self._sizes_px = sizes_px
         self.update()
 
     def cancel(self) -> bool:
-        """Returns whether there was a drag or a tool to cancel."""
-        had_drag, had_tool, self._drag = self._drag is not None, self.tool != "box", None
-        self.use_tool("box")
-        if had_drag:
-            self.drag_dropped.emit()
-        return had_drag or had_tool
+        """Returns whether there was a gesture, a tool or a selected zone to let go of."""
+        was_busy = self._drag is not None or self.tool is not tools.BOX or self.selected_zone is not None
+        self.use_tool(tools.BOX)
+        return was_busy
 
     def fit(self) -> None:
-        self._zoom, self._pan = 1.0, QPointF()
+        self.viewport.fit()
         self.update()
 
     def zoom_by(self, factor: float, about: QPointF | None = None) -> None:
-        about = QRectF(self.rect()).center() if about is None else about
-        before = self.to_sensor(about)
-        self._zoom = min(max(self._zoom * factor, 1), MAX_ZOOM)
-        self._pan_by(about - self.to_screen(before))
+        self.viewport.zoom_by(factor, about)
+        self.update()
 
-    def to_screen(self, point: Point) -> QPointF:
-        return self._transform().map(QPointF(*point))
-
-    def to_sensor(self, position: QPointF) -> Point:
-        point = self._transform().inverted()[0].map(position)
-        return point.x(), point.y()
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.viewport.area = QRectF(self.rect()).adjusted(MARGIN_PX, MARGIN_PX, -MARGIN_PX, -legend.HEIGHT_PX)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
-            painter.fillRect(self.rect(), self.palette().window().color().darker(115))
-            if self.scene is None:
-                painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, self.message)
+            painter.fillRect(self.rect(), QColor(theme().stage))
+            if (scene := self.scene) is None:
+                painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, "Waiting for events…")
                 return
             self.redraws += 1
-            painter.setTransform(self._transform())
+            viewport, hints = self.viewport, QPainter.RenderHint
+            painter.setClipRect(viewport.transform.mapRect(viewport.sensor) & viewport.area)
+            painter.setTransform(viewport.transform)
             # Shrinking without smoothing would leave out whole rows of events.
-            painter.setRenderHint(
-                QPainter.RenderHint.SmoothPixmapTransform, self._scale() * self.devicePixelRatioF() < 1
-            )
-            painter.drawImage(0, 0, self.scene.image)
-            painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, False)
-            self._paint_track(painter, self.scene)
-            self._paint_draft(painter, self.scene)
+            painter.setRenderHint(hints.SmoothPixmapTransform, viewport.scale * self.devicePixelRatioF() < 1)
+            painter.drawImage(0, 0, scene.image)
+            painter.setRenderHint(hints.Antialiasing)
+            overlays.draw_on_sensor(painter, scene, self._layers)
             painter.resetTransform()
-            self._paint_labels(painter, self.scene)
+            painter.setClipRect(0, 0, self.width(), self.height() - legend.HEIGHT_PX)
+            self.annotations.draw(painter, scene, self._layers, viewport)
+            self._paint_draft(painter, scene)
+            painter.setClipping(False)
+            foot = QRectF(0, self.height() - legend.HEIGHT_PX, self.width(), legend.HEIGHT_PX)
+            self.legend_titles = legend.draw_legend(painter, foot, self.hint, scene, self._layers, viewport.scale)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if self.scene is None or self._drag:
             return
+        point, grip = self.viewport.to_sensor(event.position()), self._grip(event)
         if event.button() != Qt.MouseButton.LeftButton:
             self._panning_from = event.position()
-            return
-        point, grip = self.to_sensor(event.position()), self._grip(event)
-        if grip is None and not self._draws(event) and (index := self._target_at(point)) is not None:
-            return self.target_clicked.emit(index)
-        self._drag = Drag(point, point) if grip is None else Drag(point, point, self._active_box(), grip)
-        self.drag_began.emit()
+        elif self.tool.shape == "polygon":
+            self._add_corner(point)
+        elif self.selected_zone is not None and grip is None:
+            self.select_zone(None)
+        elif grip is None and not self._draws(event) and (index := self._target_at(event.position())) is not None:
+            self.target_clicked.emit(index)
+        else:
+            self._drag = Drag(point, point) if grip is None else Drag(point, point, self._handled_box(), grip)
+            self.gesture_began.emit()
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        """It closes a polygon. Otherwise the first click has done all that was meant."""
+        if len(self._corners) > 3:
+            self._finish(self._corners[:-1])
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if self._panning_from is not None:
-            self._pan_by(event.position() - self._panning_from)
+            self.viewport.pan_by(event.position() - self._panning_from)
             self._panning_from = event.position()
         elif self._drag:
-            self._drag.end = self.to_sensor(event.position())
-            self.update()
-        elif self.scene:
-            grip = self._grip(event)
-            self.setCursor(Qt.CursorShape.CrossCursor if grip is None else CURSORS[max(grip, (-grip[0], -grip[1]))])
+            self._drag.end = self.viewport.to_sensor(event.position())
+        elif self._corners:
+            self._corners[-1] = self.viewport.to_sensor(event.position())
+        else:
+            return self.setCursor(self._cursor(event))
+        self.update()
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         self._panning_from = None
         if event.button() != Qt.MouseButton.LeftButton or not self._drag or not self.scene:
             return
-        drag, self._drag, tool = self._drag, None, self.tool
-        drag.end = self.to_sensor(event.position())
-        length_px = math.dist(drag.start, drag.end)
+        drag, self._drag = self._drag, None
+        drag.end = self.viewport.to_sensor(event.position())
         self.update()
-        if length_px * self._scale() < MIN_DRAG_PX:
-            return self.drag_dropped.emit()
-        self.tool, box = "box", drag.box(self.scene.image.width(), self.scene.image.height())
-        if tool == "scale":
-            self.line_drawn.emit(length_px)
+        if math.dist(drag.start, drag.end) * self.viewport.scale >= MIN_DRAG_PX:
+            self._finish(self._outline(drag, self.scene))
+        elif self.tool.shape == "arrow":
+            self._finish([drag.start, self.viewport.to_sensor(self.viewport.to_screen(drag.start) + QPointF(100, 0))])
+        elif self.tool is tools.BOX and not drag.original and self.viewport.sensor.contains(QPointF(*drag.start)):
+            self.object_clicked.emit(drag.start, self._draws(event))
         else:
-            (self.box_drawn if tool == "box" else self.region_drawn).emit(box)
+            self.gesture_dropped.emit()
+            if (
+                not self._draws(event)
+                and self._zone is None
+                and (index := self._target_at(event.position())) is not None
+            ):
+                self.target_clicked.emit(index)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         self.zoom_by(1.25 ** (event.angleDelta().y() / 120), event.position())
 
-    def _scale(self) -> float:
-        """Screen pixels per sensor pixel."""
-        image = self.scene.image if self.scene else self
-        return self._zoom * min(self.width() / image.width(), self.height() / image.height())
+    def _add_corner(self, point: Point) -> None:
+        if not self._corners:
+            self.gesture_began.emit()
+        placed = self._corners[:-1]
+        if len(placed) >= 3 and math.dist(point, placed[0]) * self.viewport.scale <= REACH_PX:
+            self._finish(placed)
+        else:
+            self._corners = [*placed, point, point]
+            self.update()
 
-    def _transform(self) -> QTransform:
-        image, scale = self.scene.image if self.scene else self, self._scale()
-        corner = QPointF(self.width() - scale * image.width(), self.height() - scale * image.height()) / 2 + self._pan
-        return QTransform(scale, 0, 0, scale, corner.x(), corner.y())
-
-    def _pan_by(self, shift: QPointF) -> None:
-        """The sensor always stays over the view's middle, so that it cannot be lost."""
-        image, pan = self.scene.image if self.scene else self, self._pan + shift
-        limit_x, limit_y = (self._scale() * side / 2 * (self._zoom > 1) for side in (image.width(), image.height()))
-        self._pan = QPointF(min(max(pan.x(), -limit_x), limit_x), min(max(pan.y(), -limit_y), limit_y))
+    def _finish(self, outline: list[Point]) -> None:
+        tool, self.tool, self._corners = self.tool, tools.BOX, []
         self.update()
+        if (zone := self.selected_zone) is None:
+            self.drawn.emit(tool, outline)
+        else:
+            self.zone_reshaped.emit(zone, outline)
 
-    def _active_box(self) -> Box | None:
-        return self.scene.result.box if self.scene and self.scene.result else None
+    def _outline(self, drag: Drag, scene: Scene) -> list[Point]:
+        if self.tool.shape in ("line", "arrow"):
+            return [drag.start, drag.end]
+        box = drag.box(scene.image.width(), scene.image.height())
+        if (zone := self.selected_zone) is not None:
+            return dragging.stretched(scene.zones[zone].corners_px, box)
+        return dragging.ellipse_in(box) if self.tool.shape == "ellipse" else dragging.corners_of(box)
+
+    def _handled_box(self) -> Box | None:
+        if self.scene and (zone := self.selected_zone) is not None:
+            return dragging.bounds_of(self.scene.zones[zone].corners_px)
+        return self.scene.result.box if self.scene and self.scene.result and self.tool is tools.BOX else None
 
     def _draws(self, event: QMouseEvent) -> bool:
         """Shift draws a new box even inside an old one."""
-        return bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier) or self.tool != "box"
+        return bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier) or self.tool is not tools.BOX
 
     def _grip(self, event: QMouseEvent) -> Grip | None:
-        if (box := self._active_box()) is None or self._draws(event):
+        if (box := self._handled_box()) is None or self._draws(event):
             return None
-        return grip_at(box, self.to_sensor(event.position()), REACH_PX / self._scale())
+        return dragging.grip_at(box, self.viewport.to_sensor(event.position()), REACH_PX / self.viewport.scale)
 
-    def _target_at(self, point: Point) -> int | None:
-        rows = enumerate(self.scene.results if self.scene else ())
-        return next((index for index, row in rows if row and row.box and grip_at(row.box, point, 0)), None)
+    def _target_at(self, position: QPointF) -> int | None:
+        """The one with the smallest box there, or else with its label there."""
+        targets, labels = self.scene.targets if self.scene else [], self.annotations.label_places
+        boxes = {index: one.result.box for index, one in enumerate(targets) if one.result and one.result.box}
+        hit = [index for index, box in boxes.items() if self.viewport.rectangle(box).contains(position)]
+        hit = hit or [index for index in boxes if labels.get(index, QRectF()).contains(position)]
+        return min(hit, key=lambda index: boxes[index].extent_px, default=None)
 
-    def _paint_track(self, painter: QPainter, scene: Scene) -> None:
-        layers, result = self._layers, scene.result
-        for region in scene.excluded:
-            painter.fillRect(QRectF(*region), QColor(128, 128, 128, 90))
-        if result and result.masks:
-            for stream, is_on in enumerate((layers.frame_mask, layers.event_mask)):
-                if is_on:
-                    draw_mask(painter, result.masks, layers.bsi_layer, stream)
-        if result and result.response and layers.response:
-            draw_response(painter, result.response, least_opacity=0)
-        if result and result.search_region and layers.search_region:
-            painter.setPen(line_pen(QColor(128, 128, 128), 1, Qt.PenStyle.DashLine))
-            painter.drawRect(QRectF(*result.search_region))
-        if layers.trail:
-            lines: dict[int, list[QLineF]] = {}
-            for (start, end), state in zip(
-                pairwise(centres_px(scene.trail).tolist()), scene.trail["state"][1:].tolist(), strict=True
-            ):
-                if not math.isnan(start[0] + end[0]):
-                    lines.setdefault(state, []).append(QLineF(*start, *end))
-            for state, segments in lines.items():
-                painter.setPen(line_pen(state_colour(STATES[state]), 2))
-                painter.drawLines(segments)
-        for index, row in enumerate(scene.results):
-            if row and row.box:
-                draw_box(painter, row.box, row.state, 3 if index == scene.active else 1.5)
+    def _cursor(self, event: QMouseEvent) -> Qt.CursorShape:
+        if (grip := self._grip(event)) is not None:
+            turned = self.viewport.orientation.transform(QPointF(), QPointF(), 1).map(QPointF(*grip)).toPoint()
+            return CURSORS[max((turned.x(), turned.y()), (-turned.x(), -turned.y()))]
+        is_over_target = not self._draws(event) and self._target_at(event.position()) is not None
+        return Qt.CursorShape.PointingHandCursor if is_over_target else Qt.CursorShape.CrossCursor
 
     def _paint_draft(self, painter: QPainter, scene: Scene) -> None:
-        if scene.awaited and not len(scene.trail):
-            painter.setPen(line_pen(DRAFT_COLOUR, 2, Qt.PenStyle.DotLine))
-            painter.drawRect(QRectF(*scene.awaited))
-        if drag := self._drag:
-            painter.setPen(line_pen(DRAFT_COLOUR, 2))
-            if self.tool == "scale":
-                painter.drawLine(QLineF(*drag.start, *drag.end))
-            else:
-                painter.drawRect(QRectF(*drag.box(scene.image.width(), scene.image.height())))
-
-    def _paint_labels(self, painter: QPainter, scene: Scene) -> None:
-        for index, (name, row) in enumerate(zip(scene.names, scene.results, strict=True)):
-            if row and (row.box or index == scene.active):
-                corner = self.to_screen(row.box[:2]) - QPointF(1, 24) if row.box else QPointF(8, 8)
-                text = (
-                    f"{name}: " * (len(scene.names) > 1) + row.state + f" {row.score:.2f}" * (row.response is not None)
-                )
-                _tag(painter, corner, text, state_colour(row.state))
-        if (box := self._active_box()) and not self._drag and min(box.w, box.h) * self._scale() > 2 * HANDLE_PX:
-            painter.setPen(QColor("black"))
-            painter.setBrush(QColor("white"))
-            for grip in HANDLES:
-                corner = self.to_screen(handle_point(box, grip)) - QPointF(HANDLE_PX, HANDLE_PX) / 2
-                painter.drawRect(QRectF(corner.x(), corner.y(), HANDLE_PX, HANDLE_PX))
-        if self.tool != "box" or scene.result is None:
-            hint = "Not tracked up to here yet" if self.tool == "box" and scene.awaited else TOOL_HINTS[self.tool]
-            _tag(painter, QPointF(8, 8), hint, QColor(240, 228, 66))
-
-
-def _tag(painter: QPainter, corner: QPointF, text: str, colour: QColor) -> None:
-    metrics = painter.fontMetrics()
-    area = QRectF(corner.x(), max(0, corner.y()), metrics.horizontalAdvance(text) + 10, metrics.height() + 2)
-    painter.fillRect(area, colour)
-    painter.setPen(QColor("black"))
-    painter.drawText(area, Qt.AlignmentFlag.AlignCenter, text)
+        """What the operator is drawing, or else the handles that they could drag."""
+        viewport, is_box = self.viewport, self.tool is tools.BOX and self.selected_zone is None
+        colour = scene.selected.colour if is_box and not self._sizes_px else QColor(overlays.inks(scene).accent)
+        painter.setPen(line_pen(colour, 1.5))
+        painter.setBrush(faded(colour, 0.12))
+        for size_px in self._sizes_px:
+            square = QRectF(QPointF(), QSizeF(size_px, size_px) * viewport.scale)
+            painter.drawRect(square.translated(viewport.area.center() - square.center()))
+        outline = self._outline(self._drag, scene) if self._drag else self._corners
+        points = viewport.transform.map(overlays.polygon(outline))
+        if self._drag and self.tool.shape == "arrow":
+            overlays.draw_arrow(painter, QLineF(points.first(), points.last()))
+        elif outline:
+            painter.drawPolygon(points)
+        box, dots = self._handled_box(), points.toList() if self.tool.shape in ("line", "polygon") else []
+        if box and not self._drag and min(box.w, box.h) * viewport.scale > 3 * HANDLE_PX:
+            dots = [viewport.to_screen(dragging.handle_point(box, grip)) for grip in dragging.HANDLES]
+        painter.setBrush(QColor("white"))
+        for dot in dots:
+            painter.drawEllipse(dot, HANDLE_PX / 2 + 0.5, HANDLE_PX / 2 + 0.5)

@@ -3,20 +3,23 @@
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtCore import QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent, QTransform
-from PySide6.QtWidgets import QComboBox, QHBoxLayout, QLabel, QVBoxLayout, QWidget
+from PySide6.QtCore import QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QImage, QLinearGradient, QPainter, QPaintEvent
+from PySide6.QtWidgets import QComboBox, QVBoxLayout, QWidget
 
-from evtrack.boxes import Box
-from evtrack.gui.painting import draw_box, draw_mask, draw_response, line_pen, state_colour, to_qimage, viridis
+from evtrack.gui import maps
+from evtrack.gui.overlays import draw_box
+from evtrack.gui.painting import faded, line_pen, to_qimage
 from evtrack.gui.scene import Layers, Scene
-from evtrack.results import Result
+from evtrack.gui.themes import theme
+from evtrack.gui.widgets import label, row
+from evtrack.results import Overlay, Shelf
 
-GAP_PX, LINE_PX, MAX_TEMPLATE_PX = 6, 20, 56
-NO_TRACK = "The response map and the templates appear here while an object is tracked."
+GAP_PX, LINE_PX, BAR_PX, MAX_TEMPLATE_PX = 8, 22, 44, 84
+NO_TRACK = "While a target is tracked, this shows where the network sees it, and the templates that it knows it by."
 NO_MAPS = (
-    "This row has no maps. The network does not run on your own box, nor while the target rests or is lost; "
-    "and a saved session keeps only boxes (Track ▸ Track again brings the maps back)."
+    "This row has no maps: the network does not run on your own box, nor while the target rests or is lost. "
+    "A saved session keeps only boxes; R tracks again, and brings the maps back."
 )
 
 
@@ -24,96 +27,108 @@ class MapsView(QWidget):
     def __init__(self, layers: Layers) -> None:
         super().__init__()
         self.scene: Scene | None = None
+        """The last one in which the selected target had maps."""
+        self.message = NO_TRACK
         self.tiles: dict[str, QRectF] = {}
         """Where each picture was last drawn."""
         self._layers = layers
-        self.setMinimumSize(260, 260)
+        self.setMinimumSize(240, 260)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         scene, self.tiles = self.scene, {}
         result = scene.result if scene else None
         with QPainter(self) as painter:
-            if not (scene and result and result.response and result.search_region):
+            if not (scene and result and result.response):
+                painter.setPen(QColor(theme().muted))
                 flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
-                painter.drawText(self.rect().adjusted(12, 0, -12, 0), flags, NO_MAPS if result else NO_TRACK)
+                painter.drawText(self.rect().adjusted(24, 0, -24, 0), flags, self.message)
                 return
-            tile = partial(self._tile, painter, result)
-            half_px = min((self.width() - GAP_PX) / 2, self.height() / 3.7)
-            side_px = half_px if result.masks else min(self.width() - 60, self.height() / 2.5)
-            response = partial(draw_response, response=result.response, least_opacity=0.55)
-            top = tile(result.response.region, "Response", QRectF(0, LINE_PX, side_px, side_px), scene.image, response)
-            self._scale_bar(painter, QRectF(side_px + GAP_PX, LINE_PX, 12, side_px))
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             if result.masks:
-                camera = scene.view.camera
-                streams = (
-                    ("Frame", to_qimage(camera)) if camera is not None else ("Slow events", scene.image),
-                    ("Events", scene.image),
-                )
-                for stream, (name, image) in enumerate(streams):
-                    area = QRectF(stream * (half_px + GAP_PX), top + LINE_PX, half_px, half_px)
-                    tile(
-                        result.masks.region,
-                        f"BSI: {name.lower()}",
-                        area,
-                        image,
-                        partial(draw_mask, masks=result.masks, layer=self._layers.bsi_layer, stream=stream),
-                    )
-                top += LINE_PX + half_px + GAP_PX
-            self._shelves(painter, result, top)
+                top = self._response_and_masks(painter, scene, result.response, result.masks)
+            else:
+                side_px = min(self.width() - BAR_PX, 0.6 * self.height())
+                top = self._response(painter, scene, result.response, side_px)
+            self._shelves(painter, result.shelves, top)
+
+    def _response(self, painter: QPainter, scene: Scene, response: Overlay, side_px: float) -> float:
+        """Returns where the next row may begin."""
+
+        def overlay() -> None:
+            maps.draw_glow(painter, response, scene.is_dark)
+            maps.draw_contours(painter, response, scene.is_dark)
+
+        area = QRectF(0, LINE_PX, side_px, side_px)
+        self._tile(painter, scene, response, "Response", area, scene.image, overlay)
+        bar = QRectF(area.right() + GAP_PX, area.top(), 8, side_px)
+        shades = QLinearGradient(bar.bottomLeft(), bar.topLeft())
+        shades.setStops([(0, faded(maps.GLOW_COLOUR, 0.05)), (1, maps.GLOW_COLOUR)])
+        painter.fillRect(bar, shades)
+        for score in maps.CONTOUR_SCORES:
+            self._caption(painter, bar.right() + 4, bar.bottom() - score * side_px - LINE_PX / 2, f"{score:g}")
+        return area.bottom() + GAP_PX
+
+    def _response_and_masks(self, painter: QPainter, scene: Scene, response: Overlay, masks: Overlay) -> float:
+        """The two streams stand beside the response. Returns where the next row may begin."""
+        small_px = min((self.width() - GAP_PX) / 2, (self.height() - 3 * LINE_PX - 2 * GAP_PX) / 2.9)
+        top = self._response(painter, scene, response, min(self.width() - BAR_PX, 1.5 * small_px))
+        camera = scene.view.camera
+        first = ("Frame", to_qimage(camera)) if camera is not None else ("Slow events", scene.image)
+        for stream, (name, image) in enumerate((first, ("Events", scene.image))):
+            area = QRectF(stream * (small_px + GAP_PX), top + LINE_PX, small_px, small_px)
+            overlay = partial(maps.draw_mask, painter, masks, self._layers.bsi_layer, stream, scene.is_dark)
+            self._tile(painter, scene, masks, f"Mask: {name.lower()}", area, image, overlay)
+        return top + LINE_PX + small_px + GAP_PX
 
     def _tile(
         self,
         painter: QPainter,
-        result: Result,
-        region: Box,
+        scene: Scene,
+        grid: Overlay,
         title: str,
         area: QRectF,
         image: QImage,
-        overlay: Callable[[QPainter], None],
-    ) -> float:
-        """Returns where the next row may begin."""
+        overlay: Callable[[], None],
+    ) -> None:
+        """The part of the sensor under `grid`, turned like the main view."""
         self.tiles[title] = area
         self._caption(painter, area.left(), area.top() - LINE_PX, title)
-        scale = area.width() / region.w
         painter.save()
         painter.setClipRect(area)
-        painter.fillRect(area, QColor(150, 150, 150))
-        painter.setTransform(
-            QTransform(scale, 0, 0, scale, area.left() - scale * region.x, area.top() - scale * region.y)
-        )
+        painter.fillRect(area, QColor(theme().stage))
+        middle = QPointF(*grid.region.centre)
+        painter.setTransform(scene.orientation.transform(middle, area.center(), area.width() / grid.region.w))
+        painter.setClipRect(image.rect(), Qt.ClipOperation.IntersectClip)
         painter.drawImage(0, 0, image)
-        overlay(painter)
-        if result.box:
-            draw_box(painter, result.box, result.state)
+        overlay()
+        if scene.result and scene.result.box:
+            draw_box(painter, QRectF(*scene.result.box), scene.result.state, scene.selected.colour, 1.5)
         painter.restore()
-        return area.bottom() + GAP_PX
+        painter.setPen(line_pen(theme().line))
+        painter.drawRect(area.adjusted(0.5, 0.5, -0.5, -0.5))
 
-    def _scale_bar(self, painter: QPainter, area: QRectF) -> None:
-        painter.drawImage(area, to_qimage(viridis()[::-1, None]))
-        for text, share in (("1", 0), ("0.5", 0.5), ("0", 1)):
-            self._caption(painter, area.right() + 4, area.top() + share * (area.height() - LINE_PX), text)
-
-    def _shelves(self, painter: QPainter, result: Result, top: float) -> None:
-        longest = max(len(shelf.templates) for shelf in result.shelves)
-        rows = 1 if longest == 1 else len(result.shelves)
-        side_px = max(
-            12, min(MAX_TEMPLATE_PX, self.width() / longest - 3, (self.height() - top) / rows - LINE_PX - GAP_PX)
-        )
-        left = 0.0
-        for shelf in result.shelves:
-            title = shelf.name.capitalize() + " (in use)" * (shelf.in_use and rows > 1)
-            self._caption(painter, left, top, title)
-            for index, template in enumerate(shelf.templates):
-                area = QRectF(left + 1 + index * (side_px + 3), top + LINE_PX, side_px, side_px)
-                self.tiles.setdefault(title, area)
-                painter.drawImage(area, to_qimage(template))
-                if shelf.in_use:
-                    painter.setPen(line_pen(state_colour("tracking"), 2))
+    def _shelves(self, painter: QPainter, shelves: tuple[Shelf, ...], top: float) -> None:
+        """The first two share a row, and any others have one each."""
+        rows = [shelves[:2], *((shelf,) for shelf in shelves[2:])]
+        longest = max(sum(len(shelf.templates) + 1 for shelf in row) for row in rows)
+        room_px = min(self.width() / max(longest, 1) - 4, (self.height() - top) / len(rows) - LINE_PX - 2)
+        side_px = max(12, min(MAX_TEMPLATE_PX, room_px))
+        for row_of_shelves in rows:
+            left = 1.0
+            for shelf in row_of_shelves:
+                title = shelf.name.capitalize() + (" (in use)" if shelf.in_use and len(rows) > 1 else "")
+                self._caption(painter, left - 1, top, title)
+                for index, template in enumerate(shelf.templates):
+                    area = QRectF(left + index * (side_px + 4), top + LINE_PX, side_px, side_px)
+                    self.tiles.setdefault(title, area)
+                    painter.drawImage(area, to_qimage(template))
+                    painter.setPen(line_pen(theme().accent if shelf.in_use else theme().line, 1.5))
                     painter.drawRect(area)
-            left, top = (left + self.width() / 2, top) if rows == 1 else (0, top + LINE_PX + side_px + GAP_PX)
+                left += max(len(shelf.templates) * (side_px + 4), painter.fontMetrics().horizontalAdvance(title)) + 14
+            top += LINE_PX + side_px + 2
 
     def _caption(self, painter: QPainter, left: float, top: float, text: str) -> None:
-        painter.setPen(self.palette().windowText().color())
+        painter.setPen(QColor(theme().muted))
         painter.drawText(QRectF(left, top, self.width(), LINE_PX), Qt.AlignmentFlag.AlignVCenter, text)
 
 
@@ -123,37 +138,39 @@ class ModelPanel(QWidget):
     def __init__(self, layers: Layers) -> None:
         super().__init__()
         self._layers = layers
-        self.maps, self.layer_choice, self._chooser = MapsView(layers), QComboBox(), QWidget()
-        self.layer_choice.setToolTip(
-            "Shaded cells were withheld from the exchange between the streams after this layer"
-        )
+        self.maps, self.layer_choice, self.caption = MapsView(layers), QComboBox(), label(role="heading")
+        self.caption.setMinimumWidth(1)
+        self.layer_choice.setToolTip("Dimmed cells were withheld from the other stream after this BSI layer")
         self.layer_choice.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.layer_choice.activated.connect(self._choose_layer)
-        row = QHBoxLayout(self._chooser)
-        row.setContentsMargins(0, 0, 0, 0)
-        row.addWidget(QLabel("BSI layer"))
-        row.addWidget(self.layer_choice, 1)
-        self._chooser.hide()
+        self.layer_choice.hide()
+        top = row(self.caption, self.layer_choice)
+        top.setStretch(0, 1)
         column = QVBoxLayout(self)
-        column.addWidget(self._chooser)
+        column.setContentsMargins(12, 8, 12, 8)
+        column.setSpacing(2)
+        column.addLayout(top)
         column.addWidget(self.maps, 1)
 
     def show_scene(self, scene: Scene | None) -> None:
-        shown = self.maps.scene
-        if scene is shown or (
-            scene and shown and (scene.identity, scene.active) == (shown.identity, shown.active) and scene.result
-        ):
-            return
-        self.maps.scene = scene
-        self.maps.update()
-        if not (scene and scene.result and scene.result.response):
-            return
-        masks = scene.result.masks
-        self._chooser.setVisible(masks is not None)
+        """A row without maps leaves the target's last ones on show, with their time."""
+        result, kept = scene.result if scene else None, self.maps.scene
+        if scene and result and result.response:
+            kept = scene
+        elif not (scene and kept and kept.selected.name == scene.selected.name):
+            kept = None
+        message = NO_MAPS if result else NO_TRACK
+        if kept is not self.maps.scene or message != self.maps.message:
+            self.maps.scene, self.maps.message = kept, message
+            self.maps.update()
+        is_old = kept is not scene and not (result and result.state == "tracking")
+        self.caption.setText("" if not kept else kept.selected.name + (f", last at {kept.time}" if is_old else ""))
+        masks = kept.result.masks if kept and kept.result else None
+        self.layer_choice.setVisible(masks is not None)
         if masks and self.layer_choice.count() != len(masks.values):
             self.layer_choice.clear()
             self.layer_choice.addItems(
-                [f"{layer}: {cells.mean():.0%} suppressed" for layer, cells in enumerate(masks.values)]
+                [f"Layer {layer}: {one.mean():.0%} off" for layer, one in enumerate(masks.values)]
             )
             self._choose_layer(len(masks.values) - 1)
 

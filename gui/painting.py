@@ -1,21 +1,21 @@
-"""Images, colours and overlays as Qt draws them. Painters here work in sensor pixels."""
+"""Images, colours and pens as Qt draws them."""
 
 from functools import cache
-from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QBrush, QColor, QImage, QPainter, QPainterPath, QPen
+from PySide6.QtGui import QColor, QIcon, QImage, QPainter, QPen, QPixmap
 
-from evtrack.boxes import Box
-from evtrack.results import STATE_COLOURS, Overlay, State
+from evtrack.events import Image
+from evtrack.representations.frames import Picture
+from evtrack.representations.picture_kernels import OFF_COLOUR, ON_COLOUR, PAPER
+from evtrack.results import target_colour
+from evtrack.session.frame_renderer import View
 
-# So that states differ by more than colour.
-STATE_LINES: dict[State, Qt.PenStyle] = {"resting": Qt.PenStyle.DashLine, "uncertain": Qt.PenStyle.DotLine}
-STREAM_BRUSHES = (QBrush(QColor(213, 94, 0), Qt.BrushStyle.BDiagPattern), QBrush(QColor(60, 60, 60, 120)))
-"""For the suppressed cells of the first stream and of the events; they stay distinct where they overlap."""
+# One table for each channel turns the light picture into the dark one, so ON and OFF share their green here too.
+DARK_PAPER, DARK_ON_COLOUR, DARK_OFF_COLOUR = (9, 11, 15), (255, 120, 104), (66, 120, 255)
 
 
 def to_qimage(pixels: NDArray[np.uint8]) -> QImage:
@@ -27,45 +27,62 @@ def to_qimage(pixels: NDArray[np.uint8]) -> QImage:
     return image
 
 
+def tinted(colour: QColor, opacity: NDArray[np.floating]) -> QImage:
+    """One colour, with an opacity from 0 to 1 for each of (height, width) pixels."""
+    pixels = np.empty((*opacity.shape, 4), np.uint8)
+    pixels[..., :3] = colour.red(), colour.green(), colour.blue()
+    pixels[..., 3] = 255 * opacity
+    return to_qimage(pixels)
+
+
+def on_dark_paper(view: View) -> Image:
+    """The red and blue picture for the dark theme. A camera frame beneath it keeps its tones."""
+    assert isinstance(view.request.look, Picture)
+    events = np.asarray(cv2.LUT(view.image, _dark_levels()), np.uint8)
+    if view.camera is None or not view.request.camera_opacity:
+        return events
+    paper_share = 1 - view.request.camera_opacity
+    darkening = [paper_share * (light - dark) for light, dark in zip(PAPER, DARK_PAPER, strict=True)]
+    is_on, is_off = (cv2.inRange(view.image, np.array(colour), np.array(colour)) for colour in (ON_COLOUR, OFF_COLOUR))
+    return np.asarray(cv2.copyTo(events, is_on | is_off, cv2.subtract(view.image, np.array([*darkening, 0]))), np.uint8)
+
+
 @cache
-def viridis() -> NDArray[np.uint8]:
-    """(256, 3) RGB."""
-    return np.array(cv2.applyColorMap(np.arange(256, dtype=np.uint8)[None], cv2.COLORMAP_VIRIDIS)[0, :, ::-1], np.uint8)
+def _dark_levels() -> NDArray[np.uint8]:
+    levels = np.zeros((1, 256, 3), np.uint8)
+    for light, dark in ((PAPER, DARK_PAPER), (ON_COLOUR, DARK_ON_COLOUR), (OFF_COLOUR, DARK_OFF_COLOUR)):
+        levels[0, light, range(3)] = dark
+    return levels
 
 
-def state_colour(state: State) -> QColor:
-    return QColor(*STATE_COLOURS[state])
+def colour_of(index: int) -> QColor:
+    """A target's."""
+    return QColor(*target_colour(index))
 
 
-def line_pen(colour: QColor, width: float = 1, style: Qt.PenStyle = Qt.PenStyle.SolidLine) -> QPen:
+def faded(colour: QColor | str, opacity: float) -> QColor:
+    colour = QColor(colour)
+    colour.setAlphaF(opacity)
+    return colour
+
+
+def line_pen(colour: QColor | str, width: float = 1, style: Qt.PenStyle = Qt.PenStyle.SolidLine) -> QPen:
     """Its width is in screen pixels, whatever the zoom."""
-    pen = QPen(colour, width, style)
+    pen = QPen(QColor(colour), width, style)
     pen.setCosmetic(True)
     return pen
 
 
-def draw_box(painter: QPainter, box: Box, state: State, width: float = 2) -> None:
-    painter.setBrush(Qt.BrushStyle.NoBrush)
-    painter.setPen(line_pen(state_colour(state), width, STATE_LINES.get(state, Qt.PenStyle.SolidLine)))
-    painter.drawRect(QRectF(*box))
-
-
-def draw_response(painter: QPainter, response: Overlay, least_opacity: float) -> None:
-    """Scores from 0 to 1 in viridis, the more opaque the higher."""
-    scores = response.values.clip(0, 1)
-    opacity = 255 * (least_opacity + (0.9 - least_opacity) * np.minimum(1, 1.5 * scores))
-    colours = np.dstack([viridis()[(255 * scores).astype(np.uint8)], opacity.astype(np.uint8)])
-    painter.drawImage(QRectF(*response.region), to_qimage(colours))
-
-
-def draw_mask(painter: QPainter, masks: Overlay, layer: int, stream: int) -> None:
-    """A `layer` past the model's last shows its last."""
-    suppressed: NDArray[Any] = masks.values[min(layer, len(masks.values) - 1), stream]
-    cells, transform = QPainterPath(), painter.transform()
-    for row, column in np.argwhere(suppressed).tolist():
-        cells.addRect(QRectF(*masks.cell_box(row, column)))
-    # In screen pixels, or the hatching would grow with the zoom.
-    painter.save()
-    painter.resetTransform()
-    painter.fillPath(transform.map(cells), STREAM_BRUSHES[stream])
-    painter.restore()
+@cache
+def swatch(index: int) -> QIcon:
+    """A dot in a target's colour, for lists and menus."""
+    pixmap = QPixmap(48, 48)
+    pixmap.fill(Qt.GlobalColor.transparent)
+    with QPainter(pixmap) as painter:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(colour_of(index))
+        painter.drawEllipse(QRectF(8, 8, 32, 32))
+    dot = QIcon(pixmap)
+    dot.addPixmap(pixmap, QIcon.Mode.Selected)
+    return dot

@@ -1,65 +1,67 @@
-"""The active target's position and speed over time."""
+"""The Plots tab: a choice of chart, with its legend above it, clear of the data."""
 
-import time
+from html import escape
 from typing import Any
 
-import pyqtgraph as pg
 from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QLabel, QStackedWidget, QTabBar, QVBoxLayout, QWidget
 
+from evtrack.gui.charts import Chart, MotionChart, PathChart, SpectrumChart
+from evtrack.gui.measurements import Measured, Measurements
+from evtrack.gui.painting import colour_of
+from evtrack.gui.themes import theme
+from evtrack.gui.widgets import with_role
 from evtrack.session.base import Session
-from evtrack.session.rows import centres_px, speeds_px_s
+from evtrack.session.targets import Target
 
-REFRESH_S = 0.3
-MAX_POINTS = 1500
-X_COLOUR, Y_COLOUR, SPEED_COLOUR, PLAYHEAD_COLOUR = (0, 114, 178), (230, 159, 0), (0, 158, 115), (213, 94, 0)
+MAX_LEGEND_ENTRIES, MAX_NAME_LETTERS = 10, 24
 
 
-class Plots(pg.GraphicsLayoutWidget):
+class Plots(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self._position, self._speed = (self.addPlot(row=row, col=0, enableMenu=False) for row in range(2))
-        self._speed.setXLink(self._position)
-        self._legend = self._position.addLegend(offset=(-4, 4), colCount=2)
-        self.x_curve = self._position.plot(pen=pg.mkPen(X_COLOUR), name="x")
-        self.y_curve = self._position.plot(pen=pg.mkPen(Y_COLOUR), name="y")
-        self.speed_curve = self._speed.plot(pen=pg.mkPen(SPEED_COLOUR))
-        self._playheads = [pg.InfiniteLine(pen=pg.mkPen(PLAYHEAD_COLOUR)) for _ in range(2)]
-        for plot, playhead in zip((self._position, self._speed), self._playheads, strict=True):
-            plot.addItem(playhead, ignoreBounds=True)
-            plot.getAxis("left").setWidth(52)
-        self._drawn_s, self._style = 0.0, None
+        self.motion, self.path, self.spectrum = MotionChart(), PathChart(), SpectrumChart()
+        self.choice = with_role(QTabBar(drawBase=False, expanding=False), "segments")
+        self.choice.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.legend = QLabel(textFormat=Qt.TextFormat.RichText, wordWrap=True)
+        self._charts = QStackedWidget()
+        self._drawn: object = None
+        self._measurements: Measurements | None = None
+        for title, chart in (("Motion", self.motion), ("Path", self.path), ("Spectrum", self.spectrum)):
+            self.choice.addTab(title)
+            self._charts.addWidget(chart)
+        self.choice.currentChanged.connect(self._charts.setCurrentIndex)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(12, 10, 6, 4)
+        for widget, stretch in ((self.choice, 0), (self.legend, 0), (self._charts, 1)):
+            column.addWidget(widget, stretch)
 
-    def show_session(self, session: Session[Any] | None) -> None:
-        if self.viewport().visibleRegion().isEmpty() or time.monotonic() - self._drawn_s < REFRESH_S:
-            return
-        self._drawn_s = time.monotonic()
-        mm_per_px = session.work.mm_per_px if session else None
-        self._restyle("mm" if mm_per_px else "px")
-        if session is None:
-            for curve in (self.x_curve, self.y_curve, self.speed_curve):
-                curve.clear()
-            return
-        table, scale = session.target.table(), mm_per_px or 1
-        every = 1 + len(table) // MAX_POINTS
-        times_s, centres = (table["t_us"][::every] - session.origin_us) / 1e6, scale * centres_px(table[::every])
-        self.x_curve.setData(times_s, centres[:, 0], connect="finite")
-        self.y_curve.setData(times_s, centres[:, 1], connect="finite")
-        self.speed_curve.setData(times_s, scale * speeds_px_s(table)[::every], connect="finite")
-        for playhead in self._playheads:
-            playhead.setValue((session.position_us - session.origin_us) / 1e6)
+    def show_measurements(self, measurements: Measurements, session: Session[Any], span_us: tuple[int, int]) -> None:
+        chart: Chart = self._charts.currentWidget()
+        state = chart, session.active, span_us, theme()
+        if state != self._drawn or measurements is not self._measurements:
+            self._drawn, self._measurements = state, measurements
+            start_s, end_s = ((t_us - session.origin_us) / 1e6 for t_us in span_us)
+            chart.draw(measurements, session, (start_s, end_s))
+            self.legend.setText(self._legend_text(measurements, session.target))
+        chart.show_playhead(session)
 
-    def _restyle(self, unit: str) -> None:
-        paper, ink = self.window().palette().base().color(), self.window().palette().text().color()
-        if self._style == (style := (unit, paper.rgb())):
-            return
-        self._style = style  # type: ignore[assignment]
-        self.setBackground(paper)
-        self._legend.setLabelTextColor(ink)
-        for plot, title in ((self._position, f"position ({unit})"), (self._speed, f"speed ({unit}/s)")):
-            for side, text in (("left", title), ("bottom", "time (s)")):
-                axis = plot.getAxis(side)
-                axis.enableAutoSIPrefix(False)
-                axis.setPen(ink)
-                axis.setTextPen(ink)
-                axis.setLabel(text)
+    def _legend_text(self, measurements: Measurements, selected: Target) -> str:
+        targets, unit = measurements.targets, measurements.work.calibration.unit_name
+        listed = targets[:MAX_LEGEND_ENTRIES]
+        if unlisted := [pair for pair in targets[MAX_LEGEND_ENTRIES:] if pair[0].name == selected.name]:
+            listed = listed[:-1] + unlisted
+        entries = [self._entry(target, measured, unit) for target, measured in listed]
+        if len(targets) > len(listed):
+            entries.append(f"and&nbsp;{len(targets) - len(listed)}&nbsp;more")
+        return "&nbsp;&nbsp; ".join(entries) or "Track a target to plot it."
+
+    def _entry(self, target: Target, measured: Measured, unit: str) -> str:
+        text, spectrum = escape(target.name[:MAX_NAME_LETTERS]), measured.spectrum
+        if self._charts.currentWidget() is self.spectrum:
+            text += (
+                f": <b>{spectrum.peak_hz:.4g} Hz</b>, {spectrum.peak_amplitude:.3g} {unit}"
+                if spectrum
+                else ": too short"
+            )
+        return f'<span style="color: {colour_of(target.colour).name()}">●</span>&nbsp;{text.replace(" ", "&nbsp;")}'

@@ -1,9 +1,10 @@
 """Show what was assumed about a file, and let the operator overrule each assumption."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QCheckBox, QDialog, QDialogButtonBox, QFormLayout, QLineEdit, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QCheckBox, QDialog, QDialogButtonBox, QLineEdit, QPlainTextEdit, QWidget
 
-from evtrack.gui.dialogs import reporting
+from evtrack.errors import EvtrackError
+from evtrack.gui.widgets import form, label
 from evtrack.ingest.options import HELP, ReadOptions, parse_options
 
 
@@ -20,8 +21,8 @@ class ReadDialog(QDialog):
         self.findings.setPlainText(
             "\n".join(findings) or "The file states everything; nothing was assumed or repaired."
         )
-        form, present = QFormLayout(self), options.as_text()
-        form.addRow(self.findings)
+        layout, present = form(self), options.as_text()
+        layout.addRow(self.findings)
         self.fields: dict[str, QLineEdit | QCheckBox] = {}
         for name, hint in HELP.items():
             if hint == "yes or no":
@@ -29,9 +30,12 @@ class ReadDialog(QDialog):
                 switch.setChecked(name in present)
             else:
                 self.fields[name] = QLineEdit(present.get(name, ""), placeholderText=hint)
-            form.addRow(name, self.fields[name])
+            layout.addRow(name, self.fields[name])
+        self.problem = label(role="error")
+        self.problem.setWordWrap(True)
+        layout.addRow(self.problem)
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
-        form.addRow(buttons)
+        layout.addRow(buttons)
         buttons.addButton("Open again with these", QDialogButtonBox.ButtonRole.AcceptRole).setDefault(True)
         buttons.button(QDialogButtonBox.StandardButton.Close).setAutoDefault(False)
         buttons.accepted.connect(self._apply)
@@ -42,6 +46,9 @@ class ReadDialog(QDialog):
             name: field.isChecked() if isinstance(field, QCheckBox) else field.text().strip()
             for name, field in self.fields.items()
         }
-        with reporting(self):
+        try:
             self.options = parse_options({name: value for name, value in values.items() if value})
+        except EvtrackError as error:
+            self.problem.setText(str(error))
+        else:
             self.accept()

@@ -8,8 +8,6 @@ from PySide6.QtWidgets import (
     QCheckBox,
     QComboBox,
     QDoubleSpinBox,
-    QFormLayout,
-    QHBoxLayout,
     QLineEdit,
     QPushButton,
     QSlider,
@@ -17,6 +15,7 @@ from PySide6.QtWidgets import (
 )
 
 from evtrack.gui.dialogs import reporting
+from evtrack.gui.widgets import form, heading, hint, row
 from evtrack.ingest.live.device import MAX_EXPOSURE_US, MAX_SENSITIVITY, CameraSettings
 from evtrack.quantities import format_duration, format_windowing, parse_duration_us, parse_windowing
 from evtrack.session.base import Session
@@ -54,24 +53,29 @@ class SettingsPanel(QWidget):
         self.sensitivity.setTracking(False)
         self.look.addItems(list(LOOKS))
         regions = QWidget()
-        buttons = QHBoxLayout(regions)
-        buttons.setContentsMargins(0, 0, 0, 0)
-        buttons.addWidget(self.exclude)
-        buttons.addWidget(self.clear_exclusions)
-        self._form = QFormLayout(self)
-        for title, widget, tip in (
+        regions.setLayout(row(self.exclude, self.clear_exclusions, None, spacing_px=6))
+        self._form, self._camera_heading = form(self), heading("Camera")
+        self._form.setContentsMargins(12, 12, 12, 12)
+        self._add_section(
+            heading("Tracking"),
             ("Stride", self.stride, "From one window's start to the next, such as 5ms"),
             ("Hot pixels", self.hot_pixels, "Pixels that keep firing far more often than their neighbours"),
             ("Noise filter", self.noise, "Keep an event only if a neighbour fired this shortly before, such as 2ms"),
             ("Refractory", self.refractory, "Drop an event this soon after its pixel's last, such as 500us"),
             ("Ignored regions", regions, "Their events are hidden from the tracker and the view, but still recorded"),
+        )
+        self._form.addRow(hint("A change here tracks the selected target again, and holds for new ones."))
+        self._add_section(
+            heading("Picture"),
             ("Show", self.look, "How events are drawn. This never changes the track"),
             ("Camera frame", self.opacity, "How strongly the camera's frame shows beneath the events"),
+        )
+        self._add_section(
+            self._camera_heading,
             ("Sensitivity", self.sensitivity, "More gives more events and more noise. Remembered for this camera"),
             ("Exposure", self.exposure, "Of the camera's frames. Remembered for this camera"),
-        ):
-            widget.setToolTip(tip)
-            self._form.addRow(title, widget)
+        )
+        self.look.activated.connect(self.edited)
         self.stride.editingFinished.connect(self._apply_stride)
         for signal in (self.noise.editingFinished, self.refractory.editingFinished, self.hot_pixels.clicked):
             signal.connect(self._apply_filters)
@@ -100,10 +104,19 @@ class SettingsPanel(QWidget):
         for field, span_us in ((self.noise, filters.noise_us), (self.refractory, filters.refractory_us)):
             field.setText(format_duration(span_us) if span_us else "")
 
+    def _add_section(self, title: QWidget, *fields: tuple[str, QWidget, str]) -> None:
+        """Each field has a name and a tool tip."""
+        title.setContentsMargins(0, 12 if self._form.rowCount() else 0, 0, 0)
+        self._form.addRow(title)
+        for name, widget, tip in fields:
+            widget.setToolTip(tip)
+            self._form.addRow(name, widget)
+
     def _adopt(self, session: Session[Any] | None) -> None:
         self._session, self._shown = None, False
         self.setEnabled(session is not None)
         camera = session.source if isinstance(session, LiveSession) and session.source.info.is_camera else None
+        self._form.setRowVisible(self._camera_heading, camera is not None)
         self._form.setRowVisible(self.sensitivity, camera is not None)
         self._form.setRowVisible(self.exposure, camera is not None and camera.info.has_frames)
         if camera:

@@ -1,37 +1,107 @@
-"""Light and dark."""
+"""The light and dark themes: their colours, and the palette, style sheet and icons made from them."""
 
-from PySide6.QtGui import QColor, QIcon, QPainter, QPalette
-from PySide6.QtWidgets import QApplication, QStyle
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from string import Template
 
-from evtrack.gui.dialogs import preferences
+import qtawesome
+from PySide6.QtCore import QObject, Qt
+from PySide6.QtGui import QAction, QColor, QIcon, QPalette
+from PySide6.QtWidgets import QApplication
 
-THEMES = ("System", "Light", "Dark")
+from evtrack.gui.preferences import preferences
+
+ASSETS = Path(__file__).with_name("assets")
+THEME_NAMES = ("System", "Light", "Dark")
+
+
+@dataclass(frozen=True)
+class Theme:
+    panel: str
+    field: str
+    raised: str
+    """Menus and notices."""
+    stage: str
+    """Round the picture."""
+    line: str
+    hover: str
+    selected: str
+    ink: str
+    muted: str
+    faint: str
+    accent: str
+    link: str
+    warning: str
+    danger: str
+
+
+LIGHT = Theme(
+    panel="#f7f8fa", field="#ffffff", raised="#ffffff", stage="#e6e9ee", line="#d8dce3", hover="#e9ecf1",
+    selected="#dbe7fd", ink="#1c2330", muted="#5d6675", faint="#aab1bd", accent="#2563eb", link="#1d56d0",
+    warning="#d98a00", danger="#d92d20",
+)  # fmt: skip
+DARK = Theme(
+    panel="#1f232b", field="#171a20", raised="#2a2f39", stage="#171a20", line="#343a46", hover="#2c323d",
+    selected="#273c63", ink="#e4e7ec", muted="#9aa3b2", faint="#596273", accent="#3b7bf0", link="#7fadff",
+    warning="#f5b338", danger="#ff6b5e",
+)  # fmt: skip
+
+
+def theme() -> Theme:
+    """The one in use."""
+    return DARK if QApplication.palette().window().color().lightness() < 128 else LIGHT
 
 
 def saved_theme() -> str:
-    return str(preferences().value("theme", THEMES[0]))
+    return str(preferences().value("theme", THEME_NAMES[0]))
 
 
-def apply_theme(name: str) -> None:
+def use_theme(name: str) -> None:
+    """Apply one of THEME_NAMES to the whole application, and remember it."""
     preferences().setValue("theme", name)
-    if name not in ("Light", "Dark"):
-        # An empty palette overrides nothing, so the desktop's shows through.
-        return QApplication.setPalette(QPalette())
-    dark = name == "Dark"
-    palette = QPalette(QColor("#3a3a3a" if dark else "#efefef"), QColor("#2d2d2d" if dark else "#efefef"))
-    palette.setColor(QPalette.ColorRole.Base, QColor("#1e1e1e" if dark else "white"))
-    palette.setColor(QPalette.ColorRole.Highlight, QColor(0, 114, 178))
-    palette.setColor(QPalette.ColorRole.HighlightedText, QColor("white"))
-    palette.setColor(QPalette.ColorRole.PlaceholderText, QColor("grey"))
-    for role in (QPalette.ColorRole.Text, QPalette.ColorRole.WindowText, QPalette.ColorRole.ButtonText):
-        palette.setColor(QPalette.ColorGroup.Disabled, role, QColor("grey"))
-    QApplication.setPalette(palette)
+    application = QApplication.instance()
+    assert isinstance(application, QApplication)
+    desktop_is_dark = application.styleHints().colorScheme() == Qt.ColorScheme.Dark
+    chosen = DARK if name == "Dark" or (name != "Light" and desktop_is_dark) else LIGHT
+    sheet = Template((ASSETS / "style.qss").read_text("utf-8")).substitute(asdict(chosen), assets=ASSETS.as_posix())
+    if sheet == application.styleSheet():
+        return
+    # A widget under a style sheet keeps the palette that it was polished with, so the palette must come first.
+    application.setPalette(_palette(chosen))
+    application.setStyleSheet(sheet)
+    for window in application.topLevelWidgets():
+        for action in window.findChildren(QAction):
+            if name := action.property("icon_name"):
+                set_icon(action, name)
 
 
-def themed_icon(shape: QStyle.StandardPixmap) -> QIcon:
-    """Qt's own icons are black, whatever the theme."""
-    pixmap = QApplication.style().standardIcon(shape).pixmap(48)
-    with QPainter(pixmap) as painter:
-        painter.setCompositionMode(QPainter.CompositionMode.CompositionMode_SourceIn)
-        painter.fillRect(pixmap.rect(), QApplication.palette().buttonText())
-    return QIcon(pixmap)
+def icon(name: str, colour: str | QColor | None = None, **colours: str) -> QIcon:
+    """One of the Material Design Icons, by default in the theme's ink. `colours` are qtawesome's, for other states."""
+    return qtawesome.icon(f"mdi6.{name}", color=colour or theme().ink, color_disabled=theme().faint, **colours)
+
+
+def set_icon(action: QObject, name: str) -> None:
+    """The icon follows the theme from then on."""
+    action.setProperty("icon_name", name)
+    action.setProperty("icon", icon(name))
+
+
+def application_icon() -> QIcon:
+    return QIcon(str(ASSETS / "evtrack.svg"))
+
+
+def _palette(colours: Theme) -> QPalette:
+    palette, roles = QPalette(QColor(colours.panel), QColor(colours.panel)), QPalette.ColorRole
+    for role, colour in (
+        (roles.Base, colours.field),
+        (roles.AlternateBase, colours.panel),
+        (roles.Highlight, colours.accent),
+        (roles.HighlightedText, "white"),
+        (roles.PlaceholderText, colours.muted),
+        (roles.Link, colours.link),
+    ):
+        palette.setColor(role, QColor(colour))
+    for role in (roles.Text, roles.WindowText, roles.ButtonText):
+        palette.setColor(role, QColor(colours.ink))
+        palette.setColor(QPalette.ColorGroup.Disabled, role, QColor(colours.faint))
+    return palette

@@ -8,6 +8,9 @@ from PySide6.QtWidgets import QFormLayout, QFrame, QHBoxLayout, QLabel, QScrollA
 
 Widget = TypeVar("Widget", bound=QWidget)
 
+MIN_BAR_PX = 900
+"""On a narrow screen, the buttons of a bar shorten their titles rather than widen the window."""
+
 
 def with_role(widget: Widget, role: str) -> Widget:
     widget.setProperty("role", role)

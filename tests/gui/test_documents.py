@@ -2,9 +2,8 @@
 
 import pytest
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QMessageBox
 
-from evtrack.gui.timeline import CURVES_PX, MARKS_PX
+from evtrack.results import target_colour
 from evtrack.session import autosave
 from evtrack.session.document import read_document
 from evtrack.session.replay_session import ReplaySession
@@ -33,18 +32,12 @@ def saved_name(path):
     return read_document(path).work.targets[0].name
 
 
-def click_remedy(operator, title):
-    operator.wait(operator.errors)
-    (box,) = [box for box in operator.window.findChildren(QMessageBox) if box.isVisible()]
-    QTest.mouseClick(next(button for button in box.buttons() if button.text() == title), LEFT)
-
-
 def test_the_second_window_is_told_and_saves_a_copy(operator, other_window, tmp_path):
     operator.open(path := other_window.path)
     rename(operator, "mine")
     other_window.rename_target("theirs")
     other_window.save(path)
-    operator.wait(lambda: "another program" in operator.window.banner.text.text())
+    operator.wait(lambda: "another program" in "".join(operator.errors()))
     operator.will_answer("Save", "Cancel")
     assert not operator.window.close()
     operator.will_answer("Save a copy")
@@ -73,7 +66,7 @@ def test_a_moved_recording_is_chosen_and_another_one_is_asked_about(operator, ot
         operator.wait(operator.errors)
         assert "is not the recording" in operator.errors()[0]
         operator.will_answer(*answers)
-        click_remedy(operator, "Choose the recording…")
+        operator.take_remedy("Choose the recording…")
     operator.settle()
     assert (operator.session.source.path, len(operator.session.target.table())) == (moved, 50)
     operator.press("Ctrl+S")
@@ -81,20 +74,17 @@ def test_a_moved_recording_is_chosen_and_another_one_is_asked_about(operator, ot
 
 
 def test_rows_that_await_tracking_stay_on_the_timeline_but_paler(operator, other_window, step_gate):
-    def band():
-        timeline = operator.window.timeline
-        return timeline.grab().toImage().pixelColor(round(timeline.x_of(455_000)), MARKS_PX + CURVES_PX + 4)
+    def is_full():
+        return target_colour(0) in operator.lane_colours(0, 455_000)
 
     operator.open(other_window.path)
-    empty = operator.window.timeline.palette().base().color()
-    operator.wait(lambda: band() != empty)
-    tracked = band()
+    operator.wait(is_full)
     stop_early(operator.session, step_gate, lambda: operator.draw(ring_box(RING_PATH[30] + 1)), 4)
-    operator.wait(lambda: band() != tracked)
-    assert band() != empty and len(operator.session.target.table()) == 50
+    operator.wait(lambda: not is_full())
+    assert len(set(operator.lane_colours(0, 455_000))) > 1 and len(operator.session.target.table()) == 50
     operator.window.refresh_controls()
     QTest.mouseClick(operator.window.status.stop_or_resume, LEFT)
-    operator.wait(lambda: operator.session.is_complete and band() == tracked)
+    operator.wait(lambda: operator.session.is_complete and is_full())
 
 
 def test_work_that_one_window_recovers_is_not_offered_to_another(operator, other_window, monkeypatch):

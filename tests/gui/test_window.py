@@ -2,18 +2,20 @@ import threading
 from pathlib import Path
 
 import numpy as np
-import pytest
 from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
-from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage
+from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QMessageBox, QTabBar
+from PySide6.QtWidgets import QApplication
 
 import evtrack
 from evtrack.boxes import Box
 from evtrack.events import CameraFrame
+from evtrack.gui.dragging import bounds_of
+from evtrack.gui.painting import DARK_PAPER
 from evtrack.gui.read_dialog import ReadDialog
+from evtrack.gui.themes import DARK, theme
 from evtrack.recordings import DEMO
-from evtrack.results import STATE_COLOURS
+from evtrack.results import target_colour
 from evtrack.session import autosave
 from evtrack.settings import ByDuration
 from evtrack.tracking.engine import Engine
@@ -25,27 +27,11 @@ from support.streams import serving
 BOX = ring_box(RING_PATH[0])
 
 
-@pytest.fixture
-def opened(operator, tmp_path):
-    operator.open(ring_recording(tmp_path))
-    operator.choose(operator.window.commands.windowing, "10ms")
-    operator.settle()
-    return operator
-
-
-@pytest.fixture
-def tracked(opened):
-    opened.draw(BOX)
-    opened.settle()
-    return opened
-
-
 def keyframes(operator):
     return [(segment.keyframe.t_start_us, segment.keyframe.box) for segment in operator.session.target.segments]
 
 
-def test_a_whole_day(opened, tmp_path, monkeypatch):
-    """Open, draw, track, correct, undo, save, reopen, export."""
+def test_draw_correct_undo_save_and_export_give_the_rows_of_the_api(opened, tmp_path, monkeypatch):
     operator, step, threads = opened, Engine.advance, set()
     monkeypatch.setattr(
         Engine, "advance", lambda *arguments: threads.add(threading.current_thread()) or step(*arguments)
@@ -60,7 +46,7 @@ def test_a_whole_day(opened, tmp_path, monkeypatch):
     operator.click_timeline(205_000)
     shown = operator.window.view.scene.result
     assert (shown.t_us, shown.box) == (210_000, Box(*first_track["box"][20]))
-    assert operator.colour_at(shown.box.x, shown.box.y + shown.box.h / 4) == STATE_COLOURS["tracking"]
+    assert operator.colour_at(shown.box.x, shown.box.y + shown.box.h / 4) == target_colour(0)
     operator.draw(Box(120, 5, 20, 20))
     operator.settle()
     assert [t_us for t_us, _ in keyframes(operator)] == [0, 200_000]
@@ -125,7 +111,8 @@ def test_handles_resize_the_inside_moves_and_escape_cancels(tracked):
     tracked.drag((100, 10), (130, 40), release=False)
     tracked.press("Esc")
     QTest.mouseRelease(tracked.window.view, LEFT, pos=tracked.point(130, 40))
-    QTest.mouseClick(tracked.window.view, LEFT, pos=tracked.point(100, 100))
+    tracked.click(100, 100)
+    assert "Nothing moves there" in tracked.notices()[0]
     assert keyframes(tracked) == [(0, box)]
 
 
@@ -141,19 +128,19 @@ def test_zoom_and_pan_allow_a_box_of_three_pixels(opened):
 
 def test_the_panel_shows_libraries_and_after_a_switch_bsi_masks(tracked):
     def tiles():
-        tracked.window.model_panel.maps.grab()
-        return [title.removesuffix(" (in use)") for title in tracked.window.model_panel.maps.tiles]
+        tracked.window.tabs.model.maps.grab()
+        return [title.removesuffix(" (in use)") for title in tracked.window.tabs.model.maps.tiles]
 
     tracked.click_timeline(205_000)
     assert tiles() == ["Response", "First", "Short-term", "Long-term"]
-    assert sum("in use" in title for title in tracked.window.model_panel.maps.tiles) == 2
-    tracked.choose(tracked.window.commands.model, "STTrack")
+    assert sum("in use" in title for title in tracked.window.tabs.model.maps.tiles) == 2
+    tracked.choose(tracked.window.toolbar.model, "STTrack")
     tracked.settle()
     tracked.click_timeline(305_000)
-    assert tiles() == ["Response", "BSI: slow events", "BSI: events", "First", "Updated"]
-    for keys in "134":
+    assert tiles() == ["Response", "Mask: slow events", "Mask: events", "First", "Updated"]
+    for keys in "136":
         tracked.press(keys)
-    masks, choice = tracked.window.view.scene.result.masks, tracked.window.model_panel.layer_choice
+    masks, choice = tracked.window.view.scene.result.masks, tracked.window.tabs.model.layer_choice
     side, suppressed_counts = masks.values.shape[-1], []
     # The box and its label are drawn over the middle rows.
     cells = [(row, column) for row, column in np.ndindex(side, side) if not side / 4 <= row < 3 * side / 4]
@@ -178,16 +165,16 @@ def test_the_panel_shows_libraries_and_after_a_switch_bsi_masks(tracked):
 def test_a_wrong_weights_file_leaves_the_track_alone(tracked):
     tracked.click_timeline(205_000)
     tracked.will_answer(DEMO)
-    tracked.choose(tracked.window.commands.model, "Weights file…")
+    tracked.choose(tracked.window.toolbar.model, "Weights file…")
     assert "not a weights file" in tracked.dismiss_error()
     tracked.settle()
-    assert (len(keyframes(tracked)), tracked.window.commands.model.currentText()) == (1, "MambaEVT")
+    assert (len(keyframes(tracked)), tracked.window.toolbar.model.currentText()) == (1, "MambaEVT")
 
 
 def test_the_camera_frame_shows_beneath_with_the_chosen_opacity(operator, tmp_path):
     operator.open(ring_recording(tmp_path, frames=[CameraFrame(0, np.full((120, 160), 55, np.uint8))]))
     for percent, level in ((100, 55), (0, 255)):
-        operator.window.settings_panel.opacity.setValue(percent)
+        operator.window.tabs.settings.opacity.setValue(percent)
         operator.wait(lambda level=level: operator.colour_at(140.5, 100.5) == (level,) * 3)
 
 
@@ -202,42 +189,28 @@ def test_a_press_inside_another_targets_box_selects_it_and_changes_no_track(trac
     assert not tracked.session.work.targets[1].segments
 
 
-def test_targets_scale_plots_filters_and_exports(tracked, tmp_path):
-    window = tracked.window
-    tracked.press("T")
-    tracked.will_answer("<b>fly</b>")
-    tracked.press("F2")
-    tracked.click_timeline(405_000)
-    tracked.draw(ring_box(RING_PATH[40]))
-    tracked.settle()
-    tracked.press("L")
-    tracked.will_answer("5 cm")
-    tracked.drag((20, 100), (120, 100))
-    assert tracked.session.work.mm_per_px == pytest.approx(0.5, abs=0.005)
-    (tabs,) = [bar for bar in window.findChildren(QTabBar) if bar.isVisible()]
-    QTest.mouseClick(tabs, LEFT, pos=tabs.tabRect(2).center())
-    tracked.wait(lambda: window.plots.speed_curve.yData is not None)
-    assert np.nanmedian(window.plots.speed_curve.yData) == pytest.approx(110, rel=0.3)
+def test_filters_and_ignored_regions_track_again_from_the_operators_box(tracked):
+    before = keyframes(tracked)
+    tracked.click_timeline(205_000)
     tracked.press("X")
     tracked.drag((0, 0), (50, 20))
-    QTest.keyClicks(window.settings_panel.noise, "5ms\r")
+    tracked.type_into(tracked.window.tabs.settings.noise, "5ms")
     tracked.settle()
     filters = tracked.session.view.request.filters
-    assert (filters.noise_us, len(filters.excluded)) == (5000, 1)
-    names = {
-        "Track as CSV": "a.csv",
-        "Track in the benchmarks' format": "a.txt",
-        "Maps and masks as HDF5": "a.h5",
-        "Video at the playback speed": "a.mp4",
-        "Snapshot": "a.png",
-    }
-    for action, name in names.items():
-        tracked.will_answer(tmp_path / name)
-        window.commands.actions[action].trigger()
-        tracked.settle()
-        assert (tmp_path / name).stat().st_size > 100
-    assert {row["target"] for row in csv_rows(tmp_path / "a.csv")} == {"target 1", "<b>fly</b>"}
-    assert QImage(str(tmp_path / "a.png")).size() == window.view.size()
+    assert (filters.noise_us, len(filters.excluded), keyframes(tracked)) == (5000, 1, before)
+
+
+def test_a_zone_is_moved_resized_and_removed(opened):
+    opened.press("Z")
+    opened.drag((20, 20), (60, 40))
+    opened.settle()
+    opened.click_line(opened.window.sidebar.zones, 0)
+    for start, end, wanted in (((30, 30), (40, 50), (30, 40, 40, 20)), ((70, 60), (90, 80), (30, 40, 60, 40))):
+        opened.drag(start, end)
+        opened.settle()
+        assert np.allclose(bounds_of(opened.session.work.zones[0].corners_px), wanted, atol=0.6)
+    opened.press("Del")
+    assert not opened.session.work.zones and not opened.session.target.segments
 
 
 def test_replacing_a_file_is_asked_about_also_when_its_suffix_was_not_typed(tracked, tmp_path):
@@ -261,7 +234,7 @@ def test_a_dropped_file_opens_and_a_bad_one_gets_a_dialog(operator, tmp_path):
     (tmp_path / "empty").touch()
     drop(tmp_path / "empty")
     assert "is empty" in operator.dismiss_error()
-    operator.choose(operator.window.commands.windowing, "soon")
+    operator.choose(operator.window.toolbar.windowing, "soon")
     assert "not a duration" in operator.dismiss_error()
     operator.drag((-30, 10), (-10, 50))
     assert "at least one pixel" in operator.dismiss_error()
@@ -271,8 +244,7 @@ def test_a_dropped_file_opens_and_a_bad_one_gets_a_dialog(operator, tmp_path):
 def test_assumptions_are_listed_and_an_unclear_file_is_asked_about(operator, tmp_path):
     text("", "{t} {y} {x} {p}\n")(tmp_path / "a.txt", events := random_events())
     operator.window.documents.open(str(tmp_path / "a.txt"))
-    operator.wait(operator.errors)
-    QTest.mouseClick(next(b for b in operator.window.findChild(QMessageBox).buttons() if "Reading" in b.text()), LEFT)
+    operator.take_remedy("Reading options…")
     QTest.keyClicks(operator.window.findChild(ReadDialog).fields["columns"], "t,y,x,p\r")
     operator.settle()
     assert np.array_equal(read_all(operator.session.source)["x"], events["x"])
@@ -300,16 +272,18 @@ def test_unsaved_work_is_asked_about_and_offered_back_after_a_signal(tracked):
 
 def test_layout_theme_and_recent_files_are_remembered_and_it_fits_a_laptop(opened, tmp_path):
     assert opened.window.minimumSizeHint().width() <= 1366 and opened.window.minimumSizeHint().height() <= 700
-    opened.window.commands.actions["Dark"].trigger()
-    opened.window.docks[2].close()
+    opened.pick("View", "Theme", "Dark")
+    opened.show_tab(opened.window.tabs.tabBar(), "Plots")
     assert opened.window.close()
     opened.start()
-    commands = opened.window.commands
-    commands.recent.aboutToShow.emit()
-    assert [action.text() for action in commands.recent.actions()] == [str(tmp_path / "ring.aedat4")]
-    assert (opened.window.docks[2].isHidden(), commands.actions["Dark"].isChecked()) == (True, True)
-    assert QApplication.palette().window().color().lightness() < 80
-    commands.actions["Light"].trigger()
+    window = opened.window
+    assert theme() is DARK and window.commands.by_name["Dark"].isChecked()
+    assert window.start_page.isVisible() and window.tabs.currentWidget() is window.tabs.plots
+    window.menus.recent.aboutToShow.emit()
+    assert [action.text() for action in window.menus.recent.actions()] == [str(tmp_path / "ring.aedat4")]
+    opened.click_line(window.start_page.recent, 0)
+    opened.settle()
+    assert opened.session.title == "ring.aedat4" and opened.colour_at(140.5, 100.5) == DARK_PAPER
 
 
 def test_live_freeze_step_back_draw_catch_up_and_record(operator, tmp_path):
@@ -318,12 +292,12 @@ def test_live_freeze_step_back_draw_catch_up_and_record(operator, tmp_path):
     Path("recordings").mkdir()
     with serving(ring_recording(tmp_path, circle), loop=True) as address:
         operator.will_answer(address.removeprefix("tcp://"))
-        operator.window.commands.actions["Network stream"].trigger()
+        operator.pick("File", "Camera", "Network stream")
         operator.wait(
             lambda: operator.session and operator.session.models.device_name and operator.session.position_us > 500_000
         )
         session = operator.session
-        operator.choose(operator.window.commands.windowing, "10ms")
+        operator.choose(operator.window.toolbar.windowing, "10ms")
         operator.press("Ctrl+R")
         operator.press("Space")
         for _ in range(3):
@@ -342,13 +316,15 @@ def test_live_freeze_step_back_draw_catch_up_and_record(operator, tmp_path):
         operator.wait(lambda: session.delays_us and has_caught_up_on_the_far_side())
         assert session.settings_here.windowing == ByDuration(10_000, 10_000)
         operator.window.refresh_controls()
-        assert all(
-            word in operator.window.status.text.text() for word in ("160×120", "steps/s", "delay", "skipped", "REC")
-        )
+        status, record = operator.window.status.text, operator.window.toolbar.record
+        assert all(word in status.text() for word in ("160×120", "steps/s", "delay", "skipped", "Recording to"))
+        assert record.grab().toImage().pixelColor(4, record.height() // 2).name() == "#d92d20"
         assert int(csv_rows(session.track_path)[0]["t_us"]) == frozen_us + 10_000
-    operator.wait(lambda: "Reconnecting" in operator.window.banner.text.text())
-    operator.will_answer("Stop recording")
-    assert operator.window.close()
-    with evtrack.open(session.source.recorder.path) as recording:
-        assert recording.path.parent == Path("recordings").absolute()
-        assert len(read_all(recording)) == session.source.recorder.written_events > 20_000
+        operator.click_button("Record")
+        operator.wait(lambda: not session.is_recording and "Recording to" not in status.text())
+    operator.wait(lambda: "Reconnecting" in "".join(operator.notices() + operator.errors()))
+    operator.take_remedy("Open the session")
+    operator.wait(lambda: operator.session not in (session, None))
+    recording = operator.session.source
+    assert recording.path.parent == Path("recordings").absolute() and len(operator.session.target.table()) > 1
+    assert len(read_all(recording)) == session.source.recorder.written_events > 20_000

@@ -1,0 +1,197 @@
+"""The three charts: position and speed over time, the path, and the spectrum. Each shows all targets."""
+
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from numpy.typing import NDArray
+from PySide6.QtCore import QPointF, Qt, Signal
+from PySide6.QtGui import QMouseEvent, QWheelEvent
+from PySide6.QtWidgets import QFrame, QGraphicsItem
+
+from evtrack.boxes import Box
+from evtrack.gui.dragging import Point, corners_of
+from evtrack.gui.measurements import Measurements
+from evtrack.gui.painting import colour_of, faded, line_pen
+from evtrack.gui.themes import theme
+from evtrack.measuring.calibration import Calibration
+from evtrack.session.base import Session
+from evtrack.session.targets import Target
+
+Series = NDArray[np.float64]
+MAX_COLUMNS, MAX_PATH_POINTS = 400, 20_000
+# Beyond this many points in a chart, smooth and wide lines would stall the window.
+MAX_SMOOTH_POINTS = 6000
+
+
+def envelope(x: Series, y: Series, columns: int = MAX_COLUMNS) -> tuple[Series, Series]:
+    """A long curve as each column's lowest and highest value, so that no spike is lost."""
+    if len(x) <= 2 * columns:
+        return x, y
+    firsts = np.arange(columns) * len(x) // columns
+    return x[firsts].repeat(2), np.column_stack([np.fmin.reduceat(y, firsts), np.fmax.reduceat(y, firsts)]).ravel()
+
+
+class Chart(pg.GraphicsLayoutWidget):
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setFrameShape(QFrame.Shape.NoFrame)
+        self.ci.setContentsMargins(0, 6, 6, 0)
+        self.ci.setSpacing(8)
+        self.plots = [self.addPlot(row=row, col=0, enableMenu=False) for row in range(count)]
+        self.curves: dict[str, list[pg.PlotCurveItem]] = {}
+        """By target name, one for each plot."""
+        for plot in self.plots:
+            plot.getAxis("left").setWidth(56)
+
+    def draw(self, measurements: Measurements, session: Session[Any], span_s: tuple[float, float]) -> None:
+        """`span_s` is the timeline's."""
+        raise NotImplementedError
+
+    def show_playhead(self, session: Session[Any]) -> None:
+        """Most charts have none."""
+
+    def _reset(self, x_title: str, *y_titles: str) -> None:
+        self.setBackground(theme().panel)
+        self.curves = {}
+        for plot, y_title in zip(self.plots, y_titles, strict=True):
+            plot.clear()
+            plot.getViewBox().setBackgroundColor(theme().field)
+            for side, title in (("left", y_title), ("bottom", x_title if plot is self.plots[-1] else "")):
+                axis = plot.getAxis(side)
+                axis.enableAutoSIPrefix(False)
+                axis.setPen(theme().line)
+                axis.setTextPen(theme().muted)
+                axis.setStyle(maxTickLevel=1, maxTextLevel=1, tickLength=3, showValues=bool(title))
+                axis.setLabel(title or None, color=theme().muted)
+
+    def _add_curves(self, curves: list[tuple[Target, list[tuple[Series, Series]]]], selected: Target) -> None:
+        """Each target has a curve for each plot. The selected one's are bolder, and on top."""
+        is_smooth = sum(len(x) for _, series in curves for x, _ in series) <= MAX_SMOOTH_POINTS
+        for target, series in curves:
+            is_selected = target.name == selected.name
+            pen = line_pen(colour_of(target.colour), 1.8 if is_selected and is_smooth else 1)
+            self.curves[target.name] = []
+            for plot, (x, y) in zip(self.plots, series, strict=True):
+                curve = pg.PlotCurveItem(x, y, pen=pen, connect="finite", antialias=is_smooth)
+                curve.setSegmentedLineMode("on")
+                # So that the playhead's moving over it costs nothing.
+                curve.setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)
+                curve.setZValue(is_selected)
+                plot.addItem(curve)
+                self.curves[target.name].append(curve)
+
+
+class MotionChart(Chart):
+    """Its time axis is the timeline's: a click seeks, and the wheel zooms both."""
+
+    sought = Signal(float)
+    zoomed = Signal(float, float)
+    """By so many notches, about a time in seconds."""
+
+    def __init__(self) -> None:
+        super().__init__(3)
+        self._playheads = [pg.InfiniteLine() for _ in self.plots]
+        for plot in self.plots:
+            plot.hideButtons()
+
+    def draw(self, measurements: Measurements, session: Session[Any], span_s: tuple[float, float]) -> None:
+        unit = measurements.work.calibration.unit_name
+        self._reset("time (s)", f"x ({unit})", f"y ({unit})", f"speed ({unit}/s)")
+        curves = []
+        for target, measured in measurements.targets:
+            motion = measured.motion
+            first, last = motion.time_s.searchsorted(span_s)
+            rows = slice(max(0, first - 1), last + 1)
+            values = motion.position[rows].real, motion.position[rows].imag, abs(motion.velocity[rows])
+            # A short track has only a few of the chart's columns.
+            share = np.ptp(motion.time_s[rows]) / (span_s[1] - span_s[0])
+            columns = max(8, round(MAX_COLUMNS * min(1, share)))
+            curves.append((target, [envelope(motion.time_s[rows], one, columns) for one in values]))
+        self._add_curves(curves, session.target)
+        for plot, playhead in zip(self.plots, self._playheads, strict=True):
+            plot.setXRange(*span_s, padding=0)
+            playhead.setPen(line_pen(theme().accent))
+            playhead.setZValue(2)
+            plot.addItem(playhead, ignoreBounds=True)
+        # From zero, or a steady speed would look wild.
+        fastest = max((np.fmax.reduce(series[2][1], initial=0) for _, series in curves), default=0)
+        self.plots[2].setYRange(0, 1.08 * fastest or 1, padding=0)
+
+    def show_playhead(self, session: Session[Any]) -> None:
+        for playhead in self._playheads:
+            playhead.setValue((session.position_us - session.origin_us) / 1e6)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self.sought.emit(self._time_s(event.position()))
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        if event.buttons():
+            self.mousePressEvent(event)
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        """pyqtgraph has seen no press."""
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        self.zoomed.emit(event.angleDelta().y() / 120, self._time_s(event.position()))
+
+    def _time_s(self, position: QPointF) -> float:
+        return self.plots[0].getViewBox().mapSceneToView(self.mapToScene(position.toPoint())).x()
+
+
+class PathChart(Chart):
+    def __init__(self) -> None:
+        super().__init__(1)
+        self.plots[0].setAspectLocked()
+        self._now = pg.ScatterPlotItem(size=9)
+        self._calibration = Calibration()
+        self._shown: object = None
+
+    def draw(self, measurements: Measurements, session: Session[Any], span_s: tuple[float, float]) -> None:
+        work, (plot,), source = measurements.work, self.plots, session.source
+        self._calibration, self._shown = work.calibration, None
+        self._reset(f"x ({work.calibration.unit_name})", f"y ({work.calibration.unit_name})")
+        plot.invertY(not work.calibration.y_up)
+        self._add_outline(corners_of(Box(0, 0, source.width, source.height)), line_pen(theme().line))
+        for zone in work.zones:
+            self._add_outline(zone.corners_px, line_pen(faded(theme().muted, 0.8)))
+        paths = [
+            (target, measured.motion.position[slice(*measured.motion.time_s.searchsorted(span_s))])
+            for target, measured in measurements.targets
+        ]
+        every = 1 + sum(len(path) for _, path in paths) // MAX_PATH_POINTS
+        self._add_curves(
+            [(target, [(path[::every].real, path[::every].imag)]) for target, path in paths], session.target
+        )
+        self._now.setZValue(2)
+        plot.addItem(self._now, ignoreBounds=True)
+
+    def show_playhead(self, session: Session[Any]) -> None:
+        rows = zip(session.work.targets, session.results_shown(), strict=True)
+        spots = [(target.colour, row.box.position) for target, row in rows if row and row.box]
+        if spots != self._shown:
+            self._shown, at = spots, self._calibration.positions(np.array([at for _, at in spots], complex))
+            brushes = [colour_of(colour) for colour, _ in spots]
+            self._now.setData(at.real, at.imag, brush=brushes, pen=line_pen(theme().field))
+
+    def _add_outline(self, corners_px: list[Point] | tuple[Point, ...], pen: Any) -> None:
+        at = self._calibration.positions(np.array([complex(*corner) for corner in (*corners_px, corners_px[0])]))
+        self.plots[0].addItem(pg.PlotCurveItem(at.real, at.imag, pen=pen, antialias=True))
+
+
+class SpectrumChart(Chart):
+    def __init__(self) -> None:
+        super().__init__(1)
+        self.plots[0].setLimits(xMin=0, yMin=0)
+
+    def draw(self, measurements: Measurements, session: Session[Any], span_s: tuple[float, float]) -> None:
+        self._reset("frequency (Hz)", f"amplitude ({measurements.work.calibration.unit_name})")
+        spectra = [(target, measured.spectrum) for target, measured in measurements.targets if measured.spectrum]
+        curves = [(target, [envelope(one.frequency_hz, one.amplitude, 5 * MAX_COLUMNS)]) for target, one in spectra]
+        self._add_curves(curves, session.target)
+        peaks = pg.ScatterPlotItem(size=9, pen=line_pen(theme().field))
+        for target, one in spectra:
+            peaks.addPoints([one.peak_hz], [one.peak_amplitude], brush=colour_of(target.colour))
+        peaks.setZValue(2)
+        self.plots[0].addItem(peaks)
