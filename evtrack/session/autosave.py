@@ -1,24 +1,34 @@
-"""Keep unsaved work where it survives a kill, and find it again."""
+"""Keep unsaved work where it survives a kill, and find it again.
 
+An autosave is a session's archive without its rows. Those lie in a folder beside it, a file for each block, and stay
+there while the session is open; so an autosave writes the document and the blocks that are new.
+"""
+
+import shutil
 import threading
 import uuid
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-import msgspec
 import platformdirs
 from filelock import BaseFileLock, FileLock
 
-from evtrack.errors import OutputError
+from evtrack.errors import EvtrackWarning, OutputError, RecordingError
+from evtrack.files import write_files
 from evtrack.ingest.recording import Recording
-from evtrack.session.document import SUFFIX, Document, SessionState, write_session
+from evtrack.session.background import Background
+from evtrack.session.blocks import Blocks, encode
+from evtrack.session.containers import rows_folder, write_container
+from evtrack.session.document import SUFFIX, encode_document, read_source
 from evtrack.session.fingerprint import Fingerprint
+from evtrack.session.state import SessionState
 
 CHECK_EVERY_S = 1
-# Rows can be made again from the boxes, and a long track takes a while to write; so they are saved less often.
+# Rows can be made again from the boxes, so they are saved less often than edits.
 CHECKS_PER_ROWS_SAVE = 15
+BLOCKS_PER_WRITE = 16
 
 
 def autosave_folder() -> Path:
@@ -45,9 +55,9 @@ def claim(path: Path) -> BaseFileLock | None:
 
 
 def abandoned_work() -> list[Path]:
-    """Autosaves whose program is no longer running, newest first."""
+    """Autosaves whose program is no longer running, newest first. Rows that belong to none are removed."""
     found = []
-    for path in autosave_folder().glob(f"[!.]*{SUFFIX}"):
+    for path in {entry.with_suffix(SUFFIX) for entry in autosave_folder().glob("[!.]*") if entry.suffix != ".lock"}:
         if lock := claim(path):
             found.append((path.stat().st_mtime, path))
             lock.release()
@@ -57,13 +67,14 @@ def abandoned_work() -> list[Path]:
 def recording_name(path: Path) -> str:
     """Which recording an autosave belongs to."""
     try:
-        return Path(msgspec.json.decode(path.read_bytes(), type=Document).source.absolute_path).name
-    except (OSError, msgspec.DecodeError):
+        return Path(read_source(path).absolute_path).name
+    except RecordingError:
         return "a recording"
 
 
 def discard(path: Path) -> None:
     path.unlink(missing_ok=True)
+    shutil.rmtree(rows_folder(path), ignore_errors=True)
     # Windows refuses while the lock is held, and removes it on release.
     with suppress(OSError):
         path.with_suffix(".lock").unlink()
@@ -73,44 +84,49 @@ def _lock_of(path: Path) -> BaseFileLock:
     return FileLock(path.with_suffix(".lock"), thread_local=False)
 
 
-class Autosave:
+class Status(NamedTuple):
+    """Of a session's work at one moment."""
+
+    work: SessionState
+    rows_revision: int
+    edits: int
+    """How many the operator has made."""
+    is_unsaved: bool
+
+
+class Autosave(Background):
     def __init__(
-        self, recording: Recording, content: Fingerprint, unsaved: Callable[[], tuple[SessionState, int] | None]
+        self,
+        recording: Recording,
+        content: Fingerprint,
+        status: Callable[[], Status],
+        report: Callable[[Exception], None],
     ) -> None:
-        """`unsaved` gives the work and its number of rows, or None if there is nothing to keep."""
-        self._recording, self._content, self._unsaved = recording, content, unsaved
+        self._recording, self._content, self._status, self._report = recording, content, status, report
         self._path = autosave_folder() / f"{uuid.uuid4().hex}{SUFFIX}"
-        self._lock = _lock_of(self._path)
-        self._written: tuple[SessionState, int] | None = None
-        self._writing, self._closing = threading.Lock(), threading.Event()
-        self.notices: deque[str] = deque()
+        self._lock, self._writing = _lock_of(self._path), threading.Lock()
+        self._written: Status | None = None
+        self._blocks = Blocks()
         self._is_failing = False
-        self._thread = threading.Thread(target=self._run, name="evtrack autosave", daemon=True)
-        self._thread.start()
+        super().__init__("autosave")
 
     def save_now(self) -> bool:
         """Returns whether it worked."""
         with self._writing:
-            state = self._unsaved()
+            status = self._status()
             try:
-                if state is None:
-                    self._path.unlink(missing_ok=True)
-                else:
-                    self._path.parent.mkdir(parents=True, exist_ok=True)
-                    if not self._lock.is_locked:
-                        self._lock.acquire()
-                    write_session(self._path, self._recording, state[0], self._content)
-                self._written, self._is_failing = state, False
+                self._write(status)
+                self._written, self._is_failing = status, False
             except (OSError, OutputError) as error:
-                if not self._is_failing:
-                    self.notices.append(f"Autosave fails ({error}); save the session yourself.")
-                self._is_failing = True
-            return not self._is_failing
+                if status.is_unsaved and not self._is_failing:
+                    self._report(EvtrackWarning(f"Autosave fails ({error}); save the session yourself."))
+                    self._is_failing = True
+                return False
+            return True
 
-    def close(self, keep: bool) -> None:
+    def close(self, keep: bool = False) -> None:
         """Without `keep`, the operator has saved the work, or chosen not to."""
-        self._closing.set()
-        self._thread.join()
+        super().close()
         if keep:
             self.save_now()
         self._lock.release()
@@ -118,11 +134,34 @@ class Autosave:
             with suppress(OSError):
                 discard(self._path)
 
+    def _write(self, status: Status) -> None:
+        """The rows of saved work are written too, so that its first edit is on the disk as soon as any other."""
+        if not status.is_unsaved:
+            self._path.unlink(missing_ok=True)
+            if not status.work.runs:
+                return
+        folder, blocks = rows_folder(self._path), Blocks(self._blocks)
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        if not self._lock.is_locked:
+            self._lock.acquire()
+        folder.mkdir(exist_ok=True)
+        document = encode_document(self._path, self._recording, status.work, self._content, blocks)
+        self._blocks, present = blocks, {entry.name for entry in folder.iterdir()}
+        new = list(blocks.tables.keys() - present)
+        for first in range(0, len(new), BLOCKS_PER_WRITE):
+            if self._is_closing and not status.is_unsaved:
+                return
+            write_files({folder / name: encode(blocks.tables[name]) for name in new[first : first + BLOCKS_PER_WRITE]})
+        if status.is_unsaved:
+            write_container(self._path, document, {})
+        for name in present - blocks.tables.keys():
+            (folder / name).unlink(missing_ok=True)
+
     def _run(self) -> None:
         checks = 0
-        while not self._closing.wait(CHECK_EVERY_S):
-            state, written, checks = self._unsaved(), self._written, checks + 1
-            only_rows_grew = state and written and state[0] is written[0]
-            if state != written and (not only_rows_grew or checks >= CHECKS_PER_ROWS_SAVE):
+        while self._wait(timeout_s=CHECK_EVERY_S):
+            status, written, checks = self._status(), self._written, checks + 1
+            only_rows_grew = written and (status.edits, status.is_unsaved) == (written.edits, written.is_unsaved)
+            if status != written and (not only_rows_grew or checks >= CHECKS_PER_ROWS_SAVE):
                 self.save_now()
                 checks = 0

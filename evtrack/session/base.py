@@ -2,25 +2,34 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace as changed
 from numpy.typing import NDArray
 
 from evtrack.boxes import Box
+from evtrack.errors import SettingsError
 from evtrack.events import Source
+from evtrack.measuring.calibration import Calibration
+from evtrack.measuring.zones import Zone
 from evtrack.pipeline.request import resolve
 from evtrack.representations.frames import Picture, Representation
 from evtrack.results import Result
-from evtrack.session.document import SessionState
 from evtrack.session.frame_renderer import FrameRenderer, View, ViewRequest
 from evtrack.session.loaded_models import Models, weights_sha256
-from evtrack.session.targets import Keyframe, Target
-from evtrack.settings import ByDuration, Settings, Windowing
+from evtrack.session.state import SessionState, free_name
+from evtrack.session.targets import Keyframe, Origin, Target
+from evtrack.settings import ByDuration, Detect, Settings, Windowing
+from evtrack.tracking.picking import box_at
 
 SourceKind = TypeVar("SourceKind", bound=Source)
+Stored = TypeVar("Stored", Calibration, Zone)
+Corners = Iterable[tuple[float, float]]
 
 DEFAULT_VIEW = ByDuration(20_000, 20_000)
 
@@ -45,6 +54,11 @@ class Session(ABC, Generic[SourceKind]):
     @property
     def target(self) -> Target:
         return self.work.targets[self.active]
+
+    @property
+    def revision(self) -> tuple[int, int]:
+        """It differs after every edit, undo and new row, and costs nothing for each row."""
+        return self.work.revision
 
     @property
     def view(self) -> View | None:
@@ -75,9 +89,9 @@ class Session(ABC, Generic[SourceKind]):
     def rates_per_s(self, times_us: NDArray[np.int64]) -> NDArray[np.float64]:
         """Roughly, the event rate at each of these rising times."""
 
-    @abstractmethod
     def take_notices(self) -> list[str]:
-        """News for the operator since the last call."""
+        """News for the operator since the last call. What they must not miss goes to `errors`."""
+        return []
 
     @abstractmethod
     def preload_model(self) -> None:
@@ -130,45 +144,110 @@ class Session(ABC, Generic[SourceKind]):
     def toggle_playing(self) -> None:
         self.playing = not self.playing
 
-    def place_box(self, box: Box) -> None:
-        """Track from the picture on show. Raises EvtrackError, and changes nothing, if that cannot be."""
-        self._place(box, self._shown_start_us(), self._settings_at(self._shown_start_us()))
+    def box_at(self, x: float, y: float) -> Box | None:
+        """That of the moving object at this point of the picture on show."""
+        view = self.view
+        return box_at(self.source, view.request.filters, x, y, view.t_start_us, view.t_end_us) if view else None
+
+    def place_box(self, box: Box, new_target: bool = False, play: bool = True) -> None:
+        """Track from the picture on show. Raises EvtrackError, and changes nothing, if that cannot be.
+
+        With `new_target`, the box begins a target of its own, unless the active one is still empty.
+        """
+        start_us = self._shown_start_us()
+        adds_target = new_target and bool(self.target.segments)
+        keyframe = self._keyframe(box, start_us, self._settings_at(start_us, is_new=adds_target))
+        with self._undoable("box"):
+            if adds_target:
+                self.add_target()
+            self._track(keyframe)
+        self.playing = play
+
+    def change_settings(self, **changes: object) -> None:
+        """For later boxes, and for the active target's track."""
+        settings = changed(self.work.settings, **changes)
+        weights_sha256(settings.model)
+        with self._undoable("settings"):
+            self._retrack(changes)
+            self._edit(replace(self.work, settings=settings))
+
+    def detect(self, detect: Detect | None) -> None:
+        self._change("Detect", detect=detect)
+
+    def add_target(self) -> None:
+        self._change("new target", targets=(*self.work.targets, self.work.new_target()))
+        self.active, self.playing = len(self.work.targets) - 1, False
+
+    def remove_target(self) -> None:
+        self._change("remove target", targets=tuple(one for one in self.work.targets if one is not self.target))
+
+    def rename_target(self, name: str) -> None:
+        name = _own_name("target", name, (one.name for one in self.work.targets if one is not self.target))
+        self._change_target("rename", replace(self.target, name=name))
+
+    def set_colour(self, colour: int) -> None:
+        """An index for `target_colour`."""
+        self._change_target("colour", replace(self.target, colour=colour))
+
+    def set_scale(self, mm_per_px: float | None) -> None:
+        self.set_calibration(changed(self.work.calibration, mm_per_px=mm_per_px))
+
+    def set_calibration(self, calibration: Calibration) -> None:
+        self._change("calibration", calibration=_storable(calibration))
+
+    def add_zone(self, name: str | None, corners_px: Corners) -> None:
+        zones = self.work.zones
+        self._put_zone("new zone", len(zones), name or free_name("zone", (zone.name for zone in zones)), corners_px)
+
+    def rename_zone(self, index: int, name: str) -> None:
+        self._put_zone("rename zone", index, name, self.work.zones[index].corners_px)
+
+    def reshape_zone(self, index: int, corners_px: Corners) -> None:
+        self._put_zone("reshape zone", index, self.work.zones[index].name, corners_px)
+
+    def remove_zone(self, index: int) -> None:
+        self._change("remove zone", zones=(*self.work.zones[:index], *self.work.zones[index + 1 :]))
+
+    def set_orientation(self, quarter_turns: int, mirrored: bool) -> None:
+        """Of the view. It is saved, but is no step for undo."""
+        self._edit(replace(self.work, orientation=(quarter_turns % 4, mirrored)))
 
     def _clock_at(self, t_us: int) -> Keyframe | None:
         """The box whose windows count at this time: the target's own, or else another's, so that all share a clock."""
         return next(filter(None, (target.keyframe_at(t_us) for target in (self.target, *self.work.targets))), None)
 
-    def _settings_at(self, t_us: int) -> Settings:
-        if own := self.target.keyframe_at(t_us):
+    def _settings_at(self, t_us: int, is_new: bool = False) -> Settings:
+        """For a box of the active target, or of one that `is_new`."""
+        if not is_new and (own := self.target.keyframe_at(t_us)):
             return own.settings
         settings, other = self.work.settings, self._clock_at(t_us)
         return changed(settings, windowing=other.settings.windowing) if other and not settings.windowing else settings
 
-    def _place(self, box: Box, start_us: int, settings: Settings) -> None:
+    def _keyframe(self, box: Box, start_us: int, settings: Settings, origin: Origin = "operator") -> Keyframe:
         settings = resolve(self.source, [box], start_us, settings)
         assert settings.windowing is not None
-        keyframe = Keyframe(start_us, box, settings, weights_sha256(settings.model))
+        keyframe = Keyframe(start_us, box, settings, weights_sha256(settings.model), origin)
         self.auto_windowing = settings.windowing
-        self._track(keyframe)
+        return keyframe
 
-    def change_settings(self, **changes: object) -> None:
-        """For later boxes, and for the track on show: from here on or, if it has no box here, from the operator's."""
-        before, start_us = self.work, self._shown_start_us()
-        weights_sha256(changed(before.settings, **changes).model)
+    def _retrack(self, changes: dict[str, object]) -> None:
+        """Tracks the active target with these changes to its settings, from the row on show."""
+        start_us = self._shown_start_us()
         if keyframe := self.target.keyframe_at(start_us):
-            result, playing = self.target.result_at(start_us), self.playing
-            # At the keyframe itself, the row may still be one that the operator's box is about to replace.
+            result, playing, origin = self.target.result_at(start_us), self.playing, keyframe.origin
             if result and result.box and result.t_start_us > keyframe.t_start_us:
-                box, start_us = result.box, result.t_start_us
+                box, start_us, origin = result.box, result.t_start_us, "tracker"
             else:
                 box, start_us = keyframe.box, keyframe.t_start_us
             if start_us >= (self.source.t_first_us or 0):
-                self._place(box, start_us, changed(keyframe.settings, **changes))
+                self._track(self._keyframe(box, start_us, changed(keyframe.settings, **changes), origin))
             self.playing = playing
-        self._edit(replace(self.work, settings=changed(before.settings, **changes)), amend=self.work is not before)
 
-    def set_scale(self, mm_per_px: float | None) -> None:
-        self._edit(replace(self.work, mm_per_px=mm_per_px))
+    def _put_zone(self, title: str, index: int, name: str, corners_px: Corners) -> None:
+        before, after = self.work.zones[:index], self.work.zones[index + 1 :]
+        name = _own_name("zone", name, (zone.name for zone in before + after))
+        zone = _storable(Zone(name, tuple((float(x), float(y)) for x, y in corners_px)))
+        self._change(title, zones=(*before, zone, *after))
 
     def results_shown(self) -> list[Result | None]:
         """One for each target."""
@@ -184,9 +263,22 @@ class Session(ABC, Generic[SourceKind]):
         view = self.view
         return view.t_start_us if view else self.window_start_us()
 
-    def _edit(self, work: SessionState, amend: bool = False) -> None:
-        """`amend` makes it one step with the edit before."""
-        self.work = work
+    @contextmanager
+    def _undoable(self, title: str) -> Iterator[None]:
+        """The edits in the block are one step, where there is undo."""
+        yield
+
+    def _change(self, title: str, **changes: Any) -> None:
+        with self._undoable(title):
+            self._edit(replace(self.work, **changes))
+
+    def _change_target(self, title: str, target: Target) -> None:
+        with self._undoable(title):
+            self._edit(self._with_target(replace(target, is_detected=target == self.target and target.is_detected)))
+
+    def _edit(self, work: SessionState) -> None:
+        """Every edit comes through here."""
+        self.work, self.active = work, min(self.active, len(work.targets) - 1)
 
     def _with_target(self, target: Target) -> SessionState:
         targets = self.work.targets
@@ -200,3 +292,19 @@ class Session(ABC, Generic[SourceKind]):
 
     @abstractmethod
     def _track(self, keyframe: Keyframe) -> None: ...
+
+
+def _own_name(kind: str, name: str, taken: Iterable[str]) -> str:
+    name = " ".join(name.split())
+    if not name or name in taken:
+        raise SettingsError(f"A {kind} needs a name of its own; type another.")
+    return name
+
+
+def _storable(value: Stored) -> Stored:
+    """Raises SettingsError for what a session's file would be refused for."""
+    kind = type(value)
+    try:
+        return msgspec.convert(msgspec.to_builtins(value), kind)
+    except msgspec.ValidationError as error:
+        raise SettingsError(f"This {kind.__name__.lower()} cannot be used ({error}); draw it again.") from error

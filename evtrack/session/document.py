@@ -1,69 +1,69 @@
-"""The session file: JSON with the source, the settings, the operator's boxes and the rows."""
+"""A session's document: the source, the settings, the boxes and the edits, from a session's state and back."""
 
-import hashlib
-import math
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from evtrack.boxes import Box
-from evtrack.errors import OutputError, RecordingError
-from evtrack.files import write_file
+from evtrack.errors import RecordingError, SettingsError
+from evtrack.events import EARLIEST_US, LATEST_US
 from evtrack.ingest.recording import Progress, Recording
-from evtrack.results import Result
+from evtrack.measuring.calibration import Calibration
+from evtrack.measuring.zones import Zone
+from evtrack.session.blocks import Blocks
+from evtrack.session.containers import DAMAGE, Container, open_container, write_container
 from evtrack.session.fingerprint import Fingerprint, fingerprint
 from evtrack.session.locating import StoredSource, open_source
-from evtrack.session.rows import STATES, Rows, Table
-from evtrack.session.targets import Backtrack, Keyframe, Segment, Target
-from evtrack.settings import Settings
+from evtrack.session.rows import Rows
+from evtrack.session.spans import ALWAYS, merged
+from evtrack.session.state import SessionState
+from evtrack.session.targets import Backtrack, Keyframe, Origin, Segment, Target
+from evtrack.settings import Detect, Settings
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SUFFIX = ".evtrack"
-MAX_SESSION_BYTES = 2**30
-SIZE_LIMIT = f"the limit of {MAX_SESSION_BYTES // 2**30} GiB"
+
+Time: TypeAlias = Annotated[int, Meta(ge=EARLIEST_US, le=LATEST_US)]
+Count: TypeAlias = Annotated[int, Meta(ge=0)]
 
 
-@dataclass(frozen=True)
-class SessionState:
-    """All that undo restores."""
-
-    targets: tuple[Target, ...] = (Target("target 1"),)
-    settings: Settings = Settings()  # noqa: RUF009  (frozen)
-    """For the next box."""
-    mm_per_px: float | None = None
-
-
-class StoredBacktrack(Struct):
+class StoredBacktrack(Struct, omit_defaults=True):
     is_done: bool
     rows: list[str]
-    """In time order."""
-    earlier_rows: Annotated[int, Meta(ge=0)] = 0
+    """The names of blocks, in time order."""
+    earlier_rows: Count = 0
     """How many of the first rows are left from before."""
 
 
 class StoredBox(Struct, omit_defaults=True):
-    t_start_us: Annotated[int, Meta(gt=-(2**62), lt=2**62)]
+    t_start_us: Annotated[int, Meta(gt=EARLIEST_US, lt=LATEST_US)]
     box: Box
     settings: Settings
     weights_sha256: str
     reaches_end: bool
     rows: list[str]
-    """`t_start_us,t_us,x,y,w,h,score,state`: one line each, where nested lists would take ten."""
-    earlier_rows: Annotated[int, Meta(ge=0)] = 0
+    earlier_rows: Count = 0
     """How many of the last rows are left from before this box was last tracked. Format 1 has none."""
     backward: StoredBacktrack | None = None
     """None if the box is not tracked backwards, as in format 1."""
+    origin: Origin = "operator"
 
 
-class StoredTarget(Struct):
+class StoredTarget(Struct, omit_defaults=True):
     name: str
     boxes: list[StoredBox]
+    colour: Count | None = None
+    """This and what follows came with format 3."""
+    start_us: Time = EARLIEST_US
+    end_us: Time = LATEST_US
+    absent: tuple[tuple[Time, Time], ...] = ()
+    is_detected: bool = False
 
 
 class Versioned(Struct):
@@ -71,18 +71,24 @@ class Versioned(Struct):
     format_version: int
 
 
-class Document(Versioned):
+class Document(Versioned, omit_defaults=True):
     source: StoredSource
     settings: Settings
-    mm_per_px: Annotated[float, Meta(gt=0)] | None
     targets: Annotated[list[StoredTarget], Meta(min_length=1)]
+    calibration: Calibration | None = None
+    zones: tuple[Zone, ...] = ()
+    detect: Detect | None = None
+    range_us: tuple[Time, Time] = ALWAYS
+    orientation: tuple[Annotated[int, Meta(ge=0, le=3)], bool] = (0, False)
+    mm_per_px: Annotated[float, Meta(gt=0)] | None = None
+    """Formats 1 and 2 have this in place of the calibration."""
 
 
 class StoredSession(NamedTuple):
     source: StoredSource
     work: SessionState
     sha256: str
-    """Of the file that it was read from."""
+    """Of the container that it was read from."""
 
 
 def is_session(path: Path) -> bool:
@@ -91,11 +97,20 @@ def is_session(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         head = file.read(256)
-    return b'"evtrack session"' in head or (path.suffix.lower() == SUFFIX and b"{" in head[:8])
+    return b'"evtrack session"' in head or (path.suffix.lower() == SUFFIX and (b"{" in head[:8] or head[:2] == b"PK"))
 
 
 def write_session(path: Path, recording: Recording, work: SessionState, content: Fingerprint | None = None) -> str:
-    """Returns the file's SHA-256. `content` is the recording's fingerprint from when it was opened."""
+    """Returns the container's SHA-256. `content` is the recording's fingerprint from when it was opened."""
+    blocks = Blocks()
+    document = encode_document(path, recording, work, content or fingerprint(recording.path), blocks)
+    return write_container(path, document, blocks.tables)
+
+
+def encode_document(
+    path: Path, recording: Recording, work: SessionState, content: Fingerprint, blocks: Blocks
+) -> bytes:
+    """For a session at `path`. The rows that it refers to are added to `blocks`."""
     folder, source = path.absolute().parent, recording.path.absolute()
 
     def portable(settings: Settings) -> Settings:
@@ -103,38 +118,57 @@ def write_session(path: Path, recording: Recording, work: SessionState, content:
             settings, lambda weights: _relative(weights, folder) if weights.is_relative_to(folder) else str(weights)
         )
 
-    def stored(segment: Segment, backtrack: Backtrack | None) -> StoredBox:
-        keyframe, reaches_end, backward = segment.keyframe, segment.reaches_end, None
-        if backtrack:
-            is_done, (earlier, own) = backtrack.is_done, backtrack.parts()
-            backward = StoredBacktrack(is_done, _format_rows(earlier) + _format_rows(own), len(earlier))
-        own, earlier = segment.parts()
-        origin = keyframe.t_start_us, keyframe.box, portable(keyframe.settings), keyframe.weights_sha256
-        return StoredBox(*origin, reaches_end, _format_rows(own) + _format_rows(earlier), len(earlier), backward)
+    def stored_backtrack(backtrack: Backtrack) -> StoredBacktrack:
+        is_done, (own, earlier) = backtrack.is_done, backtrack.parts()
+        return StoredBacktrack(is_done, blocks.add(earlier, own), len(earlier))
+
+    def stored_box(segment: Segment, target: Target) -> StoredBox:
+        keyframe, is_done, (own, earlier) = segment.keyframe, segment.is_done, segment.parts()
+        backtrack = target.backtrack_at(keyframe.t_start_us)
+        return StoredBox(
+            t_start_us=keyframe.t_start_us,
+            box=keyframe.box,
+            settings=portable(keyframe.settings),
+            weights_sha256=keyframe.weights_sha256,
+            reaches_end=is_done,
+            rows=blocks.add(own, earlier),
+            earlier_rows=len(earlier),
+            backward=stored_backtrack(backtrack) if backtrack else None,
+            origin=keyframe.origin,
+        )
 
     def stored_target(target: Target) -> StoredTarget:
-        return StoredTarget(target.name, [stored(one, target.backtrack_from(one.keyframe)) for one in target.segments])
+        boxes = [stored_box(segment, target) for segment in target.segments]
+        return StoredTarget(
+            target.name, boxes, target.colour, target.start_us, target.end_us, target.absent, target.is_detected
+        )
 
     identity = recording.options, recording.width, recording.height, recording.t_first_us
     document = Document(
         "evtrack session",
         FORMAT_VERSION,
-        StoredSource(_relative(source, folder), str(source), *identity, content or fingerprint(source)),
+        StoredSource(_relative(source, folder), str(source), *identity, content),
         portable(work.settings),
-        work.mm_per_px,
         list(map(stored_target, work.targets)),
+        work.calibration,
+        work.zones,
+        work.detect,
+        work.range_us,
+        work.orientation,
     )
-    encoded = msgspec.json.format(msgspec.json.encode(document)) + b"\n"
-    if len(encoded) > MAX_SESSION_BYTES:
-        raise OutputError(f"{path} would be larger than {SIZE_LIMIT}; export a target's track, and remove the target.")
-    write_file(path, encoded)
-    return hashlib.sha256(encoded).hexdigest()
+    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
 
 
 def read_session(path: Path, progress: Progress | None = None) -> tuple[Recording, SessionState]:
     """The caller closes the recording."""
     stored = read_document(path)
     return open_source(stored.source, path, progress), stored.work
+
+
+def read_source(path: Path) -> StoredSource:
+    """What a session says of its recording. The rows are not read."""
+    with _opened(path) as (document, _):
+        return document.source
 
 
 def read_document(path: Path) -> StoredSession:
@@ -145,61 +179,52 @@ def read_document(path: Path) -> StoredSession:
         return _with_weights(settings, lambda weights: str(folder / weights), absolute=False)
 
     def segment(stored: StoredBox) -> Segment:
-        if stored.settings.windowing is None or not min(stored.box[2:]) >= 1:
+        if stored.settings.windowing is None or not min(stored.box[2:]) > 0:
             raise ValueError("a box lacks its window or its size")
-        own_count = max(0, len(stored.rows) - stored.earlier_rows)
-        own, earlier = _parse_rows(stored.rows[:own_count]), _parse_rows(stored.rows[own_count:])
-        keyframe = Keyframe(stored.t_start_us, stored.box, located(stored.settings), stored.weights_sha256)
-        return Segment(keyframe, own, stored.reaches_end, earlier.table, is_stored=True)
+        rows = container.rows(stored.rows)
+        own_count = max(0, len(rows) - stored.earlier_rows)
+        keyframe = Keyframe(
+            stored.t_start_us, stored.box, located(stored.settings), stored.weights_sha256, stored.origin
+        )
+        return Segment(keyframe, Rows(rows[:own_count]), stored.reaches_end, rows[own_count:], is_stored=True)
 
-    def target(stored: StoredTarget) -> Target:
+    def backtrack(stored: StoredBacktrack, keyframe: Keyframe) -> Backtrack:
+        rows = container.rows(stored.rows)
+        earlier, own = rows[: stored.earlier_rows], rows[stored.earlier_rows :]
+        return Backtrack(keyframe, Rows(own[::-1]), stored.is_done, earlier, is_stored=True)
+
+    def target(index: int, stored: StoredTarget) -> Target:
         boxes = sorted(stored.boxes, key=lambda box: box.t_start_us)
-        segments, backtracks = tuple(map(segment, boxes)), []
-        for box, before, one in zip(boxes, (None, *segments), segments, strict=False):
-            if backward := box.backward:
-                earlier = _parse_rows(backward.rows[: backward.earlier_rows]).table
-                own = _parse_rows(backward.rows[backward.earlier_rows :][::-1])
-                backtracks.append(
-                    Backtrack(before.keyframe if before else None, one.keyframe, own, backward.is_done, earlier, True)
-                )
-        return Target(stored.name, segments, tuple(backtracks))
+        segments = tuple(map(segment, boxes))
+        backtracks = tuple(
+            backtrack(box.backward, one.keyframe) for box, one in zip(boxes, segments, strict=True) if box.backward
+        )
+        colour = index if stored.colour is None else stored.colour
+        edits = stored.start_us, stored.end_us, merged(stored.absent)
+        return Target(stored.name, segments, backtracks, colour, *edits, stored.is_detected)
 
+    with _opened(path) as (document, container):
+        work = SessionState(
+            tuple(target(index, stored) for index, stored in enumerate(document.targets)),
+            located(document.settings),
+            document.calibration or Calibration(document.mm_per_px),
+            document.zones,
+            document.detect,
+            document.range_us,
+            document.orientation,
+        )
+        return StoredSession(document.source, work, container.sha256)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Document, Container]]:
     try:
-        if path.stat().st_size > MAX_SESSION_BYTES:
-            raise ValueError(f"it is larger than {SIZE_LIMIT}")
-        encoded = path.read_bytes()
-        text = encoded.decode("utf-8-sig")
-        if msgspec.json.decode(text, type=Versioned).format_version > FORMAT_VERSION:
-            raise RecordingError(f"{path} was saved by a newer evtrack; upgrade evtrack.")
-        document = msgspec.json.decode(text, type=Document)
-        targets = tuple(map(target, document.targets))
-    except (OSError, ValueError, OverflowError, RecursionError, msgspec.DecodeError) as error:
+        with open_container(path) as container:
+            if msgspec.json.decode(container.document, type=Versioned).format_version > FORMAT_VERSION:
+                raise RecordingError(f"{path} was saved by a newer evtrack; upgrade evtrack.")
+            yield msgspec.json.decode(container.document, type=Document), container
+    except (*DAMAGE, RecursionError, SettingsError, msgspec.DecodeError) as error:
         raise RecordingError(f"{path} is not a readable session ({error}); choose another file.") from error
-    work = SessionState(targets, located(document.settings), document.mm_per_px)
-    return StoredSession(document.source, work, hashlib.sha256(encoded).hexdigest())
-
-
-def _format_rows(table: Table) -> list[str]:
-    columns = (table[name].tolist() for name in ("t_start_us", "t_us", "box", "score", "state"))
-    return [
-        f"{start_us},{end_us},{x:.3f},{y:.3f},{w:.3f},{h:.3f},{score:.4f},{STATES[state]}".replace("nan", "")
-        for start_us, end_us, (x, y, w, h), score, state in zip(*columns, strict=True)
-    ]
-
-
-def _parse_rows(lines: list[str]) -> Rows:
-    rows = Rows()
-    for line in lines:
-        rows.append(_parse_row(line))
-    return rows
-
-
-def _parse_row(line: str) -> Result:
-    start_us, end_us, x, y, w, h, score, state = line.split(",")
-    box = Box(float(x), float(y), float(w), float(h)) if x else None
-    if not all(map(math.isfinite, box or ())):
-        raise ValueError(f"the row {line!r} has no valid box")
-    return Result(int(start_us), int(end_us), box, float(score or "nan"), STATES[STATES.index(state)])
 
 
 def _relative(path: Path, folder: Path) -> str:

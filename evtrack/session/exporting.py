@@ -8,11 +8,10 @@ from pathlib import Path
 from evtrack.export.tables import TrackWriter, write_benchmark_result
 from evtrack.files import write_file
 from evtrack.ingest.recording import Progress, Recording
-from evtrack.results import Result
-from evtrack.session.document import SessionState
-from evtrack.session.jobs import Context, companions, open_jobs, track_together
+from evtrack.results import Result, plain_result
+from evtrack.session.jobs import Context, groups_of, track_all
 from evtrack.session.loaded_models import Models
-from evtrack.session.rows import plain_result
+from evtrack.session.state import SessionState
 from evtrack.session.targets import Backtrack, Target
 
 
@@ -21,36 +20,9 @@ def stored_results(target: Target) -> list[Result]:
 
 
 def track_again(context: Context, targets: list[Target], progress: Progress) -> Iterator[tuple[str, Result]]:
-    """Every row, made afresh from the boxes, with its target's name. Each comes once those before it are final."""
-    targets = [target.untracked() for target in targets]
-    jobs, given, index = open_jobs(targets), 0, 0
-    total = len(jobs)
-
-    def final_rows() -> Iterator[tuple[str, Result]]:
-        nonlocal given, index
-        while index < len(targets):
-            target = targets[index]
-            is_complete, pieces = target.is_complete, target.pieces()
-            is_tracked_to_last = all(segment.is_tracked_to(later) for segment, later in target.spans()[:-1])
-            if not is_tracked_to_last or not all(backtrack.is_done for backtrack in target.backtracks):
-                return
-            for table, _, _ in pieces:
-                yield from ((target.name, plain_result(row)) for row in table[max(0, given) :])
-                given -= len(table)
-            given = sum(len(piece.table) for piece in pieces)
-            if not is_complete:
-                return
-            given, index = 0, index + 1
-
-    while job := next((job for job in jobs if job.is_ready), None):
-        for _ in job.steps(context):
-            done_us, whole_us = job.covered_us(context.recording)
-            progress((total - len(jobs) + done_us / whole_us) / total)
-            yield from final_rows()
-            if job.is_done:
-                break
-        jobs.remove(job)
-        yield from final_rows()
+    work = SessionState(tuple(targets), range_us=targets[0].range_us).untracked()
+    track_all(context, work.targets, progress)
+    return ((target.name, row) for target in work.targets for row in stored_results(target))
 
 
 def export_csv(work: SessionState, path: Path) -> None:
@@ -85,11 +57,12 @@ def export_maps(recording: Recording, work: SessionState, device: str, path: Pat
             progress(done / max(1, total))
             yield row
 
+    groups = groups_of(targets)
+
     def again(target: Target) -> Iterator[Result]:
-        for table, run, _ in (piece for piece in target.pieces() if not piece.is_earlier):
-            group, backwards = companions(targets, run.keyframe), isinstance(run, Backtrack)
-            name = str(next(index for index, keyframe in enumerate(group) if keyframe is run.keyframe))
-            rows = (row for row in chain.from_iterable(track_together(context, group, backwards)) if row.target == name)
+        for table, run, _, _ in (piece for piece in target.pieces() if not piece.is_earlier and not piece.is_absent):
+            (group, name), backwards = groups[run], isinstance(run, Backtrack)
+            rows = (row for row in chain.from_iterable(group.track(context, backwards)) if row.target == name)
             wanted = counted(islice(rows, len(table)))
             yield from reversed(list(wanted)) if backwards else wanted
 

@@ -1,6 +1,5 @@
 """Draw the window under the playhead, off the caller's thread. What the operator views never changes the track."""
 
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,6 +7,7 @@ from evtrack.events import Image, Source
 from evtrack.representations.composing import compose
 from evtrack.representations.frames import MultiScale, Picture, Representation, TimeSurface
 from evtrack.representations.window_reader import WindowReader
+from evtrack.session.background import Background
 from evtrack.settings import ByDuration, Filters, Windowing
 
 LOOKS: dict[str, Representation] = {"Picture": Picture(), "Multi-scale": MultiScale(), "Time surface": TimeSurface()}
@@ -32,7 +32,7 @@ class View:
     camera: Image | None
 
 
-class FrameRenderer:
+class FrameRenderer(Background):
     """Only the latest request counts, so scrubbing never builds a queue."""
 
     def __init__(self, source: Source, report: Callable[[Exception], None]) -> None:
@@ -40,10 +40,8 @@ class FrameRenderer:
         self._source, self._report = source, report
         self._reader: tuple[Filters, WindowReader] | None = None
         self._wanted: ViewRequest | None = None
-        self._pending = self._closing = False
-        self._changed = threading.Condition()
-        self._thread = threading.Thread(target=self._run, name="evtrack viewer", daemon=True)
-        self._thread.start()
+        self._pending = False
+        super().__init__("viewer")
 
     def request(self, request: ViewRequest) -> None:
         with self._changed:
@@ -51,20 +49,12 @@ class FrameRenderer:
                 self._wanted, self._pending = request, True
                 self._changed.notify()
 
-    def close(self) -> None:
-        with self._changed:
-            self._closing = True
-            self._changed.notify()
-        self._thread.join()
-
     def _run(self) -> None:
         failure = ""
-        while True:
+        while self._wait(lambda: self._pending):
             with self._changed:
-                self._changed.wait_for(lambda: self._closing or self._pending)
-                if self._closing or self._wanted is None:
-                    return
                 request, self._pending = self._wanted, False
+            assert request is not None
             try:
                 self.latest = self._draw(request)
             except Exception as error:

@@ -1,16 +1,21 @@
 """The tracking that a session's boxes still need. The window's worker and `evtrack track SESSION` both run these."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from evtrack.ingest.recording import Recording
+from evtrack.boxes import Box
+from evtrack.ingest.recording import Progress, Recording
 from evtrack.pipeline.request import resolve
-from evtrack.results import Result
+from evtrack.pipeline.roster import Roster
+from evtrack.representations.window_reader import WindowReader
 from evtrack.session.joining import Junction
 from evtrack.session.loaded_models import Models, with_present_weights
-from evtrack.session.rows import NO_ROWS, MapBudget
-from evtrack.session.targets import Backtrack, Keyframe, Segment, Target
+from evtrack.session.rows import MapBudget
+from evtrack.session.spans import Span
+from evtrack.session.targets import Leg, Run, Segment, Target
+from evtrack.settings import Settings
 
 if TYPE_CHECKING:
     from evtrack.pipeline.run import Batches
@@ -22,36 +27,61 @@ class Context(NamedTuple):
     maps: MapBudget | None = None
 
 
-def track_together(context: Context, keyframes: Sequence[Keyframe], backwards: bool = False) -> "Batches":
-    """To the recording's end or start. A row's `target` is its keyframe's index, as text."""
-    from evtrack.pipeline.replay import replay, replay_backwards
+class Group(NamedTuple):
+    """Boxes that were drawn on one window with the same settings. One pass of the engine tracks them all."""
 
-    recording, first = context.recording, keyframes[0]
-    boxes = {str(index): keyframe.box for index, keyframe in enumerate(keyframes)}
-    tracker = context.models.get(with_present_weights(first).settings.model)
-    settings = resolve(recording, boxes.values(), first.t_start_us, first.settings)
-    forwards = replay(recording, boxes, first.t_start_us, None, settings, tracker)
-    if not backwards:
-        return forwards
-    return replay_backwards(recording, boxes, next(forwards)[0].t_us, recording.t_first_us or 0, settings, tracker)
+    t_start_us: int
+    settings: Settings
+    boxes: tuple[Box, ...]
+    ends_us: tuple[int, ...]
+    """Of their targets."""
+
+    def track(self, context: Context, backwards: bool) -> "Batches":
+        """To the recording's end or start. A row's `target` is its box's index, as text."""
+        from evtrack.pipeline.replay import replay, replay_backwards
+
+        recording, boxes = context.recording, {str(index): box for index, box in enumerate(self.boxes)}
+        tracker = context.models.get(self.settings.model)
+        settings = resolve(recording, self.boxes, self.t_start_us, self.settings)
+        assert settings.windowing is not None
+        if backwards:
+            own = next(WindowReader(recording, settings.filters).run(settings.windowing, self.t_start_us), None)
+            if own:
+                yield from replay_backwards(recording, boxes, own.t_us, recording.t_first_us or 0, settings, tracker)
+            return
+        roster = Roster()
+        for batch in replay(recording, boxes, self.t_start_us, None, settings, tracker, roster):
+            for row in batch:
+                # A target that has ended must not compete for the others' objects.
+                if row.t_start_us >= self.ends_us[int(row.target)]:
+                    roster.end(row.target)
+            yield batch
 
 
-def companions(targets: Sequence[Target], keyframe: Keyframe) -> list[Keyframe]:
-    """The keyframes that are tracked together with this one, itself among them."""
-    spans = (target.span_at(keyframe.t_start_us) for target in targets)
-    return [span[0].keyframe for span in spans if span and span[0].keyframe.is_tracked_with(keyframe)]
+def groups_of(targets: Sequence[Target]) -> dict[Run, tuple[Group, str]]:
+    """For each run its group, and the name that its rows have in the group's pass."""
+    together = defaultdict(list)
+    for target in targets:
+        for segment in target.segments:
+            together[segment.keyframe.t_start_us, segment.keyframe.settings].append((target, segment))
+    found = {}
+    for (t_us, settings), members in together.items():
+        boxes, ends_us = zip(*((segment.keyframe.box, target.end_us) for target, segment in members), strict=True)
+        group = Group(t_us, settings, boxes, ends_us)
+        for index, (target, segment) in enumerate(members):
+            found.update((run, (group, str(index))) for run in (segment, target.backtrack_at(t_us)) if run)
+    return found
 
 
 class Job(ABC):
-    """One pass of the engine from boxes that were drawn together. Those that need no rows still serve as neighbours."""
+    """One pass of the engine."""
 
-    def __init__(self, keyframes: list[Keyframe]) -> None:
-        self.keyframes = keyframes
+    group: Group | None = None
 
     @property
     @abstractmethod
     def key(self) -> Hashable:
-        """The same for a job that can take up this one's run."""
+        """The same for a job that can take up this one's pass."""
 
     @property
     @abstractmethod
@@ -74,130 +104,127 @@ class Job(ABC):
     def is_ready(self) -> bool:
         return True
 
-
-class ForwardJob(Job):
-    def __init__(self, keyframes: list[Keyframe]) -> None:
-        super().__init__(keyframes)
-        self.spans: dict[str, tuple[Segment, Keyframe | None]] = {}
-
     @property
-    def key(self) -> Hashable:
-        return *map(id, self.keyframes), *(segment for segment, _ in self.spans.values())
+    def ahead_us(self) -> Span | None:
+        """What it has yet to track forwards, and playback waits for."""
+        return None
+
+
+class GroupJob(Job):
+    """Tracks a group's legs in one direction. The boxes that need no rows still serve as neighbours."""
+
+    group: Group
+
+    def __init__(self, group: Group, legs: dict[str, Leg]) -> None:
+        self.group, self.legs = group, legs
 
     @property
     def is_done(self) -> bool:
-        return all(segment.is_tracked_to(later) for segment, later in self.spans.values())
+        return all(leg.is_complete for leg in self.legs.values())
+
+    def _batches(self, context: Context, backwards: bool) -> "Batches":
+        """The runs begin anew only once the tracker has started."""
+        runs = [leg.run for leg in self.legs.values()]
+        keyframes = [with_present_weights(run.keyframe) for run in runs]
+        for number, batch in enumerate(self.group.track(context, backwards)):
+            for run, keyframe in zip(runs, keyframes, strict=True) if number == 0 else ():
+                run.restart(keyframe)
+            yield [row for row in batch if row.target in self.legs]
+
+
+class ForwardJob(GroupJob):
+    @property
+    def key(self) -> Hashable:
+        return self.group, *(leg.run for leg in self.legs.values())
 
     @property
     def rank(self) -> tuple[int, int]:
-        return 1, self.reached_us
+        return 1, self.ahead_us[0]
 
     @property
-    def reached_us(self) -> int:
-        """The start of the latest row."""
-        tables = (segment.rows.table for segment, _ in self.spans.values())
-        return min(int(table["t_start_us"][-1]) if len(table) else self.keyframes[0].t_start_us for table in tables)
-
-    def end_us(self, recording: Recording) -> int:
-        return max(later.t_start_us if later else recording.t_last_us or 0 for _, later in self.spans.values())
+    def ahead_us(self) -> Span:
+        end_us = max(leg.limit_us for leg in self.legs.values())
+        return min((leg.run.reached_us for leg in self.legs.values() if not leg.is_complete), default=end_us), end_us
 
     def covered_us(self, recording: Recording) -> tuple[int, int]:
-        start_us = self.keyframes[0].t_start_us
-        return self.reached_us - start_us, max(1, self.end_us(recording) - start_us)
+        reached_us, end_us = (min(t_us, recording.t_last_us or 0) - self.group.t_start_us for t_us in self.ahead_us)
+        return reached_us, max(1, end_us)
 
     def steps(self, context: Context) -> Iterator[None]:
-        segments = {name: segment for name, (segment, _) in self.spans.items()}
-        for number, batch in enumerate(track_together(context, self.keyframes)):
-            for segment in segments.values() if number == 0 else ():
-                segment.restart()
-            for row in (row for row in batch if row.target in segments):
-                segments[row.target].rows.append(row, context.maps, self)
+        for batch in self._batches(context, backwards=False):
+            for row in batch:
+                self.legs[row.target].run.add(row, context.maps, self)
             yield
-        for segment in segments.values():
-            segment.reaches_end, segment.earlier = True, NO_ROWS
+        for name, leg in self.legs.items():
+            # The engine has left the others early, so a later end would need more rows.
+            if leg.run.reached_us <= self.group.ends_us[int(name)]:
+                leg.run.finish()
 
 
-class BackwardJob(Job):
-    def __init__(self, keyframes: list[Keyframe]) -> None:
-        super().__init__(keyframes)
-        self.runs: dict[str, tuple[Backtrack, Segment | None]] = {}
-        """Each with the segment that leads up to its box."""
-
+class BackwardJob(GroupJob):
     @property
     def key(self) -> Hashable:
-        return *map(id, self.keyframes), *(backtrack for backtrack, _ in self.runs.values())
-
-    @property
-    def is_done(self) -> bool:
-        return all(backtrack.is_done for backtrack, _ in self.runs.values())
+        return self.group, *self.legs.values()
 
     @property
     def is_ready(self) -> bool:
-        return all(not before or before.is_tracked_to(backtrack.keyframe) for backtrack, before in self.runs.values())
+        return all(leg.meets.is_complete for leg in self.legs.values() if leg.meets)
 
     @property
     def rank(self) -> tuple[int, int]:
         """A correction's is short and awaited. The way back to the start may be long, so it comes last."""
-        return 0 if all(before for _, before in self.runs.values()) else 2, self.keyframes[0].t_start_us
+        return 0 if all(leg.meets for leg in self.legs.values()) else 2, self.group.t_start_us
 
     def covered_us(self, recording: Recording) -> tuple[int, int]:
-        start_us, tables = (
-            self.keyframes[0].t_start_us,
-            [one.rows.table for one, before in self.runs.values() if not before],
-        )
-        reached_us = min((int(table["t_start_us"][-1]) for table in tables if len(table)), default=start_us)
-        return start_us - reached_us, max(1, start_us - (recording.t_first_us or 0) if tables else 0)
+        start_us, legs = self.group.t_start_us, [leg for leg in self.legs.values() if not leg.meets]
+        reached_us = min((leg.run.reached_us for leg in legs), default=start_us)
+        limit_us = max(min((leg.limit_us for leg in legs), default=start_us), recording.t_first_us or 0)
+        return start_us - reached_us, max(1, start_us - limit_us)
 
     def steps(self, context: Context) -> Iterator[None]:
-        backtracks = {name: backtrack for name, (backtrack, _) in self.runs.items()}
         junctions = {
-            name: Junction(before.parts(one.keyframe)[0]) for name, (one, before) in self.runs.items() if before
+            name: Junction(leg.run.keyframe.rows_before(leg.meets.run.rows.table))
+            for name, leg in self.legs.items()
+            if leg.meets
         }
 
         def finish(name: str) -> None:
-            backtrack = backtracks.pop(name)
-            for row in junctions[name].kept() if name in junctions else ():
-                backtrack.rows.append(row, context.maps, self)
-            backtrack.is_done, backtrack.earlier = True, NO_ROWS
+            run = self.legs[name].run
+            for row in junctions.pop(name).kept() if name in junctions else ():
+                run.add(row, context.maps, self)
+            run.finish()
 
-        def take(row: Result) -> None:
-            if not (junction := junctions.get(row.target)):
-                backtracks[row.target].rows.append(row, context.maps, self)
-            elif not junction.is_decided:
-                junction.add(row)
-
-        batches = track_together(context, self.keyframes, backwards=True)
-        for backtrack in backtracks.values():
-            backtrack.restart()
-        for batch in batches:
-            for row in batch:
-                if row.target in backtracks:
-                    take(row)
-            for name in [name for name in backtracks if name in junctions and junctions[name].is_decided]:
-                finish(name)
+        for batch in self._batches(context, backwards=True):
+            for row in (row for row in batch if not self.legs[row.target].is_complete):
+                if not (junction := junctions.get(row.target)):
+                    self.legs[row.target].run.add(row, context.maps, self)
+                    continue
+                if not junction.is_decided:
+                    junction.add(row)
+                if junction.is_decided:
+                    finish(row.target)
             yield
-        for name in list(backtracks):
+        for name in [name for name, leg in self.legs.items() if not leg.is_complete]:
             finish(name)
 
 
 def open_jobs(targets: Sequence[Target]) -> list[Job]:
-    """The jobs for every run that is neither finished nor stored, in the order of the targets and their boxes."""
-    forward: dict[int, ForwardJob] = {}
-    backward: dict[int, BackwardJob] = {}
-    jobs: dict[Job, None] = {}
-    for target in targets:
-        for before, (segment, later) in zip((None, *target.segments), target.spans(), strict=False):
-            backtrack = target.backtrack_from(segment.keyframe)
-            goes_back = backtrack and not backtrack.is_done and not backtrack.is_stored
-            goes_on = not segment.is_stored and not segment.is_tracked_to(later)
-            if not (goes_back or goes_on):
-                continue
-            group = companions(targets, segment.keyframe)
-            name = str(next(index for index, keyframe in enumerate(group) if keyframe is segment.keyframe))
-            if backtrack and goes_back:
-                backward.setdefault(id(group[0]), BackwardJob(group)).runs[name] = backtrack, before
-                jobs[backward[id(group[0])]] = None
-            if goes_on:
-                forward.setdefault(id(group[0]), ForwardJob(group)).spans[name] = segment, later
-                jobs[forward[id(group[0])]] = None
-    return list(jobs)
+    """The jobs for every run that is neither complete nor stored, in the order of the targets and their boxes."""
+    groups, legs = groups_of(targets), defaultdict[tuple[type[GroupJob], Group], dict[str, Leg]](dict)
+    for leg in (leg for target in targets for leg in target.legs if not leg.run.is_stored and not leg.is_complete):
+        group, name = groups[leg.run]
+        legs[ForwardJob if isinstance(leg.run, Segment) else BackwardJob, group][name] = leg
+    return [kind(group, named) for (kind, group), named in legs.items()]
+
+
+def track_all(context: Context, targets: Sequence[Target], progress: Progress) -> None:
+    """Does the targets' open jobs on this thread. If it is interrupted, they keep the rows so far."""
+    jobs = open_jobs(targets)
+    total = len(jobs)
+    while job := next((job for job in jobs if job.is_ready), None):
+        for _ in job.steps(context):
+            done_us, whole_us = job.covered_us(context.recording)
+            progress((total - len(jobs) + min(1, done_us / whole_us)) / total)
+            if job.is_done:
+                break
+        jobs.remove(job)

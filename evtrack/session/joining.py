@@ -4,8 +4,7 @@ from bisect import bisect_left
 
 import numpy as np
 
-from evtrack.results import Result
-from evtrack.session.rows import Table, plain_result
+from evtrack.results import Result, Table, plain_result
 
 AGREEING_IOU = 0.5
 # After so many rows on which both directions agree, going further back would change nothing.

@@ -1,6 +1,5 @@
 """A recording's event rate and triggers, for the timeline. They fill in by and by, on a thread."""
 
-import threading
 from collections.abc import Callable
 from itertools import pairwise
 
@@ -8,14 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError
+from evtrack.ingest.live.triggers import external_times_us
 from evtrack.ingest.recording import Recording
+from evtrack.session.background import Background
 
 BINS = 400
 # Only a sample of each bin is counted, so that a recording of hours takes no longer than a short one.
 SAMPLE_EVENTS = 20_000
 
 
-class Overview:
+class Overview(Background):
     def __init__(self, recording: Recording, report: Callable[[Exception], None]) -> None:
         self.trigger_times_us = np.zeros(0, np.int64)
         self._recording, self._report = recording, report
@@ -24,23 +25,17 @@ class Overview:
             np.int64
         )
         self._rates_per_s = np.zeros(bins)
-        self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="evtrack overview", daemon=True)
-        self._thread.start()
+        super().__init__("overview")
 
     def rates_per_s(self, times_us: NDArray[np.int64]) -> NDArray[np.float64]:
         return self._rates_per_s[self._edges_us[1:-1].searchsorted(times_us)]
 
-    def close(self) -> None:
-        self._closing.set()
-        self._thread.join()
-
     def _run(self) -> None:
         try:
-            self.trigger_times_us = self._recording.triggers()["t_us"]
+            self.trigger_times_us = external_times_us(self._recording.triggers())
             for index, (start_us, end_us) in enumerate(pairwise(self._edges_us.tolist())):
                 self._rates_per_s[index] = self._rate_per_s(start_us, end_us)
-                if self._closing.wait(0.002):
+                if not self._wait(timeout_s=0.002):
                     return
         except RecordingError as error:
             self._report(error)

@@ -1,18 +1,22 @@
-"""A growing run of rows. One thread appends; any may read."""
+"""A growing run of rows, and the slicing of tables of rows. One thread appends; any may read."""
 
-from typing import Any, TypeAlias, get_args
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import count
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from evtrack.boxes import Box
-from evtrack.results import Result, State
+from evtrack.results import ROW_DTYPE, STATES, Result, Table, is_doubtful, plain_result  # noqa: F401
+from evtrack.session.spans import Span
 
-STATES: tuple[State, ...] = get_args(State)
-ROW_DTYPE = np.dtype([("t_start_us", "i8"), ("t_us", "i8"), ("box", "f8", 4), ("score", "f8"), ("state", "u1")])
-Table: TypeAlias = NDArray[Any]
-"""(rows,) of ROW_DTYPE. A lost row's box is NaN, and `state` indexes STATES."""
 NO_ROWS: Table = np.zeros(0, ROW_DTYPE)
+# NumPy copies records field by field, and opaque ones several times as fast.
+OPAQUE_ROW = np.dtype((np.void, ROW_DTYPE.itemsize))
+TIMES = ("t_start_us", "t_us")
+MIN_CAPACITY = 256
 
 # Maps and templates take 11 to 42 kB a row.
 MAX_ROWS_WITH_MAPS = 15_000
@@ -20,6 +24,9 @@ LIVE_ROWS, LIVE_ROWS_WITH_MAPS = 20_000, 2000
 
 KeptMaps: TypeAlias = dict[int, Result]
 """Rows with their maps, by `t_us`."""
+
+next_revision = count().__next__
+"""A number that is larger than any it has given before."""
 
 
 class MapBudget:
@@ -46,24 +53,22 @@ class MapBudget:
 
 
 class Rows:
-    def __init__(self, live: bool = False) -> None:
+    def __init__(self, table: Table = NO_ROWS, live: bool = False) -> None:
         """A recording's rows are all kept. Of a live source's, only the latest are."""
-        self._live = live
-        self._storage = np.zeros(256, ROW_DTYPE)
+        self._live, self._storage = live, table
         self._with_maps: KeptMaps = {}
-        self.table: Table = self._storage[:0]
+        self.table = table
         """Replaced, never changed, so that a reader's copy of it stays whole."""
+        self.revision = next_revision()
 
     def append(self, result: Result, budget: MapBudget | None = None, run: object = None) -> None:
         """Without a budget, only live rows keep their maps."""
         kept = self.table
-        if self._live and len(kept) and result.t_us <= kept["t_us"][-1]:
-            kept = kept[:0].copy()
-        if len(kept) == len(self._storage) or kept is not self.table:
+        if len(kept) == len(self._storage):
             kept = kept[-LIVE_ROWS:] if self._live else kept
-            self._storage = np.concatenate([kept, np.zeros(max(256, len(kept)), ROW_DTYPE)])
-        box = result.box or (np.nan,) * 4
-        self._storage[len(kept)] = result.t_start_us, result.t_us, box, result.score, STATES.index(result.state)
+            self._storage = np.empty(len(kept) + max(MIN_CAPACITY, len(kept)), ROW_DTYPE)
+            self._storage.view(OPAQUE_ROW)[: len(kept)] = kept.view(OPAQUE_ROW)
+        self._storage[len(kept)] = result.as_record()
         if result.response is not None and self._live:
             self._with_maps[result.t_us] = result
         elif result.response is not None and budget:
@@ -71,11 +76,11 @@ class Rows:
         if self._live and len(self._with_maps) > LIVE_ROWS_WITH_MAPS:
             del self._with_maps[next(iter(self._with_maps))]
         self.table = self._storage[: len(kept) + 1]
+        self.revision = next_revision()
 
-    def head(self, count: int) -> "Rows":
-        """A copy of the first rows, which shares the maps."""
-        rows = Rows()
-        rows._storage = rows.table = self.table[:count].copy()
+    def part(self, table: Table) -> "Rows":
+        """`table`, which has some of these rows, with their maps."""
+        rows = Rows(table)
         rows._with_maps = self._with_maps
         return rows
 
@@ -85,9 +90,52 @@ class Rows:
         return found if found and found.t_start_us == row["t_start_us"] else plain_result(row)
 
 
-def plain_result(row: np.void) -> Result:
-    box = None if np.isnan(row["box"][0]) else Box(*row["box"].tolist())
-    return Result(int(row["t_start_us"]), int(row["t_us"]), box, float(row["score"]), STATES[row["state"]])
+def joined(tables: Iterable[Table]) -> Table:
+    """One table, which is copied only if several have rows."""
+    filled = [table for table in tables if len(table)] or [NO_ROWS]
+    if len(filled) == 1:
+        return filled[0]
+    return np.concatenate([table.view(OPAQUE_ROW) for table in filled]).view(ROW_DTYPE)
+
+
+def copied(table: Table) -> Table:
+    return table.view(OPAQUE_ROW).copy().view(ROW_DTYPE)
+
+
+def count_begun(table: Table, t_us: int) -> int:
+    """How many rows begin before `t_us`."""
+    starts_us = table["t_start_us"]
+    if not len(table) or starts_us[-1] < t_us:
+        return len(table)
+    # NumPy's searchsorted would first copy the whole strided column.
+    return 0 if starts_us[0] >= t_us else bisect_left(starts_us, t_us)
+
+
+def within(table: Table, span: Span) -> Table:
+    return table[count_begun(table, span[0]) : count_begun(table, span[1])]
+
+
+def before(table: Table, later: Table) -> Table:
+    """The rows of `table` whose windows begin and end before those of `later`."""
+    if not len(later) or not len(table):
+        return table
+    return table[: min(bisect_left(table[name], later[name][0]) for name in TIMES)]
+
+
+def after(table: Table, earlier: Table) -> Table:
+    """The rows of `table` whose windows begin and end after those of `earlier`."""
+    if not len(earlier) or not len(table):
+        return table
+    return table[max(bisect_right(table[name], earlier[name][-1]) for name in TIMES) :]
+
+
+@lru_cache(maxsize=64)
+def absent_rows(starts_us: range, length_us: int) -> Table:
+    """Lost rows with a score of 1, which marks them as the operator's word."""
+    table = np.full(len(starts_us), np.array(Result(0, 0, None, 1.0, "lost").as_record(), ROW_DTYPE))
+    table["t_start_us"] = np.arange(starts_us.start, starts_us.stop, starts_us.step)
+    table["t_us"] = table["t_start_us"] + length_us
+    return table
 
 
 def centres_px(table: Table) -> NDArray[np.float64]:
@@ -103,6 +151,6 @@ def speeds_px_s(table: Table) -> NDArray[np.float64]:
 
 def next_doubtful_us(table: Table, after_us: int) -> int | None:
     """Where the next run of uncertain or lost rows begins."""
-    doubtful = table["state"] >= STATES.index("uncertain")
+    doubtful = is_doubtful(table)
     begins_us = table["t_start_us"][doubtful & ~np.append(False, doubtful)[:-1]]
-    return next((t_us for t_us in begins_us.tolist() if t_us > after_us), None)
+    return next(iter(begins_us[begins_us > after_us][:1].tolist()), None)

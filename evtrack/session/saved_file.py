@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from evtrack.files import output_errors
+from evtrack.session.containers import DAMAGE, open_container
 
 LOCK_TIMEOUT_S = 30
 
@@ -24,6 +25,10 @@ class SavedFile:
     """What the last `is_intact` found."""
     _status: tuple[int, ...] = ()
 
+    def __post_init__(self) -> None:
+        # Now, on the thread that read or wrote the file, since an old format has to be read whole.
+        self.is_intact()
+
     def is_at(self, path: Path) -> bool:
         return self.path.resolve() == path.resolve()
 
@@ -33,10 +38,10 @@ class SavedFile:
             found = self.path.stat()
             status = found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
             if reread or status != self._status:
-                with self.path.open("rb") as file:
-                    self.was_replaced = hashlib.file_digest(file, "sha256").hexdigest() != self.sha256
+                with open_container(self.path) as container:
+                    self.was_replaced = container.sha256 != self.sha256
                 self._status = status
-        except OSError:
+        except DAMAGE:
             self.was_replaced, self._status = True, ()
         return not self.was_replaced
 

@@ -1,33 +1,66 @@
-"""A target is a list of the operator's boxes, each with the rows that were tracked from it, forwards and backwards."""
+"""A target: its boxes, the rows that were tracked from each forwards and backwards, and when it is there.
 
+    keyframes          K                            L
+    backtracks    <----|                   <--------|        they take the place of the forward rows
+    segments           |--------------------------->|-------------->
+    stretches       -1 |              0             |       1
+    present          [=======)  absent  [=====================)      start, end, absent spans and the range
+
+Rows outside the present spans are kept but hidden, so an edit of those spans costs nothing and loses nothing.
+"""
+
+import threading
+from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import zip_longest
-from typing import NamedTuple
+from functools import cached_property
+from itertools import accumulate
+from typing import Literal, NamedTuple, TypeAlias
 
-import numpy as np
 from msgspec import Struct
 
 from evtrack.boxes import Box
-from evtrack.results import Result
-from evtrack.session.rows import NO_ROWS, Rows, Table, plain_result
+from evtrack.events import EARLIEST_US, LATEST_US
+from evtrack.results import Result, Table, plain_result
+from evtrack.session.rows import (
+    NO_ROWS,
+    MapBudget,
+    Rows,
+    absent_rows,
+    after,
+    before,
+    count_begun,
+    joined,
+    next_revision,
+    within,
+)
+from evtrack.session.spans import ALWAYS, Span, Spans, clipped, without
 from evtrack.settings import ByDuration, Settings
+
+Origin: TypeAlias = Literal["operator", "detector", "tracker"]
+# A longer absence gets rows that lie further apart.
+MAX_ABSENT_ROWS = 1_000_000
+
+# Rows pass between a run's two tables under it, so that no reader misses one.
+_moving_rows = threading.Lock()
 
 
 class Keyframe(Struct, frozen=True):
-    """An operator's box, and all that decides the rows that are tracked from it."""
+    """A box that tracking starts from, and all that decides the rows that are tracked from it."""
 
     t_start_us: int
     box: Box
     settings: Settings
     weights_sha256: str
+    origin: Origin = "operator"
+    """Whose box it is. The tracker's marks where a swap or a join cut the track."""
 
-    def follows(self, t_start_us: int, t_us: int) -> bool:
-        """Whether an earlier box's row, with this window, comes before this box's own."""
+    def rows_before(self, table: Table) -> Table:
+        """Those of another box's rows whose windows come before this box's own."""
         windowing = self.settings.windowing
         length_us = windowing.length_us if isinstance(windowing, ByDuration) else 2
-        return t_start_us < self.t_start_us and t_us < self.t_start_us + length_us
+        table = within(table, (EARLIEST_US, self.t_start_us))
+        return table[: bisect_left(table["t_us"], self.t_start_us + length_us)]
 
     def is_tracked_with(self, other: "Keyframe") -> bool:
         """Boxes that were drawn on the same window, with the same settings, are tracked together."""
@@ -35,74 +68,130 @@ class Keyframe(Struct, frozen=True):
 
 
 @dataclass(eq=False)
-class Segment:
-    """The rows from one box onwards."""
+class Run(ABC):
+    """The rows from one box in one direction. One thread tracks; any may read."""
 
     keyframe: Keyframe
     rows: Rows = field(default_factory=Rows)
-    """They may run on past the next box."""
-    reaches_end: bool = False
-    earlier: Table = field(default_factory=NO_ROWS.copy)
-    """The rows that stood here before this run began. Each stays in the track until `rows` has passed it."""
-    is_stored: bool = False
-    """It was read from a file. A new run might give other rows, so it is never changed; see `Target.resumable`."""
-
-    def restart(self) -> None:
-        """Makes room for a new run from the keyframe. Other threads may be reading."""
-        # In this order, and `parts` reads in the opposite one, so that no reader misses a row.
-        self.earlier = np.concatenate(self.parts())
-        self.rows = Rows()
-
-    def parts(self, later: Keyframe | None = None) -> tuple[Table, Table]:
-        """This run's rows, and the earlier ones that it has yet to replace; both up to the box `later`."""
-        reaches_end, own = self.reaches_end, self.rows.table
-        earlier = NO_ROWS if reaches_end else self.earlier
-        if len(own) and len(earlier):
-            earlier = earlier[max(bisect_right(earlier[name], own[name][-1]) for name in ("t_start_us", "t_us")) :]
-        return own[: _count_before(own, later)], earlier[: _count_before(earlier, later)]
-
-    def is_tracked_to(self, later: Keyframe | None) -> bool:
-        table = self.rows.table
-        passed = later is not None and len(table) > 0 and not later.follows(table["t_start_us"][-1], table["t_us"][-1])
-        return self.reaches_end or passed
-
-    def cut_at(self, later: Keyframe) -> "Segment":
-        """Without the rows that lie far past the box `later`, which would pile up with every correction."""
-        count = _count_before(self.rows.table, later) + 1
-        if count >= len(self.rows.table):
-            return self
-        return Segment(self.keyframe, self.rows.head(count), is_stored=self.is_stored)
-
-
-@dataclass(eq=False)
-class Backtrack:
-    """The rows that were tracked backwards from one box. They take the place of those from the box before."""
-
-    previous: Keyframe | None
-    keyframe: Keyframe
-    rows: Rows = field(default_factory=Rows)
-    """The latest first."""
+    """In the order in which they were tracked."""
     is_done: bool = False
+    """Nothing is left to track, however far the target's present spans may reach."""
     earlier: Table = field(default_factory=NO_ROWS.copy)
-    """In time order; otherwise as for a segment, like `is_stored`."""
+    """In time order, the rows that stood here before this run began. Each stays until `rows` has passed it."""
     is_stored: bool = False
+    """No job made these rows from this box alone, so a job would give others. See `editing.resumable`."""
 
-    def restart(self) -> None:
-        self.earlier = np.concatenate(self.parts())
-        self.rows = Rows()
+    @property
+    def revision(self) -> int:
+        return self.rows.revision + self.is_done
+
+    @property
+    @abstractmethod
+    def reached_us(self) -> int: ...
+
+    @abstractmethod
+    def reaches(self, limit_us: int) -> bool:
+        """Whether it has every row between its box and this time."""
 
     def parts(self) -> tuple[Table, Table]:
-        """In time order: the earlier rows that this run has yet to replace, and its own."""
-        is_done, own = self.is_done, self.rows.table[::-1]
-        return _before(NO_ROWS if is_done else self.earlier, own), own
+        """Its own rows, and the earlier ones that it has yet to replace; each in time order."""
+        with _moving_rows:
+            own, earlier = self.rows.table, self.earlier
+        return self._parts(own, earlier)
+
+    @abstractmethod
+    def table(self) -> Table:
+        """Both parts, in time order."""
+
+    def add(self, row: Result, maps: MapBudget | None, job: object) -> None:
+        self.rows.append(row, maps, job)
+
+    def restart(self, keyframe: Keyframe) -> None:
+        """Makes room for a new run. `keyframe` is its own, with the checksum of the weights as they are now."""
+        table = self.table()
+        with _moving_rows:
+            self.keyframe, self.rows, self.earlier = keyframe, Rows(), table
+
+    def finish(self) -> None:
+        with _moving_rows:
+            self.is_done, self.earlier = True, NO_ROWS
+
+    @abstractmethod
+    def _parts(self, own: Table, earlier: Table) -> tuple[Table, Table]: ...
+
+
+class Segment(Run):
+    """The rows from one box onwards. They may run on past the next box."""
+
+    @property
+    def reached_us(self) -> int:
+        """Where the next row would begin."""
+        return self._reached_us(self.rows.table)
+
+    def reaches(self, limit_us: int) -> bool:
+        return self.is_done or self.reached_us >= limit_us
+
+    def table(self) -> Table:
+        return joined(self.parts())
+
+    def add(self, row: Result, maps: MapBudget | None, job: object) -> None:
+        super().add(row, maps, job)
+        if len(self.earlier) and row.t_start_us >= self.earlier["t_start_us"][-1]:
+            with _moving_rows:
+                self.earlier = NO_ROWS
+
+    def _reached_us(self, own: Table) -> int:
+        if not len(own):
+            return self.keyframe.t_start_us
+        return next_start_us(self.keyframe.settings, int(own["t_start_us"][-1]), int(own["t_us"][-1]))
+
+    def _parts(self, own: Table, earlier: Table) -> tuple[Table, Table]:
+        if len(earlier):
+            earlier = after(within(earlier, (self._reached_us(own), LATEST_US)), own)
+        return own, earlier
+
+
+class Backtrack(Run):
+    """The rows that were tracked backwards from one box."""
+
+    @property
+    def reached_us(self) -> int:
+        """Where the earliest row begins."""
+        table = self.rows.table
+        return int(table["t_start_us"][-1]) if len(table) else self.keyframe.t_start_us
+
+    def reaches(self, limit_us: int) -> bool:
+        windowing = self.keyframe.settings.windowing
+        stride_us = windowing.stride_us if isinstance(windowing, ByDuration) else 1
+        return self.is_done or self.reached_us - stride_us < limit_us
+
+    def table(self) -> Table:
+        return joined(self.parts()[::-1])
+
+    def _parts(self, own: Table, earlier: Table) -> tuple[Table, Table]:
+        return own[::-1], before(earlier, own[::-1])
+
+
+class Leg(NamedTuple):
+    """A run, and how far the target needs it."""
+
+    run: Run
+    limit_us: int
+    meets: "Leg | None" = None
+    """For a backtrack, the forward leg that it is to be joined to, wherever the two agree."""
+
+    @property
+    def is_complete(self) -> bool:
+        return self.run.reaches(self.limit_us)
 
 
 class Piece(NamedTuple):
-    """A stretch of a track that has one origin."""
+    """Rows that follow each other and have one origin."""
 
     table: Table
-    run: Segment | Backtrack
-    is_earlier: bool
+    run: Run
+    is_earlier: bool = False
+    is_absent: bool = False
 
 
 @dataclass(frozen=True)
@@ -111,142 +200,209 @@ class Target:
     segments: tuple[Segment, ...] = ()
     """In time order."""
     backtracks: tuple[Backtrack, ...] = ()
+    """Each belongs to the segment whose box has the same time."""
+    colour: int = 0
+    """An index for `target_colour`."""
+    start_us: int = EARLIEST_US
+    end_us: int = LATEST_US
+    absent: Spans = ()
+    is_detected: bool = False
+    """Detect found it, and the operator has not edited it since."""
+    range_us: Span = ALWAYS
+    """The session's, which `SessionState` keeps in step."""
+
+    @property
+    def revision(self) -> tuple[int, int]:
+        """It differs after every edit and every new row."""
+        return self._revision, sum(run.revision for run in self.runs)
+
+    @property
+    def keyframes(self) -> list[Keyframe]:
+        return [segment.keyframe for segment in self.segments]
+
+    @property
+    def boxes(self) -> list[Keyframe]:
+        """The operator's own keyframes."""
+        return [keyframe for keyframe in self.keyframes if keyframe.origin == "operator"]
+
+    @property
+    def runs(self) -> tuple[Run, ...]:
+        return self.segments + self.backtracks
 
     @property
     def is_complete(self) -> bool:
-        is_tracked_on = all(segment.is_tracked_to(later) for segment, later in self.spans())
-        return is_tracked_on and all(backtrack.is_done for backtrack in self.backtracks)
+        return all(leg.is_complete for leg in self.legs)
 
-    @property
-    def runs(self) -> tuple[Segment | Backtrack, ...]:
-        return self.segments + self.backtracks
+    @cached_property
+    def life_us(self) -> Span:
+        """The span in which it has rows."""
+        return max(self.start_us, self.range_us[0]), min(self.end_us, self.range_us[1])
 
-    def spans(self) -> list[tuple[Segment, Keyframe | None]]:
-        """Each segment, with the box that ends it."""
-        return list(zip_longest(self.segments, [segment.keyframe for segment in self.segments[1:]]))
+    @cached_property
+    def legs(self) -> list[Leg]:
+        """Every run, in time order, with the part of it that the present spans need."""
+        legs = []
+        for index in range(-1, len(self.segments)):
+            start_us, end_us = self.stretch_us(index)
+            present, backtrack = clipped(self._present, (start_us, end_us)), self.backtrack_at(end_us)
+            if index < 0:
+                legs += [Leg(backtrack, present[0][0] if present else end_us)] if backtrack else []
+            elif not backtrack or present == ((start_us, end_us),):
+                forward = Leg(self.segments[index], present[-1][1] if present else start_us)
+                legs += [forward, Leg(backtrack, EARLIEST_US, forward)] if backtrack else [forward]
+            else:
+                # No tracker is led through an absence that it could be spared: each box takes its own side.
+                back_to_us = present[-1][0] if present and present[-1][1] == end_us else end_us
+                rest = clipped(present, (start_us, back_to_us))
+                legs += [Leg(self.segments[index], rest[-1][1] if rest else start_us), Leg(backtrack, back_to_us)]
+        return legs
 
-    def backtrack_from(self, keyframe: Keyframe | None) -> Backtrack | None:
-        return next((backtrack for backtrack in self.backtracks if backtrack.keyframe is keyframe), None)
+    def stretch_at(self, t_us: int) -> int:
+        """The index of the last box by this time; -1 before the first."""
+        return bisect_right(self._edges_us, t_us, 1, len(self._edges_us) - 1) - 2
 
-    def pieces(self) -> list[Piece]:
-        """The track, in time order."""
-        pieces = self._backward_pieces(self.segments[0].keyframe) if self.segments else []
-        for segment, later in self.spans():
-            pieces += self._pieces_between(segment, later)
-        return pieces
+    def stretch_us(self, index: int) -> Span:
+        """From one box to the next."""
+        return self._edges_us[index + 1], self._edges_us[index + 2]
 
-    def table(self, with_earlier: bool = True) -> Table:
-        """The track. Without `with_earlier`, only the rows that were tracked from the boxes as they now stand."""
-        return np.concatenate([NO_ROWS, *(one.table for one in self.pieces() if with_earlier or not one.is_earlier)])
-
-    def span_at(self, t_us: int) -> tuple[Segment, Keyframe | None] | None:
-        index = bisect_right(self.segments, t_us, key=lambda segment: segment.keyframe.t_start_us)
-        if not index:
-            return None
-        return self.segments[index - 1], self.segments[index].keyframe if index < len(self.segments) else None
+    def span_at(self, t_us: int) -> tuple[Segment, None] | None:
+        return (segment, None) if (segment := self.segment_at(t_us)) else None
 
     def pieces_at(self, t_us: int) -> list[Piece]:
-        """Those that begin by this time, since the box before it."""
-        if span := self.span_at(t_us):
-            pieces = self._pieces_between(*span)
-        else:
-            pieces = self._backward_pieces(self.segments[0].keyframe) if self.segments else []
-        return [piece for piece in pieces if piece.table["t_start_us"][0] <= t_us]
+        return [piece for piece in self.shown_pieces(self.stretch_at(t_us)) if piece.table["t_start_us"][0] <= t_us]
+
+    def segment_at(self, t_us: int) -> Segment | None:
+        """That of the last box by this time."""
+        return self.segments[index] if (index := self.stretch_at(t_us)) >= 0 else None
+
+    def backtrack_at(self, t_us: int) -> Backtrack | None:
+        """That of the box at exactly this time."""
+        return self._backtracks.get(t_us)
 
     def keyframe_at(self, t_us: int) -> Keyframe | None:
         """The box that the track at this time comes from."""
-        if pieces := self.pieces_at(t_us):
-            return pieces[-1].run.keyframe
-        return span[0].keyframe if (span := self.span_at(t_us)) else None
+        index = self.stretch_at(t_us)
+        if any(piece.table["t_start_us"][0] <= t_us for piece in self._backward_pieces(index)):
+            index += 1
+        return self.segments[index].keyframe if index >= 0 else None
+
+    def pieces(self) -> list[Piece]:
+        """The track, in time order."""
+        return [piece for index in range(-1, len(self.segments)) for piece in self.shown_pieces(index)]
+
+    def table(self, with_earlier: bool = True) -> Table:
+        """The track; do not change it. Without `with_earlier`, only rows that come from the boxes as they now stand."""
+        tables = [piece.table for piece in self.pieces() if with_earlier or not piece.is_earlier]
+        table = joined(tables)
+        table["follows_seam"][list(accumulate(map(len, tables[:-1])))] = True
+        return table
+
+    def trail(self, t_us: int, count: int) -> Table:
+        """The last `count` rows that begin by this time."""
+        tables: list[Table] = []
+        for index in range(self.stretch_at(t_us), -2, -1):
+            tables[:0] = (within(one.table, (EARLIEST_US, t_us + 1))[-count:] for one in self.shown_pieces(index))
+            if sum(map(len, tables)) >= count:
+                break
+        return joined(tables)[-count:]
 
     def result_at(self, t_us: int) -> Result | None:
         """The last row whose window begins by `t_us`, if it is still current then."""
-        if not (pieces := self.pieces_at(t_us)):
+        if not self.life_us[0] <= t_us < self.life_us[1]:
             return None
-        (table, run, is_earlier), span = pieces[-1], self.span_at(t_us)
-        row = table[bisect_right(table["t_start_us"], t_us) - 1]
-        is_last = row["t_start_us"] == table["t_start_us"][-1] and t_us >= row["t_us"]
-        if is_last and span and run is span[0] and not span[0].is_tracked_to(span[1]):
+        index = self.stretch_at(t_us)
+        if not (pieces := [piece for piece in self.shown_pieces(index) if piece.table["t_start_us"][0] <= t_us]):
             return None
-        return plain_result(row) if is_earlier else run.rows.result(row)
+        table, run, is_earlier, is_absent = pieces[-1]
+        row = table[count_begun(table, t_us + 1) - 1]
+        is_passed = t_us >= row["t_us"] and row["t_start_us"] == table["t_start_us"][-1]
+        if is_passed and isinstance(run, Segment) and not run.reaches(t_us + 1):
+            return None
+        return plain_result(row) if is_earlier or is_absent else run.rows.result(row)
 
-    def with_box(self, keyframe: Keyframe, backwards: bool = True) -> "Target":
-        """The box replaces one at the same time. The rows from there to the next box stay until it has been tracked."""
-        t_us, table = keyframe.t_start_us, self.table()
-        before = [segment for segment in self.segments if segment.keyframe.t_start_us < t_us]
-        after = [segment for segment in self.segments if segment.keyframe.t_start_us > t_us]
-        first = min(_count_before(table, keyframe), bisect_left(table["t_start_us"], t_us))
-        new = Segment(
-            keyframe, earlier=table[first : _count_before(table, after[0].keyframe if after else None)].copy()
-        )
-        return self.with_segments(
-            [*before[:-1], *(one.cut_at(keyframe) for one in before[-1:]), new, *after], backwards
-        )
+    def tracked_pieces(self, index: int) -> list[Piece]:
+        """All rows of one stretch, also the hidden ones."""
+        backward = self._backward_pieces(index)
+        if index < 0:
+            return backward
+        segment = self.segments[index]
+        own, earlier = (self._up_to_next_box(part, index) for part in segment.parts())
+        if backward:
+            own, earlier = before(own, backward[0].table), before(earlier, backward[0].table)
+        return _filled([Piece(own, segment), Piece(earlier, segment, is_earlier=True), *backward])
 
-    def with_segments(self, segments: Iterable[Segment], backwards: bool = True) -> "Target":
-        """With `backwards`, a box that is new, or follows another one than before, is also tracked backwards."""
-        segments, backtracks = tuple(segments), list[Backtrack]()
-        previous_of = {id(later): segment.keyframe for segment, later in self.spans()}
-        known = {id(segment.keyframe) for segment in self.segments}
-        for previous, keyframe in zip(
-            [None, *(one.keyframe for one in segments)], (one.keyframe for one in segments), strict=False
-        ):
-            if id(keyframe) in known and previous_of.get(id(keyframe)) is previous:
-                backtracks += filter(None, [self.backtrack_from(keyframe)])
-            elif backwards:
-                backtracks.append(Backtrack(previous, keyframe, earlier=self._backward_rows(previous, keyframe)))
-        return Target(self.name, segments, tuple(backtracks))
-
-    def resumable(self, renew: Callable[[Keyframe], Keyframe]) -> "Target":
-        """With a new run in place of each unfinished stored one, which is left as it is for undo."""
-        segments = (
-            Segment(renew(segment.keyframe), earlier=np.concatenate(segment.parts()))
-            if segment.is_stored and not segment.is_tracked_to(later)
-            else segment
-            for segment, later in self.spans()
-        )
-        target = self.with_segments(segments, backwards=bool(self.backtracks))
-        backtracks = (
-            Backtrack(one.previous, one.keyframe, earlier=np.concatenate(one.parts()))
-            if one.is_stored and not one.is_done
-            else one
-            for one in target.backtracks
-        )
-        return Target(self.name, target.segments, tuple(backtracks))
-
-    def untracked(self) -> "Target":
-        """The same boxes without any rows."""
-        backtracks = tuple(Backtrack(one.previous, one.keyframe) for one in self.backtracks)
-        return Target(self.name, tuple(Segment(segment.keyframe) for segment in self.segments), backtracks)
-
-    def _backward_pieces(self, keyframe: Keyframe | None) -> list[Piece]:
-        if not (backtrack := self.backtrack_from(keyframe)):
+    def shown_pieces(self, index: int) -> list[Piece]:
+        """The track in one stretch."""
+        if not self.segments:
             return []
-        earlier, own = backtrack.parts()
-        return [piece for piece in (Piece(earlier, backtrack, True), Piece(own, backtrack, False)) if len(piece.table)]
+        tracked, stretch_us = self.tracked_pieces(index), self.stretch_us(index)
+        pieces = _filled(
+            [
+                piece._replace(table=within(piece.table, span))
+                for span in clipped(self._present, stretch_us)
+                for piece in tracked
+            ]
+        )
+        for span in clipped(clipped(self.absent, self.life_us), stretch_us):
+            place = bisect_left(pieces, span[0], key=lambda piece: piece.table["t_start_us"][0])
+            segment = self.segments[max(index, 0)]
+            table = self._up_to_next_box(_absent_rows(segment, span), index)
+            table = after(table, pieces[place - 1].table) if place else table
+            table = before(table, pieces[place].table) if place < len(pieces) else table
+            pieces[place:place] = _filled([Piece(table, segment, is_absent=True)])
+        return pieces
 
-    def _pieces_between(self, segment: Segment, later: Keyframe | None) -> list[Piece]:
-        backward = self._backward_pieces(later)
-        own, earlier = (_before(part, backward[0].table) if backward else part for part in segment.parts(later))
-        forward = Piece(own, segment, False), Piece(earlier, segment, True)
-        return [*(piece for piece in forward if len(piece.table)), *backward]
+    @cached_property
+    def _revision(self) -> int:
+        return next_revision()
 
-    def _backward_rows(self, previous: Keyframe | None, keyframe: Keyframe) -> Table:
-        """Those of the present rows between two boxes that were tracked backwards."""
-        pieces = self.pieces_at(keyframe.t_start_us - 1)
-        table = np.concatenate([NO_ROWS, *(piece.table for piece in pieces if isinstance(piece.run, Backtrack))])
-        first = bisect_right(table["t_start_us"], previous.t_start_us) if previous else 0
-        return table[first : _count_before(table, keyframe)].copy()
+    @cached_property
+    def _edges_us(self) -> list[int]:
+        return [EARLIEST_US, *(keyframe.t_start_us for keyframe in self.keyframes), LATEST_US]
+
+    @cached_property
+    def _backtracks(self) -> dict[int, Backtrack]:
+        return {backtrack.keyframe.t_start_us: backtrack for backtrack in self.backtracks}
+
+    @cached_property
+    def _present(self) -> Spans:
+        return without(clipped((ALWAYS,), self.life_us), self.absent)
+
+    def _backward_pieces(self, index: int) -> list[Piece]:
+        if not (backtrack := self.backtrack_at(self.stretch_us(index)[1])):
+            return []
+        # The earlier box's own row always stays.
+        first = joined(part[:1] for part in self.segments[index].parts())[:1] if index >= 0 else NO_ROWS
+        own, earlier = (after(self._up_to_next_box(part, index), first) for part in backtrack.parts())
+        return _filled([Piece(earlier, backtrack, is_earlier=True), Piece(own, backtrack)])
+
+    def _up_to_next_box(self, table: Table, index: int) -> Table:
+        if index + 1 == len(self.segments) or not len(table):
+            return table
+        later = self.segments[index + 1]
+        own, earlier = later.parts()
+        # Rows that are left from before may have shorter windows than the box now asks for.
+        return before(later.keyframe.rows_before(table), NO_ROWS if len(own) else earlier)
 
 
-def _count_before(table: Table, box: Keyframe | None) -> int:
-    if box is None:
-        return len(table)
-    return bisect_left(table, True, key=lambda row: not box.follows(row["t_start_us"], row["t_us"]))
+def next_start_us(settings: Settings, t_start_us: int, t_us: int) -> int:
+    """Where the window after this one begins."""
+    windowing = settings.windowing
+    return t_start_us + windowing.stride_us if isinstance(windowing, ByDuration) else max(t_us, t_start_us + 1)
 
 
-def _before(table: Table, later: Table) -> Table:
-    """The rows of `table` whose windows begin and end before those of `later`."""
-    if not len(later):
-        return table
-    return table[: min(bisect_left(table[name], later[name][0]) for name in ("t_start_us", "t_us"))]
+def _filled(pieces: list[Piece]) -> list[Piece]:
+    return [piece for piece in pieces if len(piece.table)]
+
+
+def _absent_rows(segment: Segment, span: Span) -> Table:
+    """One for each of the segment's windows. Those that are not cut by duration are given their mean length."""
+    (start_us, end_us), keyframe, rows = span, segment.keyframe, len(segment.rows.table)
+    if isinstance(windowing := keyframe.settings.windowing, ByDuration):
+        length_us, stride_us = windowing.length_us, windowing.stride_us
+    else:
+        length_us = stride_us = max(
+            1, (segment.reached_us - keyframe.t_start_us) // rows if rows else end_us - start_us
+        )
+    stride_us *= 1 + (end_us - start_us) // stride_us // MAX_ABSENT_ROWS
+    return absent_rows(range(start_us + (keyframe.t_start_us - start_us) % stride_us, end_us, stride_us), length_us)

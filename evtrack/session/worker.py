@@ -1,15 +1,15 @@
 """Runs a session's jobs in the background."""
 
-import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
 
 from evtrack.errors import EvtrackError
+from evtrack.session.background import Background
 from evtrack.session.jobs import Context, Job
 from evtrack.settings import ModelChoice
 
 
-class TrackingWorker:
+class TrackingWorker(Background):
     """Always steps the job that is furthest behind, so that several targets advance together."""
 
     def __init__(self, context: Context, report: Callable[[Exception], None]) -> None:
@@ -18,12 +18,9 @@ class TrackingWorker:
         self._runs: dict[Hashable, Iterator[None]] = {}
         """By job key. Only those of the latest assignment are kept, because each holds events and templates."""
         self._preload: ModelChoice | None = None
-        self._closing = False
-        self._changed = threading.Condition()
         self.step_s = 0.0
         """A running mean."""
-        self._thread = threading.Thread(target=self._run, name="evtrack tracker", daemon=True)
-        self._thread.start()
+        super().__init__("tracker")
 
     @property
     def jobs(self) -> list[Job]:
@@ -48,18 +45,12 @@ class TrackingWorker:
             self._changed.notify()
 
     def close(self) -> None:
-        with self._changed:
-            self._closing = True
-            self._changed.notify()
-        self._thread.join()
+        super().close()
         self._runs.clear()
 
     def _run(self) -> None:
-        while True:
+        while self._wait(lambda: self._jobs or self._preload):
             with self._changed:
-                self._changed.wait_for(lambda: self._closing or self._jobs or self._preload)
-                if self._closing:
-                    return
                 choice, self._preload = self._preload, None
                 job = min((job for job in self._jobs if job.is_ready), key=lambda job: job.rank, default=None)
                 if job is None:
@@ -79,7 +70,7 @@ class TrackingWorker:
                     self._report(error)
                 with self._changed:
                     # The other direction would only fail in the same way.
-                    self._jobs = [other for other in self._jobs if not job or other.keyframes != job.keyframes]
+                    self._jobs = [other for other in self._jobs if not job or other.group != job.group]
             with self._changed:
                 # The jobs may have been replaced meanwhile, by ones with other ends.
                 for same in [other for other in self._jobs if job and other.key == job.key]:

@@ -15,7 +15,7 @@ from evtrack.session.joining import Junction
 from evtrack.tracking.engine import Engine
 from support.data import FIXTURES, RING_PATH, csv_rows, line, ring_box, ring_events, write_aedat4
 from support.scenes import ious, merged
-from support.sessions import WINDOW, draw, finish, show, stop_early
+from support.sessions import WINDOW, draw, finish, results_of, show, stop_early
 
 OTHER = line(130 + 20j, 30 + 20j, 50)
 
@@ -33,7 +33,7 @@ def two_rings(tmp_path, open_session):
 def test_a_box_in_the_middle_gives_the_librarys_whole_track_also_when_saved(session, tmp_path, open_session, cli):
     draw(session, 30)
     wanted = evtrack.track(session.source.path, ring_box(RING_PATH[30]), at="300ms", window="10ms")
-    assert boxes_and_states(exporting.stored_results(session.target)) == boxes_and_states(wanted)
+    assert boxes_and_states(results_of(session.target)) == boxes_and_states(wanted)
     assert session.target.result_at(55_000).response is not None
     session.save(tmp_path / "a.evtrack")
     exporting.export_csv(open_session(tmp_path / "a.evtrack").work, tmp_path / "window.csv")
@@ -54,14 +54,14 @@ def test_a_later_box_mends_the_track_before_it(tmp_path, open_session):
     session = open_session(write_aedat4(tmp_path / "a.aedat4", events, 160, 120))
     session.change_settings(windowing=WINDOW)
     draw(session, 0, ring_box(path[0]))
-    before = exporting.stored_results(session.target)
+    before = results_of(session.target)
     assert ious(before[25:], path[25:]).max() == 0
     draw(session, 45, ring_box(path[45]))
-    after = exporting.stored_results(session.target)
+    after = results_of(session.target)
     assert after[:20] == before[:20] and ious(after[25:], path[25:]).min() > 0.6
     assert any(row.is_doubtful for row in after[20:26]), "the seam is flagged"
     session.undo()
-    assert exporting.stored_results(session.target) == before
+    assert results_of(session.target) == before
 
 
 def test_a_box_that_agrees_with_the_track_changes_nothing_before_it(session):
@@ -109,7 +109,7 @@ def test_boxes_on_one_window_are_tracked_together_on_one_clock(two_rings, tmp_pa
     times = {"at": f"{keyframe.t_start_us}us", "window": f"{keyframe.settings.windowing.length_us}us"}
     wanted = list(evtrack.track(session.source.path, boxes, **times))
     for index, target in enumerate(session.work.targets):
-        assert boxes_and_states(exporting.stored_results(target)) == boxes_and_states(wanted[index::2])
+        assert boxes_and_states(results_of(target)) == boxes_and_states(wanted[index::2])
     session.save(tmp_path / "a.evtrack")
     exporting.export_csv(session.work, tmp_path / "window.csv")
     assert cli("track", tmp_path / "a.evtrack")[0] == 0

@@ -11,11 +11,13 @@ from evtrack.errors import EvtrackWarning, MissingRecordingError, RecordingError
 from evtrack.ingest.opening import open_recording
 from evtrack.ingest.options import ReadOptions
 from evtrack.session import fingerprint as fingerprints
-from evtrack.session.document import SessionState, read_document, read_session, write_session
+from evtrack.session.document import read_document, read_session, write_session
 from evtrack.session.fingerprint import fingerprint
+from evtrack.session.state import SessionState
 from support.checkpoints import save_pictures
 from support.data import FIXTURES, RING_PATH, random_events, ring_box, ring_events, ring_recording
 from support.formats import WRITERS
+from support.sessions import description, stored_document
 
 
 def make_file(folder, variant=0):
@@ -119,7 +121,7 @@ def test_the_operator_may_choose_a_recording_with_the_same_sensor_and_start(tmp_
         open_session(path, chosen_recording=ring_recording(tmp_path))
 
 
-def test_format_1_opens_whole_and_is_saved_as_format_2_with_nothing_lost(tmp_path, open_session):
+def test_format_1_opens_whole_and_is_saved_as_format_3_with_nothing_lost(tmp_path, open_session):
     recording, path = ring_recording(tmp_path), Path(shutil.copy(FIXTURES / "session-format-1.evtrack", tmp_path))
     old = json.loads(path.read_text())
     with pytest.warns(EvtrackWarning, match="only by its name"):
@@ -131,15 +133,18 @@ def test_format_1_opens_whole_and_is_saved_as_format_2_with_nothing_lost(tmp_pat
     keyframe = session.work.targets[1].segments[0].keyframe
     assert (keyframe.box, keyframe.settings.model.name) == (ring_box(RING_PATH[45]), "sttrack")
     session.save(path)
-    new = json.loads(path.read_text())
-    assert new | {"source": old["source"]} == old | {"format_version": 2}
+    saved = read_document(path).work
+    assert description(saved) == description(session.work) and saved.calibration.mm_per_px == old["mm_per_px"]
+    lines = [line.split(",") for target in old["targets"] for box in target["boxes"] for line in box["rows"]]
+    rows = np.concatenate([run.table() for run in saved.runs])
+    assert rows["box"].tolist() == [list(map(float, cells[2:6])) for cells in lines]
     assert read_document(path).source.content == fingerprint(recording)
 
 
 def test_format_1_does_not_choose_between_two_recordings_that_fit(tmp_path):
     path = save_session(original := make_file(tmp_path / "monday"))
-    document = json.loads(path.read_text())
-    del document["source"]["content"]
+    with stored_document(path) as document:
+        del document["source"]["content"]
     copy = make_file(tmp_path / "tuesday")
     (moved := copy.with_name(path.name)).write_text(json.dumps(document | {"format_version": 1}))
     for content in (original.read_bytes(), b"\0no recording"):
@@ -169,8 +174,8 @@ def test_format_2_opens_whole(open_session):
     session = open_session(FIXTURES / "session-format-2.evtrack")
     assert session.source.path.samefile(FIXTURES / "session-format-2.aedat4")
     (target,) = session.work.targets
-    assert [tuple(map(len, segment.parts(later))) for segment, later in target.spans()] == [(4, 0), (2, 4)]
-    assert (target.name, session.work.mm_per_px, session.is_complete) == ("fly", 0.25, False)
+    assert [(len(one.table), one.is_earlier) for one in target.pieces()] == [(4, False), (2, False), (4, True)]
+    assert (target.name, session.work.calibration.mm_per_px, session.is_complete) == ("fly", 0.25, False)
 
 
 def test_a_session_with_a_zeroed_stretch_is_refused(tmp_path):

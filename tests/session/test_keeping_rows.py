@@ -1,6 +1,5 @@
 """Rows stay until new ones replace them."""
 
-import json
 import shutil
 
 import numpy as np
@@ -9,12 +8,13 @@ import pytest
 from evtrack.boxes import Box
 from evtrack.errors import EvtrackWarning, WeightsError
 from evtrack.session import autosave, exporting
+from evtrack.session.blocks import encode
 from evtrack.session.document import read_document
 from evtrack.settings import ByDuration, ModelChoice
 from evtrack.tracking.engine import Engine
 from evtrack.weights import bundled_weights
 from support.data import RING_PATH, csv_rows, ring_box, wait_for
-from support.sessions import draw, finish, show, stop_early
+from support.sessions import draw, finish, show, stop_early, stored_document
 
 ELSEWHERE = Box(120, 5, 20, 20)
 
@@ -24,9 +24,7 @@ def stored_table(path):
 
 
 def assert_same_rows(table, wanted):
-    """As far as a file keeps them."""
-    assert table[["t_start_us", "t_us", "state"]].tolist() == wanted[["t_start_us", "t_us", "state"]].tolist()
-    assert np.allclose(table["box"], wanted["box"], atol=6e-4, equal_nan=True)
+    assert encode(table) == encode(wanted)
 
 
 @pytest.fixture
@@ -53,24 +51,22 @@ def test_reopen_resume_and_stop_keeps_every_row(unfinished, session, open_sessio
     again.resume_tracking()
     session.resume_tracking()
     finish(again)
-    finish(session)
+    wait_for(lambda: session.progress is None)
     assert again.is_complete and len(session.target.table()) == 50
     assert again.target.table().tobytes() == session.target.table().tobytes()
 
 
 def test_resuming_with_other_weights_can_be_undone(unfinished, open_session):
-    document = json.loads(unfinished.read_text())
-    (box,) = document["targets"][0]["boxes"]
-    present_sha256, box["weights_sha256"] = box["weights_sha256"], "0"
-    box["rows"][3] = "30000,40000,1.000,2.000,3.000,4.000,0.5000,tracking"
-    unfinished.write_text(json.dumps(document))
+    with stored_document(unfinished) as document:
+        (box,) = document["targets"][0]["boxes"]
+        present_sha256, box["weights_sha256"], box["box"] = box["weights_sha256"], "0", ring_box(RING_PATH[0], 14)
     session = open_session(unfinished)
     before = session.target.table()
     with pytest.warns(EvtrackWarning, match="rows may differ"):
         session.resume_tracking()
-    finish(session)
-    assert session.target.table()["box"][3].tolist() != [1, 2, 3, 4]
-    assert session.target.segments[0].keyframe.weights_sha256 == present_sha256
+        finish(session)
+    assert session.target.table()["box"][3].tolist() != before["box"][3].tolist()
+    assert session.target.keyframes[0].weights_sha256 == present_sha256
     session.undo()
     assert session.progress is None and not session.has_unsaved_work
     assert session.target.table().tobytes() == before.tobytes()
@@ -94,7 +90,7 @@ def test_a_run_that_is_stopped_replaces_only_the_rows_it_made(session, step_gate
     stop_early(session, step_gate, lambda: action(session), 5)
     after, made = session.target.table(), session.target.segments[-1].keyframe.t_start_us // 10_000 + 5
     assert after["t_us"].tolist() == before["t_us"].tolist()
-    assert after[made:].tobytes() == before[made:].tobytes()
+    assert_same_rows(after[made:], before[made:])
     assert not session.is_complete and len(session.target.table(with_earlier=False)) == made
     session.save(tmp_path / "a.evtrack")
     (stored,) = read_document(tmp_path / "a.evtrack").work.targets
@@ -133,7 +129,7 @@ def test_undo_and_redo_in_mid_run_keep_its_rows(session, step_gate):
     before = session.target.table()
     session.undo()
     stop_early(session, step_gate, session.redo, 5)
-    assert session.target.table().tobytes() == before.tobytes()
+    assert_same_rows(session.target.table(), before)
 
 
 def test_closing_in_mid_run_autosaves_every_row(unfinished, open_session, step_gate):
@@ -156,7 +152,7 @@ def test_a_run_that_fails_keeps_the_rows_after_it(session, monkeypatch):
     monkeypatch.setattr(Engine, "advance", failing)
     session.track_again()
     wait_for(lambda: session.errors and session.progress is None)
-    assert session.target.table().tobytes() == before.tobytes()
+    assert_same_rows(session.target.table(), before)
 
 
 def test_one_targets_failure_leaves_the_others_running(session, open_session, step_gate, tmp_path):

@@ -46,8 +46,10 @@ def test_a_session_that_never_read_the_file_does_not_replace_it_unasked(path, se
 def test_work_whose_file_is_replaced_counts_as_unsaved_and_is_autosaved(path, session, open_session, is_deleted):
     path.unlink() if is_deleted else open_session(session.source.path).save(path, overwrite=True)
     assert session.has_unsaved_work
-    (notice,) = session.take_notices()
-    assert "another program" in notice and not session.take_notices()
+    session.tick(0)
+    session.tick(0)
+    (warning,) = session.errors
+    assert "another program" in str(warning)
     session.close(keep_autosave=True)
     (kept,) = autosave.abandoned_work()
     assert len(read_document(kept).work.targets[0].table()) == 50

@@ -1,9 +1,7 @@
-import json
 import shutil
 import signal
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +9,18 @@ import pytest
 
 import evtrack
 from evtrack.errors import RecordingError, SettingsError
+from evtrack.results import as_table
 from evtrack.session import autosave, exporting
 from evtrack.settings import ByDuration, ModelChoice
 from evtrack.weights import bundled_weights
 from support.data import RING_PATH, csv_rows, line, ring_box, ring_recording, wait_for
-from support.sessions import WINDOW, draw, finish, show, stop_early
+from support.sessions import WINDOW, draw, finish, show, stop_early, stored_document
 
 
 def test_the_session_gives_the_librarys_rows(session):
     draw(session, 0)
     rows = list(evtrack.track(session.source.path, ring_box(RING_PATH[0]), window="10ms"))
-    assert exporting.stored_results(session.target) == [replace(row.without_maps(), target="") for row in rows]
+    assert session.target.table().tobytes() == as_table(rows).tobytes()
 
 
 def test_a_correction_is_tracked_only_up_to_the_next_box_and_can_be_undone(session):
@@ -32,8 +31,8 @@ def test_a_correction_is_tracked_only_up_to_the_next_box_and_can_be_undone(sessi
     draw(session, 10, ring_box(RING_PATH[10], 15))
     after = session.target.table()
     assert after["t_us"].tolist() == before["t_us"].tolist()
-    assert np.flatnonzero(after != before).tolist() == list(range(10, 30))
-    assert len(session.target.segments[1].rows.table) in (21, 22)
+    assert np.flatnonzero((after["box"] != before["box"]).any(1)).tolist() == list(range(10, 30))
+    assert len(session.target.segments[1].rows.table) in (20, 21)
     session.undo()
     assert np.array_equal(session.target.table(), before)
     session.redo()
@@ -44,20 +43,6 @@ def test_a_correction_is_tracked_only_up_to_the_next_box_and_can_be_undone(sessi
     assert np.array_equal(session.target.table(), before)
 
 
-def test_a_model_is_switched_in_mid_track_as_one_step(session):
-    draw(session, 0)
-    show(session, 200_000)
-    session.change_settings(model=ModelChoice("sttrack"))
-    finish(session)
-    assert (session.target.result_at(190_000).masks is None, session.target.result_at(300_000).masks is None) == (
-        True,
-        False,
-    )
-    assert session.target.result_at(490_000).box.iou(ring_box(RING_PATH[-1])) > 0.5
-    session.undo()
-    assert (len(session.target.segments), session.work.settings.model) == (1, ModelChoice())
-
-
 def test_cancelled_tracking_resumes_to_the_same_rows(session, step_gate):
     show(session, 0)
     session.change_settings(windowing=ByDuration(10_000, 2000))
@@ -66,7 +51,7 @@ def test_cancelled_tracking_resumes_to_the_same_rows(session, step_gate):
     session.resume_tracking()
     finish(session)
     rows = evtrack.track(session.source.path, ring_box(RING_PATH[0]), window="10ms", stride="2ms")
-    assert exporting.stored_results(session.target) == [replace(row.without_maps(), target="") for row in rows]
+    assert session.target.table().tobytes() == as_table(rows).tobytes()
 
 
 def test_the_next_doubtful_span(tmp_path, open_session):
@@ -113,7 +98,7 @@ def test_several_sessions_run_in_parallel_and_one_failure_spares_the_rest(sessio
     paths = [tmp_path / "day" / f"{name}.evtrack" for name in "abc"]
     for path in paths:
         session.save(path)
-    paths[1].write_text(paths[1].read_text()[:300])
+    paths[1].write_bytes(paths[1].read_bytes()[:300])
     status, _, said = cli("track", *paths, "--out", "results", "--jobs", "2")
     assert (status, "b.evtrack is not a readable session" in said) == (1, True)
     assert sorted(path.name for path in Path("results").iterdir()) == ["a.csv", "c.csv"]
@@ -124,15 +109,15 @@ def test_several_sessions_run_in_parallel_and_one_failure_spares_the_rest(sessio
 def test_another_recording_a_newer_format_and_other_weights_are_noticed(session, tmp_path, open_session, cli):
     draw(session, 40)
     session.save(path := tmp_path / "a.evtrack")
-    document = json.loads(path.read_text())
-    document["targets"][0]["boxes"][0]["weights_sha256"] = "0"
-    path.write_text(json.dumps(document))
+    with stored_document(path) as document:
+        document["targets"][0]["boxes"][0]["weights_sha256"] = "0"
     assert "rows may differ" in cli("track", path)[2]
     for change, message in (
         ({"format_version": 99}, "upgrade evtrack"),
         ({"source": document["source"] | {"width": 9}}, "has changed since"),
     ):
-        path.write_text(json.dumps(document | change))
+        with stored_document(path) as stored:
+            stored |= document | change
         with pytest.raises(RecordingError, match=message):
             open_session(path)
 

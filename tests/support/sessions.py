@@ -1,7 +1,11 @@
 """Drive a session without a window."""
 
+import json
 import threading
+import zipfile
+from contextlib import contextmanager
 
+from evtrack.results import plain_result
 from evtrack.session.jobs import ForwardJob
 from evtrack.settings import ByDuration
 from support.data import PATIENCE_S, RING_PATH, ring_box, wait_for
@@ -46,7 +50,7 @@ def draw(session, step, box=None):
 
 
 def finish(session):
-    wait_for(lambda: session.progress is None)
+    wait_for(lambda: session.tick(0) or session.progress is None)
     assert not session.errors
 
 
@@ -56,7 +60,32 @@ def stop_early(session, gate, start, rows):
     start()
     wait_for(gate.is_holding)
     (job,) = (job for job in session._worker.jobs if isinstance(job, ForwardJob))
-    ((segment, _),) = job.spans.values()
+    (leg,) = job.legs.values()
     session.cancel_tracking()
     gate.allow()
-    wait_for(lambda: len(segment.rows.table) == rows)
+    wait_for(lambda: len(leg.run.rows.table) == rows)
+
+
+def results_of(target):
+    return list(map(plain_result, target.table()))
+
+
+def description(work):
+    """All that a session's work holds, in a form that can be compared."""
+    targets = [
+        (one.name, one.colour, one.keyframes, one.life_us, one.absent, one.is_detected, one.table().tobytes())
+        for one in work.targets
+    ]
+    return targets, work.settings, work.calibration, work.zones, work.detect, work.range_us, work.orientation
+
+
+@contextmanager
+def stored_document(path):
+    """The JSON of a session's file. What the block changes in it is written back."""
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    document = json.loads(members["session.json"])
+    yield document
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in (members | {"session.json": json.dumps(document)}).items():
+            archive.writestr(name, content)

@@ -1,0 +1,110 @@
+"""Swap and join tracks, by cutting them at a time and putting the parts together anew.
+
+Where a cut parts rows from the box that they were tracked from, the row beside the cut becomes a keyframe with the
+origin `tracker`. So the identities hold when the target is tracked again, and the operator's boxes stay their own.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from msgspec.structs import replace as changed
+from numpy.typing import NDArray
+
+from evtrack.boxes import Box
+from evtrack.errors import SettingsError
+from evtrack.events import EARLIEST_US, LATEST_US
+from evtrack.results import Table
+from evtrack.session.editing import with_runs
+from evtrack.session.rows import NO_ROWS, joined, within
+from evtrack.session.spans import ALWAYS, Span, clipped, merged
+from evtrack.session.targets import Backtrack, Keyframe, Piece, Segment, Target
+
+Runs = tuple[list[Segment], list[Backtrack]]
+
+
+def spliced(head: Target, tail: Target, t_us: int) -> Target:
+    """`head` up to this time, and the track of `tail` from there on. It is absent where neither is seen."""
+    head, tail = replace(head, range_us=ALWAYS), replace(tail, range_us=ALWAYS)
+    if (row := tail.result_at(t_us)) and row.box:
+        t_us = row.t_start_us
+    first, first_backtracks = _runs_before(head, t_us) if head.start_us < t_us else ([], [])
+    last, last_backtracks = _runs_from(tail, t_us) if tail.end_us > t_us else ([], [])
+    if not first and not last:
+        return Target(head.name, colour=head.colour)
+    gap_us = min(head.end_us, t_us), max(tail.start_us, last[0].keyframe.t_start_us) if last else LATEST_US
+    life_us = head.start_us if first else gap_us[1], tail.end_us if last else gap_us[0]
+    absent = merged([*clipped(head.absent, (EARLIEST_US, t_us)), gap_us, *clipped(tail.absent, (t_us, LATEST_US))])
+    target = replace(head, start_us=life_us[0], end_us=life_us[1], absent=clipped(absent, life_us))
+    return with_runs(target, first + last, first_backtracks + last_backtracks)
+
+
+def joined_tracks(kept: Target, other: Target, t_us: int) -> Target:
+    """One track with the name of `kept`. Where both have boxes, the one that began earlier gives way at `t_us`."""
+    (first_us, first), (second_us, second) = sorted(
+        ((_seen_us(target), target) for target in (kept, other)),
+        key=lambda one: (one[0][0], one[1].keyframes[0].t_start_us),
+    )
+    whole = spliced(first, second, max(second_us[0], min(t_us, first_us[1], second_us[1] - 1)))
+    if first_us[1] > second_us[1]:
+        whole = spliced(whole, first, second_us[1])
+    return replace(whole, name=kept.name, colour=kept.colour)
+
+
+def _seen_us(target: Target) -> Span:
+    """From its first row with a box to the end of its last."""
+    table = replace(target, range_us=ALWAYS).table()
+    if not len(seen := _seen(table)):
+        raise SettingsError(f"{target.name} has no track yet; draw its box, or remove it.")
+    return int(table["t_start_us"][seen[0]]), int(table["t_us"][seen[-1]])
+
+
+def _seen(table: Table) -> NDArray[np.intp]:
+    """The indices of the rows with a box that tracking could start from."""
+    return np.flatnonzero((table["box"][:, 2] >= 1) & (table["box"][:, 3] >= 1))
+
+
+def _seed(pieces: list[Piece], span: Span, end: int) -> tuple[Keyframe, Piece] | None:
+    """A keyframe from the first (`end` 0) or last (-1) box of these pieces in the span, with the piece it is from."""
+    for piece in reversed(pieces) if end else pieces:
+        table = within(piece.table, span)
+        if len(seen := _seen(table)):
+            row = table[seen[end]]
+            t_us, box = int(row["t_start_us"]), Box(*row["box"].tolist())
+            return changed(piece.run.keyframe, t_start_us=t_us, box=box, origin="tracker"), piece
+    return None
+
+
+def _runs_before(target: Target, t_us: int) -> Runs:
+    index = target.stretch_at(t_us - 1)
+    segments = list(target.segments[: index + 1])
+    backtracks = [backtrack for backtrack in target.backtracks if backtrack.keyframe.t_start_us < t_us]
+    backward = [piece for piece in target.shown_pieces(index) if isinstance(piece.run, Backtrack)]
+    if found := _seed(backward, (EARLIEST_US, t_us), -1):
+        keyframe, run = found[0], found[1].run
+        own, earlier = (within(part, (keyframe.t_start_us, t_us)) for part in run.parts())
+        if len(earlier):
+            own, earlier = NO_ROWS, joined([earlier, own])
+        segments.append(Segment(keyframe, run.rows.part(own), False, earlier, is_stored=True))
+        own, earlier = (within(part, (EARLIEST_US, keyframe.t_start_us)) for part in run.parts())
+        backtracks.append(Backtrack(keyframe, run.rows.part(own[::-1]), run.is_done, earlier, is_stored=True))
+    return segments, backtracks
+
+
+def _runs_from(target: Target, t_us: int) -> Runs:
+    index = target.stretch_at(t_us - 1)
+    segments, next_us = list(target.segments[index + 1 :]), target.stretch_us(index)[1]
+    backtracks = [backtrack for backtrack in target.backtracks if backtrack.keyframe.t_start_us > next_us]
+    if not (found := _seed(target.shown_pieces(index), (t_us, LATEST_US), 0)):
+        if t_us < next_us and any(leg.run is target.segment_at(t_us) and not leg.is_complete for leg in target.legs):
+            raise SettingsError(f"{target.name} has not been tracked from here on yet; let the tracking finish.")
+        return segments, backtracks
+    (keyframe, piece), backtrack = found, target.backtrack_at(next_us)
+    run, onwards_us = piece.run, (keyframe.t_start_us, LATEST_US)
+    own, earlier = (within(part, onwards_us) for part in run.parts())
+    if piece.is_earlier:
+        own, earlier = NO_ROWS, within(run.table(), onwards_us)
+    if backtrack is run:
+        # Its rows are the new segment's now.
+        backtrack = Backtrack(run.keyframe, is_done=not piece.is_earlier, is_stored=True)
+    first = Segment(keyframe, run.rows.part(own), run.is_done and isinstance(run, Segment), earlier, is_stored=True)
+    return [first, *segments], [backtrack, *backtracks] if backtrack else backtracks

@@ -1,0 +1,91 @@
+"""The operator's work at one moment: all that is saved, and that undo restores."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import count
+
+from evtrack.measuring.calibration import Calibration
+from evtrack.measuring.zones import Zone
+from evtrack.results import TARGET_COLOURS
+from evtrack.session.editing import retracked
+from evtrack.session.rows import next_revision
+from evtrack.session.spans import ALWAYS, Span
+from evtrack.session.targets import Run, Segment, Target
+from evtrack.settings import Detect, Settings
+
+
+@dataclass(frozen=True)
+class SessionState:
+    targets: tuple[Target, ...] = ()
+    """Never empty: without any, it has one that awaits its first box."""
+    settings: Settings = Settings()  # noqa: RUF009  (frozen)
+    """For the next box."""
+    calibration: Calibration = Calibration()  # noqa: RUF009  (frozen)
+    zones: tuple[Zone, ...] = ()
+    detect: Detect | None = None
+    range_us: Span = ALWAYS
+    """The in and out points. No target has rows outside them."""
+    orientation: tuple[int, bool] = (0, False)
+    """Of the view only: quarter turns, and whether it is mirrored."""
+
+    def __post_init__(self) -> None:
+        targets = (
+            target if target.range_us == self.range_us else replace(target, range_us=self.range_us)
+            for target in self.targets or [self.new_target()]
+        )
+        object.__setattr__(self, "targets", tuple(targets))
+
+    @property
+    def mm_per_px(self) -> float | None:
+        return self.calibration.mm_per_px
+
+    @property
+    def revision(self) -> tuple[int, int]:
+        """It differs after every edit and every new row."""
+        return self._revision, self.rows_revision
+
+    @property
+    def rows_revision(self) -> int:
+        """It rises with every new row."""
+        return sum(run.revision for run in self.runs)
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        return [run for target in self.targets for run in target.runs]
+
+    @property
+    def tracked(self) -> list[Target]:
+        """The targets that have a box."""
+        return [target for target in self.targets if target.segments]
+
+    def only(self, target: Target) -> "SessionState":
+        return replace(self, targets=(target,))
+
+    def untracked(self) -> "SessionState":
+        """The same boxes and edits without any rows."""
+        return replace(self, targets=tuple(retracked(one, lambda box: box, keeps_rows=False) for one in self.targets))
+
+    def with_found(self, segment: Segment, end_us: int) -> "SessionState":
+        """With a target for an object that Detect has found. It takes the place of a lone empty one."""
+        others = self.targets if self.targets != SessionState(range_us=self.range_us).targets else ()
+        target = self.new_target() if others else self.targets[0]
+        start_us = segment.keyframe.t_start_us
+        found = replace(target, segments=(segment,), start_us=start_us, end_us=end_us, is_detected=True)
+        return replace(self, targets=(*others, found))
+
+    def new_target(self, name: str | None = None) -> Target:
+        """An empty one, with a free name and the colour that was last used longest ago."""
+        last_uses = {target.colour % len(TARGET_COLOURS): index for index, target in enumerate(self.targets)}
+        colour = min(range(len(TARGET_COLOURS)), key=lambda colour: last_uses.get(colour, -1))
+        return Target(name or free_name("target", [target.name for target in self.targets]), colour=colour)
+
+    @cached_property
+    def _revision(self) -> int:
+        return next_revision()
+
+
+def free_name(kind: str, taken: Iterable[str]) -> str:
+    """Such as `zone 3`, beside two others."""
+    names = set(taken)
+    return next(name for number in count(len(names) + 1) if (name := f"{kind} {number}") not in names)
