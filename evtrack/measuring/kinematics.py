@@ -12,7 +12,7 @@ from evtrack.results import STATES, Table
 
 # Rows whose windows do not touch have a gap between them if they lie this many times as far apart as their neighbours.
 GAP_RATIO = 2.5
-REACH_ROWS = smoother.REACH_ROWS + 4
+REACH_ROWS = smoother.REACH_ROWS + 5
 """A velocity depends on no row that is further away."""
 # So many rows are smoothed at a time, which bounds the memory and keeps the work in the processor's cache.
 BLOCK_ROWS = 4096
@@ -68,13 +68,16 @@ def are_gaps(table: Table) -> NDArray[np.bool_]:
 def _interval_velocities(table: Table, position: Series, is_linked: NDArray[np.bool_]) -> Series:
     """(rows - 1,): from each row to the next; NaN at a break. Across a seam, that of the intervals beside it."""
     spacings_s = (np.diff(table["t_start_us"]) + np.diff(table["t_us"])) / 2e6
-    # An operator's box is not where the tracker would have put it, so the steps to it and from it are not motion.
-    is_sure = table["score"] == 1
-    is_drawn = is_sure & ~np.append(False, is_sure[:-1]) & ~np.append(is_sure[1:], False)
-    is_seam = is_linked & (table["follows_seam"][1:] | is_drawn[1:] | is_drawn[:-1] | (spacings_s <= 0))
+    # The steps to and from an operator's box are not motion, nor are those at a leap, which is one uncertain row.
+    stands_out = _is_alone(table["score"] == 1) | _is_alone(table["state"] == STATES.index("uncertain"))
+    is_seam = is_linked & (table["follows_seam"][1:] | stands_out[1:] | stands_out[:-1] | (spacings_s <= 0))
     plain = np.where(is_linked, np.diff(position) / np.where(spacings_s > 0, spacings_s, np.inf), np.nan)
     velocities = np.where(is_seam, np.nan, plain)
     for _ in range(2):
         beside = mean_of_known(np.append(np.nan, velocities)[:-1], np.append(velocities, np.nan)[1:])
         velocities = np.where(is_seam & np.isnan(velocities), beside, velocities)
     return np.where(np.isnan(velocities), plain, velocities)
+
+
+def _is_alone(is_marked: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return is_marked & ~np.append(False, is_marked[:-1]) & ~np.append(is_marked[1:], False)

@@ -42,7 +42,7 @@ class Trajectory:
     """The steps that rows still need."""
 
     def __init__(self, first: Step, max_steps: int | None = None) -> None:
-        self._steps = deque([first], max_steps)
+        self._first, self._steps = first, deque([first], max_steps)
         self.open_from_us = math.inf
         """The steps after this time may turn out to be another track's."""
         self.previous_state = self._state = first.state
@@ -145,6 +145,8 @@ class Trajectory:
                 box = box.shifted(step.velocity_px_us * min(max(t_us - step.t_us, -limit_us), limit_us))
         # A doubt that came and went between two rows' middles must still be found.
         state: State = "uncertain" if has_hidden_doubt and box else step.state
-        row = Step(t_start_us, t_end_us, box and clip(box), 0, step.score, state, step.search)
+        # A score of 1 marks the operator's own row, but the first step may span later rows too.
+        score = 0.0 if step is self._first else step.score
+        row = Step(t_start_us, t_end_us, box and clip(box), 0, score, state, step.search)
         velocity_px_s = 1e6 * step.velocity_px_us
         return row.as_row(target, (velocity_px_s.real, velocity_px_s.imag) if box else None)
