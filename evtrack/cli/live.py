@@ -1,7 +1,9 @@
 """Commands for live sources: cameras, record and serve."""
 
+import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,10 +11,12 @@ from typer import Argument, Option
 
 from evtrack.cli.console import say, show
 from evtrack.cli.options import Read, open_file
-from evtrack.errors import SettingsError
+from evtrack.errors import DeviceError, SettingsError
 
 if TYPE_CHECKING:
+    from evtrack.export.sinks import Consumer
     from evtrack.ingest.live.source import LiveSource
+    from evtrack.measuring.zones import Zone
 
 
 def report_live(source: "LiveSource") -> None:
@@ -20,17 +24,38 @@ def report_live(source: "LiveSource") -> None:
         say(source.notices.popleft())
 
 
+def check_live(source: str, advice: str) -> None:
+    from evtrack.ingest.live.addresses import is_live
+
+    if not is_live(source):
+        raise SettingsError(f"{source} is not camera[:SERIAL] or tcp://HOST:PORT; {advice}.")
+
+
+@contextmanager
+def closed_loop(jsonl: bool, osc: str | None, lead: str | None, zones: Sequence["Zone"]) -> Iterator[list["Consumer"]]:
+    """The consumers that these options ask for. Leaving the block ends the zone visits that are still open."""
+    from evtrack.export.messages import JsonLines, Messages, Osc
+    from evtrack.quantities import parse_duration_us
+
+    if lead and not (jsonl or osc):
+        raise SettingsError("--lead applies to messages; add --osc or --jsonl, or leave it out.")
+    outputs: list[Messages] = [*([JsonLines(sys.stdout)] if jsonl else []), *([Osc(osc)] if osc else [])]
+    with ExitStack() as closing:
+        for messages in outputs:
+            messages.set_lead(parse_duration_us(lead) if lead else None)
+            messages.set_zones(zones)
+            closing.callback(messages.close)
+        yield list(outputs)
+
+
 def cameras() -> None:
     """List the event cameras that are plugged in."""
-    from evtrack.ingest.live.cameras import no_camera
     from evtrack.ingest.live.process import find_cameras
-    from evtrack.ingest.live.usb import usb_fault
 
-    found, fault = find_cameras(), usb_fault()
-    for serial, model in found:
-        show([f"camera:{serial}\t{model}"])
-    if fault or not found:
-        say(str(fault or no_camera()))
+    listing = find_cameras()
+    show(f"camera:{found.serial}\t{found.model}" for found in listing.cameras)
+    if advice := listing.advice():
+        say(advice)
 
 
 def record(
@@ -39,15 +64,14 @@ def record(
     end: Annotated[str | None, Option("--end", "--duration", metavar="TIME", help="Default: until Ctrl-C.")] = None,
 ) -> int:
     """Record a live source as it comes, unfiltered."""
-    from evtrack.ingest.live.addresses import is_live
     from evtrack.ingest.live.recorder import check_recording_path
     from evtrack.ingest.live.source import LiveSource
     from evtrack.quantities import parse_duration_us
 
-    if not is_live(source):
-        raise SettingsError(f"{source} is not camera[:SERIAL] or tcp://HOST:PORT; to copy a file, use evtrack convert.")
+    check_live(source, "to copy a file, use evtrack convert")
     length_us = parse_duration_us(end) if end else None
     check_recording_path(out)
+    is_cut_short = False
     with LiveSource(source, record_to=out) as live, suppress(KeyboardInterrupt):
         recorder = live.recorder
         assert recorder is not None
@@ -56,8 +80,9 @@ def record(
             if (
                 length_us is not None
                 and live.t_origin_us is not None
-                and (live.t_last_us or 0) - live.t_origin_us >= length_us
+                and live.has_outlasted(live.t_origin_us + length_us)
             ):
+                is_cut_short = live.health == "reconnecting"
                 break
             report_live(live)
             time.sleep(0.01)
@@ -65,9 +90,12 @@ def record(
     assert recorder is not None
     dropped = live.dropped_events + recorder.dropped_events
     say(
-        f"Recorded {recorder.written_events:,} events to {out}. Dropped events: {dropped:,}. Gaps: "
-        f"{len(live.gaps_us):,}."
+        f"Recorded {recorder.written_events:,} events to {out}. Dropped events: {dropped:,}. Gaps: {live.gaps.count:,}."
     )
+    if live.fault:
+        raise live.fault
+    if is_cut_short:
+        raise DeviceError(f"{source} did not come back before --end, so the recording is shorter; check the source.")
     return int(bool(recorder.fault))
 
 

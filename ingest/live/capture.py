@@ -11,11 +11,12 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from evtrack.errors import EvtrackError
 from evtrack.ingest.live.cameras import list_cameras, open_device
-from evtrack.ingest.live.device import Batch, CameraSettings, Device
+from evtrack.ingest.live.device import Batch, CameraSettings, Device, driver_reason
 from evtrack.ingest.live.ring import RING_EVENTS, Ring
 
 LIST = "--list"
@@ -38,13 +39,12 @@ class Forwarder:
         self._waiting_events = self._dropped = 0
 
     def add(self, batch: Batch) -> None:
-        arrival_s, events, most = time.monotonic(), batch.events, RING_EVENTS // 4
-        batch.events = events[:most]
+        arrival_s, most = time.perf_counter(), RING_EVENTS // 4
+        self._waiting_events += len(batch.events)
+        while len(batch.events) > most:
+            self._waiting.append((arrival_s, Batch(batch.events[:most], overflowed=batch.overflowed)))
+            batch = replace(batch, events=batch.events[most:], overflowed=False)
         self._waiting.append((arrival_s, batch))
-        self._waiting.extend(
-            (arrival_s, Batch(events[first : first + most])) for first in range(most, len(events), most)
-        )
-        self._waiting_events += len(events)
 
     def forward(self) -> None:
         while self._waiting:
@@ -52,10 +52,15 @@ class Forwarder:
             count = len(batch.events)
             if count <= self._ring.room:
                 self._ring.write(batch.events)
-                extras = batch.frames, batch.triggers if len(batch.triggers) else None, batch.overflowed
+                extras = (
+                    batch.frames,
+                    batch.triggers if len(batch.triggers) else None,
+                    batch.overflowed,
+                    batch.reached_us,
+                )
                 self._send("batch", count, arrival_s, self._dropped, *extras)
                 self._dropped = 0
-            elif self._waiting_events > MAX_WAITING_EVENTS or time.monotonic() - arrival_s > MAX_WAIT_S:
+            elif self._waiting_events > MAX_WAITING_EVENTS or time.perf_counter() - arrival_s > MAX_WAIT_S:
                 self._dropped += count
             else:
                 return
@@ -63,11 +68,12 @@ class Forwarder:
             self._waiting_events -= count
 
     def finish(self) -> None:
-        while self._waiting:
+        while self._waiting or self._dropped:
+            if not self._waiting:
+                # It carries the count of what was dropped last.
+                self.add(Batch())
             time.sleep(0.001)
             self.forward()
-        if self._dropped:
-            self._send("batch", 0, time.monotonic(), self._dropped, [], None, False)
 
 
 def capture(device: Device, ring: Ring, send: Send) -> None:
@@ -93,7 +99,7 @@ def _configure(device: Device, settings: CameraSettings, send: Send) -> None:
     try:
         device.configure(settings)
     except (EvtrackError, RuntimeError, ValueError, IndexError) as error:
-        send("notice", f"The camera refused a setting: {str(error).splitlines()[0]}")
+        send("notice", f"The camera refused a setting: {driver_reason(error)}.")
 
 
 def main(address: str, opener: Callable[[str], Device] = open_device) -> None:
@@ -110,11 +116,14 @@ def main(address: str, opener: Callable[[str], Device] = open_device) -> None:
         if address == LIST:
             send("cameras", list_cameras())
         else:
-            capture(opener(address), Ring(0), send)
+            # On Windows, mmap takes descriptor 0 for a request for anonymous memory.
+            capture(opener(address), Ring(os.dup(0)), send)
     except EOFError:
         send("ended")
     except EvtrackError as error:
         send("fault", str(error))
+    except RuntimeError as error:
+        send("fault", f"The camera's driver failed ({driver_reason(error)}); plug the camera in again.")
 
 
 if __name__ == "__main__":

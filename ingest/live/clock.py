@@ -10,8 +10,8 @@ class LiveClock:
     def __init__(self, width: int, height: int) -> None:
         self._width, self._height = width, height
         self._offset_us, self._latest_us, self._latest_arrival_s = 0, EARLIEST_US, 0.0
-        self.restarts = 0
-        """How often the device's clock began again."""
+        self.restarts_us: list[tuple[int, int]] = []
+        """The times before and after each restart of the device's clock. Whoever notes them removes them."""
 
     def order(self, events: Events, arrival_s: float) -> Events:
         """Leaves out events outside the sensor. `events` may be changed in place."""
@@ -29,7 +29,7 @@ class LiveClock:
                 elapsed_us = 1 if index else 1 + round((arrival_s - self._latest_arrival_s) * 1e6)
                 shift_us = before_us + elapsed_us - int(times_us[index])
                 self._offset_us += shift_us
-                self.restarts += 1
+                self.restarts_us.append((before_us, before_us + elapsed_us))
                 times_us[index:] += shift_us
             else:
                 late = times_us[index:]
@@ -37,6 +37,13 @@ class LiveClock:
         if len(times_us):
             self._latest_us, self._latest_arrival_s = int(times_us[-1]), arrival_s
         return events
+
+    def reach(self, device_us: int, arrival_s: float) -> int | None:
+        """Takes in a device's word that its clock has come this far. Returns the time, or None if that is no news."""
+        if device_us == EARLIEST_US or device_us + self._offset_us < self._latest_us:
+            return None
+        self._latest_us, self._latest_arrival_s = device_us + self._offset_us, arrival_s
+        return self._latest_us
 
     def shift_frame(self, frame: CameraFrame) -> CameraFrame:
         return CameraFrame(frame.t_us + self._offset_us, frame.pixels)

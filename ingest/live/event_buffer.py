@@ -18,15 +18,14 @@ from evtrack.events import EARLIEST_US, LATEST_US, CameraFrame, Capabilities, Ev
 KEPT_US = 20_000_000
 MAX_KEPT_EVENTS = 2**24
 MAX_KEPT_FRAME_BYTES = 2**28
-# After this long without events, a window counts as complete and empty rather than late.
-SILENCE_GRACE_S = 0.03
+STOP_CHECK_S = 0.05
 
 
 class Arrival(NamedTuple):
     t_first_us: int
     t_last_us: int
     host_s: float
-    """On the monotonic clock, when the capture process received it."""
+    """By `time.perf_counter`, which all processes share: when the capture process received it."""
     events: Events
     events_before: int
     """Since the source was opened."""
@@ -44,6 +43,7 @@ class EventBuffer(Capabilities):
         self._arrivals: deque[Arrival] = deque()
         self._frames: deque[CameraFrame] = deque()
         self._kept_events = self.received_events = 0
+        self._reached_us, self._reached_s = EARLIEST_US, 0.0
         self._finished = self.closed = False
         self._depth_bits = 0
 
@@ -54,13 +54,17 @@ class EventBuffer(Capabilities):
 
     @property
     def t_last_us(self) -> int | None:
-        """Everything before this has arrived. In silence it runs on by the host's clock."""
-        with self.changed:
-            if not self._arrivals:
-                return None
-            latest = self._arrivals[-1]
-            silence_s = 0 if self._finished else time.monotonic() - latest.host_s - SILENCE_GRACE_S
-            return latest.t_last_us + max(0, round(silence_s * 1e6))
+        """Everything before this has arrived. Only the sensor moves it on, so it stands still in a stall."""
+        return None if self.t_origin_us is None else self._reached_us
+
+    @property
+    def stalled_s(self) -> float:
+        """For how long, by the host's clock, the sensor's time has not been heard of."""
+        return 0 if self.t_origin_us is None else time.perf_counter() - self._reached_s
+
+    @property
+    def has_finished(self) -> bool:
+        return self._finished
 
     def reaches(self, t_us: int) -> bool:
         return (last_us := self.t_last_us) is not None and t_us <= last_us
@@ -106,13 +110,19 @@ class EventBuffer(Capabilities):
     def add_events(self, events: Events, host_s: float) -> None:
         arrival = Arrival(int(events["t_us"][0]), int(events["t_us"][-1]), host_s, events, self.received_events)
         with self.changed:
-            if self.t_origin_us is None:
-                self.t_origin_us = arrival.t_first_us
             self._arrivals.append(arrival)
             self._kept_events += len(events)
             self.received_events += len(events)
             while self._kept_events > MAX_KEPT_EVENTS or self._arrivals[0].t_last_us < arrival.t_last_us - KEPT_US:
                 self._kept_events -= len(self._arrivals.popleft().events)
+            self.advance_to(arrival.t_last_us)
+            if self.t_origin_us is None:
+                self.t_origin_us = arrival.t_first_us
+
+    def advance_to(self, t_us: int) -> None:
+        """Every event before this time has been added."""
+        with self.changed:
+            self._reached_us, self._reached_s = t_us, time.perf_counter()
             self.changed.notify_all()
 
     def add_frame(self, frame: CameraFrame) -> None:
@@ -129,7 +139,7 @@ class EventBuffer(Capabilities):
                 frames.popleft()
 
     def finish(self) -> None:
-        """Nothing more will come, so the clock stops."""
+        """Nothing more will come."""
         with self.changed:
             self._finished = True
             self.changed.notify_all()
@@ -139,12 +149,15 @@ class EventBuffer(Capabilities):
 
     def wait_until(self, t_us: int, stop: threading.Event) -> bool:
         """Returns False if the source ended first, or `stop` was set."""
+        while not (self.wait_briefly(t_us) or self._finished or stop.is_set()):
+            pass
+        return self.reaches(t_us) and not stop.is_set()
+
+    def wait_briefly(self, t_us: int) -> bool:
+        """Returns whether everything before `t_us` has arrived, once that is so or a moment has passed."""
         with self.changed:
-            while (now_us := self.t_last_us) is None or now_us < t_us:
-                if self._finished or stop.is_set():
-                    return False
-                self.changed.wait(0.05 if now_us is None else min(0.05, max(0.001, (t_us - now_us) / 1e6)))
-        return not stop.is_set()
+            self.changed.wait_for(lambda: self.reaches(t_us) or self._finished, STOP_CHECK_S)
+        return self.reaches(t_us)
 
     def _check_open(self) -> None:
         if self.closed:

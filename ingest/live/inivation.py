@@ -11,25 +11,41 @@ import numpy as np
 
 from evtrack.errors import DeviceError
 from evtrack.events import EVENT_DTYPE, TRIGGER_DTYPE, CameraFrame
-from evtrack.ingest.live.device import Batch, CameraSettings, DeviceInfo
+from evtrack.ingest.live.device import (
+    NO_SENSITIVITY,
+    THRESHOLD_RATIO_PER_STEP,
+    Batch,
+    CameraSettings,
+    DeviceInfo,
+    Found,
+)
 
 # The default of 10 ms would be most of the delay.
 BATCH_INTERVAL = timedelta(milliseconds=1)
 IDLE_S = 0.0003
+# Events and IMU samples have queues of their own, so events may lag a little.
+IMU_LEAD_US = 10_000
 MAX_DVXPLORER_THRESHOLD = 17
-THRESHOLD_RATIO_PER_STEP = 0.87
 # A DAVIS bias current is COARSE_PA[coarse] × fine / 255.
 COARSE_PA = (11, 94, 756, 6054, 48_437, 387_500, 3_100_000, 24_800_000)
 MAX_DVS128_BIAS = 2**24 - 1
+# Each DAVIS sensor's bias generator, as dv-processing names it. A CDAVIS has a DAVIS640's size, and other biases.
+DAVIS_BIASES = {
+    "DAVIS240A": "Davis240",
+    "DAVIS240B": "Davis240",
+    "DAVIS240C": "Davis240",
+    "DAVIS346": "Davis346",
+    "DAVIS640": "Davis346",
+    "CDAVIS": "CDavis",
+}
 
 
-def discover() -> list[tuple[str, str]]:
-    """Serial numbers and models."""
-    return [(found.serialNumber, found.cameraModel.name) for found in dv.io.camera.discover()]
+def discover() -> list[Found]:
+    return [Found(found.serialNumber, found.cameraModel.name) for found in dv.io.camera.discover()]
 
 
-def open_camera(serial: str) -> "InivationCamera":
-    return InivationCamera(dv.io.camera.open(serial), serial)
+def open_camera(found: Found) -> "InivationCamera":
+    return InivationCamera(dv.io.camera.open(found.serial), found.serial)
 
 
 class DvInput:
@@ -44,11 +60,11 @@ class DvInput:
 
     def poll(self) -> Batch | None:
         source, batch = self._source, Batch()
+        # It tells the sensor's time while a camera faces a blank wall. Read first, so that no earlier event is missed.
+        imu = source.getNextImuBatch() if self._has_imu else None
         store = source.getNextEventBatch()
         frame = source.getNextFrame() if self.info.has_frames else None
         triggers = source.getNextTriggerBatch() if self.info.has_triggers else None
-        # Unused, but it must be drained, and it shows that a camera facing a blank wall is alive.
-        imu = source.getNextImuBatch() if self._has_imu else None
         if store is None and frame is None and triggers is None and imu is None:
             if not source.isRunning():
                 raise DeviceError("The camera was unplugged; plug it in again.")
@@ -56,6 +72,8 @@ class DvInput:
             return None
         if store is not None and len(store):
             batch.events = store.numpy().view(np.uint8).view(EVENT_DTYPE)
+        if store is None and imu:
+            batch.reached_us = imu[-1].timestamp - IMU_LEAD_US
         if frame is not None:
             image = frame.image
             batch.frames.append(CameraFrame(frame.timestamp, np.array(image[..., 2::-1] if image.ndim == 3 else image)))
@@ -104,10 +122,9 @@ def _sensitivity_setter(camera: Any) -> Callable[[int], None]:
             camera.getBias,
             lambda name, current: camera.setBias(name, min(round(current), MAX_DVS128_BIAS)),
         )
-    chip = {240: "240", 346: "346", 640: "346"}.get(camera.getEventResolution()[0])
-    if isinstance(camera, models.DAVIS) and chip:
-        names = getattr(models.DAVIS, f"Davis{chip}BiasCF")
-        read, write = (getattr(camera, f"{verb}Davis{chip}BiasCoarseFine") for verb in ("get", "set"))
+    if isinstance(camera, models.DAVIS) and (chip := DAVIS_BIASES.get(camera.getSensorModel().name)):
+        names = getattr(models.DAVIS, f"{chip}BiasCF")
+        read, write = (getattr(camera, f"{verb}{chip}BiasCoarseFine") for verb in ("get", "set"))
         return _current_setter(
             (names.Diff, names.On, names.Off),
             lambda name: current_pa(*read(name)),
@@ -115,7 +132,7 @@ def _sensitivity_setter(camera: Any) -> Callable[[int], None]:
         )
 
     def refuse(steps: int) -> None:
-        raise DeviceError("evtrack cannot set this model's sensitivity; set it back to 0.")
+        raise DeviceError(NO_SENSITIVITY)
 
     return refuse
 

@@ -8,20 +8,33 @@ import select
 import socket
 import struct
 
+import flatbuffers
+
 from evtrack.errors import DeviceError
+from evtrack.events import EARLIEST_US, Events
 from evtrack.ingest.formats.aedat4 import payloads
 from evtrack.ingest.formats.aedat4.header import MAGIC, MAX_HEADER_BYTES, read_header
 from evtrack.ingest.formats.aedat4.packets import PACKET_HEADER
+from evtrack.ingest.formats.aedat4.tables import Table, add_struct_vector, add_table, finish
 from evtrack.ingest.live.addresses import host_and_port
 from evtrack.ingest.live.device import Batch, CameraSettings, DeviceInfo
 
 END_OF_STREAM = PACKET_HEADER.pack(0, 0)
 """`evtrack serve` sends this empty packet last, so that its end is not taken for a pulled cable."""
+REACHED_SLOT = 1
+"""A field of its event packets that other readers pass over: the time before which every event has been sent."""
 
 CONNECT_S = 3
 POLL_S = 0.02
 # A silent stream may be healthy, so it is TCP's own probes that find a peer that has gone.
-KEEPALIVE_OPTIONS = {"TCP_KEEPIDLE": 1, "TCP_KEEPINTVL": 1, "TCP_KEEPCNT": 3}
+# macOS calls the idle time TCP_KEEPALIVE.
+KEEPALIVE_OPTIONS = {"TCP_KEEPIDLE": 1, "TCP_KEEPALIVE": 1, "TCP_KEEPINTVL": 1, "TCP_KEEPCNT": 3}
+
+
+def encode_stream_events(events: Events, reached_us: int) -> bytes:
+    builder = flatbuffers.Builder(events.nbytes + 64)
+    fields = {0: (payloads.OFFSET, add_struct_vector(builder, events)), REACHED_SLOT: ("Int64", reached_us)}
+    return finish(builder, add_table(builder, fields), payloads.EVENTS)
 
 
 class NetworkDevice:
@@ -62,7 +75,8 @@ class NetworkDevice:
                 raise ValueError("impossible packet size")
             kind, content = self._kinds.get(stream), payloads.decompress(self._receive(size), self._header.compression)
             if kind == payloads.EVENTS:
-                return Batch(payloads.decode_events(content))
+                reached_us = Table.root(content, payloads.EVENTS).scalar(REACHED_SLOT, "q", EARLIEST_US)
+                return Batch(payloads.decode_events(content), reached_us=reached_us)
             if kind == payloads.FRAME:
                 return Batch(frames=[payloads.decode_frame(content, self.info.width, self.info.height)])
             return Batch(triggers=payloads.decode_triggers(content)) if kind == payloads.TRIGGERS else Batch()

@@ -2,6 +2,7 @@
 
 import socket
 import socketserver
+import sys
 import threading
 import time
 from bisect import bisect_left
@@ -9,25 +10,25 @@ from collections.abc import Iterator
 from itertools import count
 
 from evtrack.errors import OutputError, RecordingError
-from evtrack.events import CameraFrame, Events, count_before, join_events
+from evtrack.events import CameraFrame, Events, count_before, join_events, make_events
 from evtrack.ingest.formats.aedat4 import payloads
 from evtrack.ingest.formats.aedat4.header import MAGIC, NO_INDEX, Stream, encode_header
 from evtrack.ingest.formats.aedat4.packets import PACKET_HEADER
-from evtrack.ingest.live.network import END_OF_STREAM
+from evtrack.ingest.live.network import END_OF_STREAM, encode_stream_events
 from evtrack.ingest.recording import Recording
 
 PACKET_US = 1000
-# In a quiet stretch an empty packet goes out this often, which tells silence from a frozen server.
-HEARTBEAT_US = 100_000
+# In a quiet stretch an empty packet goes out this often. Each packet says how far the clock has come, which tells
+# stillness from a frozen server.
+HEARTBEAT_US = 5000
 # dv-processing's reader throws away what it still holds when the connection closes.
-LINGER_S = 0.3
+LINGER_US = 300_000
 EVENTS_ID, FRAMES_ID, TRIGGERS_ID = range(3)
 
 
 class StreamServer(socketserver.ThreadingTCPServer):
     """Without `loop`, `serve_forever` returns once a client has had the whole recording and no other is playing."""
 
-    allow_reuse_address = True
     daemon_threads = True
 
     def __init__(self, recording: Recording, host: str, port: int, loop: bool = False, frames: bool = False) -> None:
@@ -40,6 +41,8 @@ class StreamServer(socketserver.ThreadingTCPServer):
         self._stopping = threading.Event()
         self.error: RecordingError | None = None
         """Why the recording could not be played to its end."""
+        # On Windows that would let a second server take the same port, and a closed one is free at once anyway.
+        self.allow_reuse_address = sys.platform != "win32"
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             super().__init__((host, port), socketserver.BaseRequestHandler)
@@ -75,13 +78,14 @@ class StreamServer(socketserver.ThreadingTCPServer):
         if not recording.frame_times_us:
             streams = [stream for stream in streams if stream.kind != payloads.FRAME]
         client.sendall(encode_header(streams, NO_INDEX, payloads.UNCOMPRESSED)[len(MAGIC) :])
-        began_s = time.monotonic()
+        began_s = time.perf_counter()
         for shift_us in count(0, self._period_us) if self._loop else [0]:
             for due_us, stream, content in self._packets(shift_us):
-                if self._stopping.wait(max(0, began_s + (due_us + shift_us - self._first_us) / 1e6 - time.monotonic())):
+                # Not the event's own wait, which Windows rounds up to 16 ms.
+                time.sleep(max(0, began_s + (due_us + shift_us - self._first_us) / 1e6 - time.perf_counter()))
+                if self._stopping.is_set():
                     return
                 client.sendall(PACKET_HEADER.pack(stream, len(content)) + content)
-        time.sleep(LINGER_S)
         client.sendall(END_OF_STREAM)
 
     def _packets(self, shift_us: int) -> Iterator[tuple[int, int, bytes]]:
@@ -102,17 +106,25 @@ class StreamServer(socketserver.ThreadingTCPServer):
                 yield due_us, TRIGGERS_ID, payloads.encode_triggers(triggers[:due])
                 triggers = triggers[due:]
             events["t_us"] += shift_us
-            yield due_us, EVENTS_ID, payloads.encode_events(events)
+            yield due_us, EVENTS_ID, encode_stream_events(events, due_us + shift_us)
+        for due_us in range(end_us, end_us + (0 if self._loop else LINGER_US), HEARTBEAT_US):
+            yield due_us, EVENTS_ID, encode_stream_events(join_events([]), end_us)
 
     def _slices(self) -> Iterator[tuple[int, Events]]:
-        """Copies of the events, a millisecond at a time, each with the time just after its last."""
+        """The events a millisecond at a time, each with the time before which all have now been given.
+
+        They are copied field by field, so that no stray memory in a record's padding goes out.
+        """
         sent_us = self._first_us
         for chunk in self._recording.events():
             while len(chunk):
                 first_us = int(chunk["t_us"][0])
                 for beat_us in range(sent_us + HEARTBEAT_US, first_us, HEARTBEAT_US):
                     yield beat_us, join_events([])
-                size = count_before(chunk, first_us + PACKET_US)
-                sent_us = int(chunk["t_us"][size - 1]) + 1
-                yield sent_us, join_events([chunk[:size]])
+                end_us = first_us + PACKET_US - (first_us - self._first_us) % PACKET_US
+                size = count_before(chunk, end_us)
+                # The next chunk may go on within this millisecond.
+                sent_us = end_us if size < len(chunk) else int(chunk["t_us"][-1])
+                yield sent_us, make_events(*(chunk[name][:size] for name in chunk.dtype.names))
                 chunk = chunk[size:]
+        yield self._first_us + self._period_us, join_events([])

@@ -1,22 +1,27 @@
 """A live source: keeps a capture process running, and hands what it sends to the recorder and the recent past."""
 
+import math
 import threading
+import time
 from collections import deque
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 from evtrack.errors import DeviceError
-from evtrack.events import LATEST_US, CameraFrame, Triggers
+from evtrack.events import CameraFrame, Triggers
 from evtrack.ingest.checks import MAX_SENSOR_SIDE_PX
 from evtrack.ingest.live import preferences
 from evtrack.ingest.live.addresses import host_and_port
 from evtrack.ingest.live.clock import LiveClock
 from evtrack.ingest.live.device import CameraSettings, DeviceInfo
 from evtrack.ingest.live.event_buffer import EventBuffer
+from evtrack.ingest.live.gaps import Gaps
 from evtrack.ingest.live.process import CAPTURE_COMMAND, CaptureProcess
 from evtrack.ingest.live.recorder import Recorder
 from evtrack.ingest.live.ring import Ring, ring_file
+from evtrack.ingest.live.triggers import external_times_us
 
 Health: TypeAlias = Literal["running", "silent", "reconnecting", "ended"]
 
@@ -26,7 +31,8 @@ RESTART_AFTER_S = 3
 RETRY_EVERY_S = 0.5
 STOPPING_S = 1.5
 MAX_REMEMBERED = 1000
-CRASHED = "The capture process crashed; check the camera and its cable."
+# A loss within this time of the last belongs to the same overload, and gets no notice of its own.
+OVERLOAD_ENDS_S = 5
 
 
 class LiveSource(EventBuffer):
@@ -42,35 +48,42 @@ class LiveSource(EventBuffer):
         self.health: Health = "reconnecting"
         self.notices: deque[str] = deque(maxlen=MAX_REMEMBERED)
         """For the operator, oldest first; whoever shows them pops them."""
-        self.gaps_us: deque[tuple[int, int]] = deque(maxlen=MAX_REMEMBERED)
-        """Stretches in which events were lost."""
+        self.fault: Exception | None = None
+        """Why it has ended for good, unless that was a stream's proper end or `close`."""
+        self.gaps = Gaps()
         self.trigger_times_us: deque[int] = deque(maxlen=MAX_REMEMBERED)
-        self.dropped_events = 0
+        """Of the latest external edges and pulses."""
+        self.dropped_events = self.received_triggers = self.received_frames = self.clock_restarts = 0
         self.recorder: Recorder | None = None
         self.camera_settings = CameraSettings()
         self._address, self._command, self._record_to = address, command, record_to
         self._ring_file = ring_file()
         self._ring = Ring(self._ring_file.fileno())
         self._process: CaptureProcess | None = None
-        self._opening_error: Exception | None = None
-        self._gap_start_us: int | None = None
-        self._latest_us = self._silent_watches = self._mute_watches = 0
+        self._silent_watches = self._mute_watches = 0
+        self._overloaded_s = -math.inf
         self._opened, self._closing = threading.Event(), threading.Event()
         self._pump = threading.Thread(target=self._keep_connected, name="evtrack pump", daemon=True)
         self._watchdog = threading.Thread(target=self._watch, name="evtrack watchdog", daemon=True)
         self._pump.start()
         self._watchdog.start()
         try:
-            self._opened.wait()
-            if self._opening_error:
-                raise self._opening_error
+            # On Windows, Ctrl-C does not end a wait without a timeout.
+            while not self._opened.wait(WATCH_EVERY_S):
+                pass
+            if self.fault:
+                raise self.fault
         except BaseException:
             self.close()
             raise
 
     def is_in_gap(self, start_us: int, end_us: int) -> bool:
-        open_gap = [] if (since_us := self._gap_start_us) is None else [(since_us, LATEST_US)]
-        return any(first_us < start_us and end_us <= last_us for first_us, last_us in [*open_gap, *self.gaps_us])
+        return self.gaps.end_us(start_us, end_us) is not None
+
+    def has_outlasted(self, t_us: int) -> bool:
+        """Whether a run that is to end at `t_us` is over. In a long stall, the host's clock has to decide that."""
+        stalled_s = self.stalled_s
+        return self.reaches(t_us - (round(stalled_s * 1e6) if stalled_s > REPORT_AFTER_S else 0))
 
     def configure(self, settings: CameraSettings) -> None:
         self.camera_settings = self._ring.settings = settings
@@ -113,8 +126,7 @@ class LiveSource(EventBuffer):
                 if self._closing.wait(RETRY_EVERY_S):
                     break
         except Exception as error:
-            self._opening_error = error
-            self.notices.append(str(error))
+            self.fault = error
         finally:
             self.health = "ended"
             self.finish()
@@ -124,21 +136,24 @@ class LiveSource(EventBuffer):
         """Returns why it failed, or None at a stream's proper end."""
         self._ring.reset(self.camera_settings)
         self._process = CaptureProcess(self._address, self._ring_file, self._command)
-        for kind, *fields in self._process.messages():
-            self._mute_watches = 0
-            if kind == "batch":
-                self._receive(*fields)
-            elif kind == "opened" and (fault := self._connected(fields[0])):
-                return fault
-            elif kind == "notice":
-                self.notices.append(fields[0])
-            elif kind in ("fault", "ended"):
-                return fields[0] if fields else None
-        return CRASHED
+        with closing(self._process.messages()) as messages:
+            for kind, *fields in messages:
+                self._mute_watches = 0
+                if kind == "batch":
+                    self._receive(*fields)
+                elif kind == "opened":
+                    self._connected(fields[0])
+                elif kind == "notice":
+                    self.notices.append(fields[0])
+                elif kind == "fault":
+                    return fields[0]
+                elif kind == "ended":
+                    break
+        return None
 
-    def _connected(self, info: DeviceInfo) -> str | None:
+    def _connected(self, info: DeviceInfo) -> None:
         if not all(0 < side <= MAX_SENSOR_SIDE_PX for side in (info.width, info.height)):
-            return f"{self._address} states a {info.width}×{info.height} sensor, which cannot be; check the source."
+            raise DeviceError(f"{self._address} states {info.sensor}, which cannot be; check the source.")
         if not self._opened.is_set():
             self.info, self.width, self.height, self._address = info, info.width, info.height, info.address
             self._clock = LiveClock(info.width, info.height)
@@ -146,55 +161,72 @@ class LiveSource(EventBuffer):
                 self.camera_settings = self._ring.settings = preferences.recall(info.name)
             if self._record_to:
                 self.start_recording(self._record_to)
-        elif (info.width, info.height, info.has_frames) != (self.width, self.height, self.info.has_frames):
-            return f"{self._address} now has another sensor; open it again."
+        elif info.sensor != self.info.sensor:
+            raise DeviceError(f"{self._address} came back with {info.sensor}, after {self.info.sensor}; open it again.")
         else:
             self.notices.append("Reconnected; the gap is marked.")
         self._silent_watches, self.health = 0, "running"
         self._opened.set()
-        return None
 
     def _disconnected(self, reason: str) -> None:
         if self.health != "reconnecting":
             self.notices.append(f"{reason} Reconnecting.")
         self.health = "reconnecting"
-        self._open_gap()
-
-    def _open_gap(self) -> None:
-        if self._gap_start_us is None and self.t_origin_us is not None:
-            self._gap_start_us = self._latest_us
+        self.gaps.open(self.t_last_us)
 
     def _receive(
-        self, count: int, host_s: float, dropped: int, frames: list[CameraFrame], triggers: Any, overflowed: bool
+        self,
+        count: int,
+        host_s: float,
+        dropped: int,
+        frames: list[CameraFrame],
+        triggers: Triggers | None,
+        overflowed: bool,
+        device_us: int,
     ) -> None:
-        clock, recorder, restarts = self._clock, self.recorder, self._clock.restarts
+        clock, recorder = self._clock, self.recorder
         self._silent_watches = 0
         if self.health == "silent":
             self.health = "running"
             self.notices.append("Data is arriving again.")
         events = clock.order(self._ring.read(count), host_s)
+        reached_us = clock.reach(device_us, host_s)
         frames = [clock.shift_frame(frame) for frame in frames]
-        shifted: Triggers | None = None if triggers is None else clock.shift_triggers(triggers)
-        if (dropped or overflowed) and not (self.gaps_us and self._latest_us - self.gaps_us[-1][1] < 5e6):
+        triggers = None if triggers is None else clock.shift_triggers(triggers)
+        self.dropped_events += dropped + count - len(events)
+        if dropped or overflowed:
+            self._overloaded()
+        if (first_us := int(events["t_us"][0]) if len(events) else reached_us) is not None:
+            self._note_gaps(first_us, recorder)
+        if recorder:
+            recorder.add(events, frames, triggers)
+        for frame in frames:
+            self.add_frame(frame)
+        self.received_frames += len(frames)
+        if triggers is not None:
+            self.trigger_times_us.extend(times_us := external_times_us(triggers).tolist())
+            self.received_triggers += len(times_us)
+        with self.changed:
+            if len(events):
+                self.add_events(events, host_s)
+            if reached_us is not None:
+                self.advance_to(reached_us)
+
+    def _overloaded(self) -> None:
+        earlier_s, self._overloaded_s = self._overloaded_s, time.monotonic()
+        if self._overloaded_s - earlier_s > OVERLOAD_ENDS_S:
             self.notices.append(
                 "Events arrive faster than they can be taken, and some are lost; lower the sensitivity."
             )
-        if dropped or overflowed or clock.restarts != restarts:
-            self._open_gap()
-        self.dropped_events += dropped + count - len(events)
-        if len(events) and self._gap_start_us is not None:
-            self.gaps_us.append((self._gap_start_us, int(events["t_us"][0])))
-            self._gap_start_us = None
+        self.gaps.open(self.t_last_us)
+
+    def _note_gaps(self, first_us: int, recorder: Recorder | None) -> None:
+        """Takes in the first time that a new batch tells of."""
+        restarts_us, self._clock.restarts_us = self._clock.restarts_us, []
+        self.clock_restarts += len(restarts_us)
+        for gap_us in self.gaps.resume(self, first_us, restarts_us):
             if recorder:
-                recorder.mark_gap(*self.gaps_us[-1])
-        if recorder:
-            recorder.add(events, frames, shifted)
-        for frame in frames:
-            self.add_frame(frame)
-        self.trigger_times_us.extend([] if shifted is None else shifted["t_us"].tolist())
-        if len(events):
-            self._latest_us = int(events["t_us"][-1])
-            self.add_events(events, host_s)
+                recorder.mark_gap(*gap_us)
 
     def _watch(self) -> None:
         """Counts its own rounds, not seconds, so that a stall of this process is not blamed on the camera."""

@@ -36,12 +36,18 @@ class ScriptedCamera:
             raise DeviceError("The camera was unplugged; plug it in again.")
         if script == "abort":
             os.abort()
+        if script == "bug":
+            raise ValueError("a fault in evtrack itself")
+        if script == "driver-error":
+            raise RuntimeError(
+                "/project/usb.hpp(7): void dv::Usb::read()()\nUsbError: transfer failed.\nStacktrace:\n 0#"
+            )
         if script == "hang":
             ctypes.PyDLL(None).sleep(600)  # With the GIL held, as dv-processing does.
         if script == "freeze":
             return None
         if script == "quiet":
-            return Batch()
+            return Batch(reached_us=round(age_s * 1e6))
         count = 500_000 if script == "flood" and age_s < 1.5 else 20
         return Batch(make_events(np.full(count, round(age_s * 1e6)), np.arange(count) % 64, self.row, True))
 

@@ -15,7 +15,7 @@ import pytest
 
 import evtrack
 from evtrack.errors import DeviceError, SettingsError
-from evtrack.events import GAP, CameraFrame, join_events, make_events, make_triggers
+from evtrack.events import GAP, LATEST_US, RISING_EDGE, CameraFrame, join_events, make_events, make_triggers
 from evtrack.ingest.live import event_buffer
 from evtrack.ingest.live.clock import LiveClock
 from evtrack.ingest.live.device import CameraSettings
@@ -39,7 +39,9 @@ def scripted(script, **options):
 
 def test_a_served_recording_arrives_whole_and_no_faster_than_real_time(tmp_path):
     frames = [CameraFrame(t_us, np.full((260, 346), t_us % 251, np.uint8)) for t_us in (50_000, 150_000)]
-    path = write_aedat4(tmp_path / "a.aedat4", EVENTS, frames=frames, triggers=make_triggers([60_000], 1))
+    # A DAVIS's four marks of a frame, round one edge of a rig's own.
+    triggers = make_triggers([50_000, 51_000, 60_000, 61_000, 62_000], [6, 8, RISING_EDGE, 9, 7])
+    path = write_aedat4(tmp_path / "a.aedat4", EVENTS, frames=frames, triggers=triggers)
     began_s = time.monotonic()
     with serving(path, frames=True) as address, evtrack.open(address) as live:
         wait_for(lambda: live.health == "ended")
@@ -49,7 +51,7 @@ def test_a_served_recording_arrives_whole_and_no_faster_than_real_time(tmp_path)
             read_all(live, 70_000, 90_000), EVENTS[(EVENTS["t_us"] >= 70_000) & (EVENTS["t_us"] < 90_000)]
         )
         assert np.array_equal(live.latest_frame(149_999).pixels, frames[0].pixels)
-        assert (list(live.trigger_times_us), list(live.gaps_us), live.dropped_events) == ([60_000], [], 0)
+        assert (list(live.trigger_times_us), live.gaps.count, live.dropped_events) == ([60_000], 0, 0)
 
 
 def test_time_rises_across_loops(tmp_path):
@@ -60,7 +62,7 @@ def test_time_rises_across_loops(tmp_path):
             read_all(live)["t_us"][: 3 * len(EVENTS)],
             np.concatenate([EVENTS["t_us"] + k * period_us for k in range(3)]),
         )
-        assert not live.gaps_us
+        assert not live.gaps.count
 
 
 def test_dv_reads_our_stream(tmp_path):
@@ -114,21 +116,28 @@ def test_a_missing_or_foreign_server_is_named():
 
 @pytest.mark.parametrize(
     ("script", "notice"),
-    [("unplug", "unplugged"), ("abort", "crashed"), ("hang", "stopped answering"), ("freeze", "No data is arriving")],
+    [
+        ("unplug", "unplugged"),
+        ("abort", "crashed"),
+        ("bug", "crashed (ValueError: a fault in evtrack itself)"),
+        ("driver-error", "driver failed (UsbError: transfer failed)"),
+        ("hang", "stopped answering"),
+        ("freeze", "No data is arriving"),
+    ],
 )
 def test_a_fault_is_reported_and_the_camera_reconnects_with_the_gap_marked(tmp_path, script, notice):
     with scripted(script, record_to=tmp_path / "r.aedat4") as live:
-        start_us, end_us = wait_for(lambda: list(live.gaps_us))[0]
+        wait_for(lambda: live.gaps.count and live.is_in_gap(0, LATEST_US))
         assert notice in live.notices[0]
         assert "Reconnected; the gap is marked." in live.notices
-        assert live.is_in_gap(start_us + 1000, start_us + 2000)
     with evtrack.open(tmp_path / "r.aedat4") as recording:
         assert len(read_all(recording)) == live.received_events
-        assert recording.triggers().tolist()[:2] == [(start_us, GAP), (end_us, GAP)]
+        (start_us, first_kind), (end_us, second_kind), *_ = recording.triggers().tolist()
+        assert (first_kind, second_kind, live.gaps.end_us(start_us, start_us + 1)) == (GAP, GAP, end_us)
         assert (recording.assumptions, end_us - start_us > 400_000) == ([], True)
 
 
-def test_a_quiet_camera_is_left_alone_and_its_clock_runs_on():
+def test_a_quiet_camera_is_left_alone_and_its_own_clock_is_followed():
     with scripted("quiet") as live:
         assert live.wait_until(2_000_000, threading.Event())
         assert (live.health, list(live.notices), len(read_all(live, 400_000))) == ("running", [], 0)
@@ -139,7 +148,7 @@ def test_a_flood_is_dropped_counted_and_marked_and_memory_stays_bounded(monkeypa
     read = Ring.read
     monkeypatch.setattr(Ring, "read", lambda ring, count: time.sleep(count / 3e6) or read(ring, count))
     with scripted("flood") as live:
-        wait_for(lambda: live.dropped_events and live.gaps_us)
+        wait_for(lambda: live.dropped_events and live.gaps.count)
         assert "faster than they can be taken" in live.notices[0]
         assert len(read_all(live)) <= 2_000_000
 
@@ -184,4 +193,5 @@ def test_the_live_clock_never_runs_back_and_drops_strays():
         500_000,
     ]
     assert clock.order(make_events([7, 17], 1, 1, True), 1.5)["t_us"].tolist() == [1_000_001, 1_000_011]
-    assert clock.restarts == 1
+    assert clock.restarts_us == [(500_000, 1_000_001)]
+    assert [clock.reach(t_us, 1.6) for t_us in (10, 27)] == [None, 1_000_021]

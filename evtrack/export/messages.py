@@ -1,0 +1,151 @@
+"""What a closed-loop rig is told: each row, and each entry into a zone and exit from it, as OSC or as JSON lines."""
+
+import json
+import math
+import socket
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, TextIO
+
+from pythonosc.osc_message_builder import OscMessageBuilder
+
+from evtrack.errors import OutputError, SettingsError
+from evtrack.files import output_errors
+from evtrack.ingest.live.addresses import host_and_port
+from evtrack.measuring.visits import Crossing, ZoneWatcher
+from evtrack.measuring.zones import Zone
+from evtrack.results import Result
+
+MAX_LEAD_US = 1_000_000
+OSC_ROW_ADDRESS, OSC_ZONE_ADDRESS = "/evtrack", "/evtrack/zone"
+# Bonsai takes at most eight arguments, an array counting as one, and reads them by the type tag that it was given.
+# So the tags never vary. Several letters make an array.
+OSC_ROW_TYPES, OSC_ZONE_TYPES = ("s", "h", "s", "ff", "ff", "ffff", "fid"), ("s", "s", "s", "h")
+
+
+class Messages(ABC):
+    """A consumer of rows, for one thread. Any other may change its lead time and its zones."""
+
+    def __init__(self) -> None:
+        self._lead_us: int | None = None
+        self._wanted = self._watchers = dict[Zone, ZoneWatcher]()
+
+    def __call__(self, row: Result) -> None:
+        self._send_row(self._fields(row))
+        before, self._watchers = self._watchers, self._wanted
+        for zone, watcher in (before | self._watchers).items():
+            for crossing in watcher.crossings(row) if zone in self._watchers else watcher.finish():
+                self._send_crossing(crossing)
+
+    def set_lead(self, lead_us: int | None) -> None:
+        """With a lead time, the position is predicted for that long after the row was ready."""
+        if lead_us is not None and not 0 <= lead_us <= MAX_LEAD_US:
+            raise SettingsError(f"No course holds that long; give a lead time of at most {MAX_LEAD_US / 1e6:g}s.")
+        self._lead_us = lead_us
+
+    def set_zones(self, zones: Iterable[Zone]) -> None:
+        """Visits to the zones that stay go on, and those to the others end."""
+        self._wanted = {zone: self._wanted.get(zone) or ZoneWatcher([zone]) for zone in zones}
+
+    def close(self) -> None:
+        """Ends the open visits, so that no stimulus is left on."""
+        for watcher in self._watchers.values():
+            for crossing in watcher.finish():
+                self._send_crossing(crossing)
+
+    def _fields(self, row: Result) -> dict[str, Any]:
+        """What is unknown is NaN."""
+        timing, lead_us, unknown = row.timing, self._lead_us, (math.nan, math.nan)
+        delay_us, centre, velocity = timing.delay_us if timing else 0, row.centre or unknown, row.velocity_px_s
+        fields = {
+            "t_us": row.t_us,
+            "host_s": timing.host_s if timing else time.time(),
+            **dict(zip("xywh", row.box or unknown * 2, strict=True)),
+            **dict(zip(("vx_px_s", "vy_px_s"), velocity or unknown, strict=True)),
+            "score": row.score,
+            "state": row.state,
+            "delay_us": delay_us,
+            "target": row.target,
+            **dict(zip(("centre_x", "centre_y"), centre, strict=True)),
+        }
+        if lead_us is not None:
+            # The centre belongs to the window's middle.
+            ahead_s = ((row.t_us - row.t_start_us) / 2 + delay_us + lead_us) / 1e6
+            for name, place, speed in zip(("predicted_x", "predicted_y"), centre, velocity or (0, 0), strict=True):
+                fields[name] = place + speed * ahead_s
+        return fields
+
+    @abstractmethod
+    def _send_row(self, fields: dict[str, Any]) -> None: ...
+
+    @abstractmethod
+    def _send_crossing(self, crossing: Crossing) -> None: ...
+
+
+class Datagrams:
+    """A UDP receiver."""
+
+    def __init__(self, address: str) -> None:
+        """`address` is HOST:PORT."""
+        self._address, (host, port) = address, host_and_port(address if "://" in address else f"udp://{address}")
+        try:
+            # IPv4 first, which is what most receivers listen on.
+            found = sorted(socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM), key=lambda entry: entry[0])
+            self._family, self._receiver = found[0][0], found[0][4]
+        except (OSError, UnicodeError) as error:
+            raise self._refusal(error) from error
+
+    def send(self, content: bytes) -> None:
+        try:
+            # A socket per message costs microseconds, and leaves nothing to close.
+            with socket.socket(self._family, socket.SOCK_DGRAM) as sender:
+                sender.sendto(content, self._receiver)
+        except OSError as error:
+            raise self._refusal(error) from error
+
+    def _refusal(self, error: Exception) -> OutputError:
+        return OutputError(f"Cannot send to {self._address} ({getattr(error, 'strerror', error)}); check the address.")
+
+
+class JsonLines(Messages):
+    def __init__(self, destination: TextIO | Datagrams) -> None:
+        super().__init__()
+        self._destination = destination
+
+    def _send_row(self, fields: dict[str, Any]) -> None:
+        line = json.dumps({name: None if value != value else value for name, value in fields.items()}) + "\n"
+        if isinstance(self._destination, Datagrams):
+            self._destination.send(line.encode())
+            return
+        with output_errors("the JSON lines"):
+            self._destination.write(line)
+            self._destination.flush()
+
+    def _send_crossing(self, crossing: Crossing) -> None:
+        self._send_row(crossing._asdict())
+
+
+class Osc(Messages):
+    def __init__(self, address: str) -> None:
+        """`address` is HOST:PORT."""
+        super().__init__()
+        self._receiver = Datagrams(address)
+
+    def _send_row(self, fields: dict[str, Any]) -> None:
+        place = "predicted" if "predicted_x" in fields else "centre"
+        names = "target", "t_us", "state", f"{place}_x", f"{place}_y", "vx_px_s", "vy_px_s", *"xywh", "score"
+        values = *(fields[name] for name in names), min(fields["delay_us"], 2**31 - 1), fields["host_s"]
+        self._send(OSC_ROW_ADDRESS, OSC_ROW_TYPES, values)
+
+    def _send_crossing(self, crossing: Crossing) -> None:
+        self._send(OSC_ZONE_ADDRESS, OSC_ZONE_TYPES, crossing)
+
+    def _send(self, address: str, types: Iterable[str], values: Iterable[Any]) -> None:
+        message, unsent = OscMessageBuilder(address), iter(values)
+        for kinds in types:
+            if len(kinds) == 1:
+                message.add_arg(next(unsent), kinds)
+            else:
+                message.add_arg([next(unsent) for _ in kinds], list(kinds))
+        self._receiver.send(message.build().dgram)
