@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -78,9 +79,10 @@ def train(
 
     from evtrack.evaluation.datasets import find_sequences
     from evtrack.ingest.options import parse_options
-    from evtrack.nn.devices import half_dtype, has_fast_bfloat16
+    from evtrack.nn.devices import half_dtype, has_fast_bfloat16, run_on
+    from evtrack.nn.isolation import full_float32
     from evtrack.training import dataset, run
-    from evtrack.training.distributed import joined_processes
+    from evtrack.training.distributed import Distributed, joined_processes
     from evtrack.training.optimising import Schedule
     from evtrack.training.paper_recipes import PAPER_RECIPES
     from evtrack.training.recipes import RECIPES
@@ -110,14 +112,17 @@ def train(
     words += ["--reuse", str(reuse)] * (reuse > 1)
     command = shlex.join(["evtrack", "train", *words, "--out", out.name])
     with joined_processes(device) as processes, progress_bar("Training") as progress:
-        is_quick = processes.device.type == "cuda" or has_fast_bfloat16(processes.device)
-        dtype = (
-            half_dtype(processes.device) if precision == "half" or (precision == "auto" and is_quick) else torch.float32
-        )
-        supply = start_path, sequences, kept, simulated, dtype, workers
-        outcome = run.train(
-            run.Plan(replace(recipe, schedule=schedule), out, command, *supply), processes, say, progress
-        )
+
+        def train_on(target: torch.device) -> "Outcome | None":
+            is_quick = target.type == "cuda" or has_fast_bfloat16(target)
+            is_half = precision == "half" or (precision == "auto" and is_quick)
+            supply = start_path, sequences, kept, simulated, half_dtype(target) if is_half else torch.float32, workers
+            plan = run.Plan(replace(recipe, schedule=schedule), out, command, *supply)
+            with nullcontext() if is_half else full_float32(target.type):
+                return run.train(plan, Distributed(target, processes.rank, processes.size), say, progress)
+
+        # On the CPU it goes on from the last checkpoint.
+        outcome = run_on(processes.device, train_on, may_fall_back=device == "auto" and processes.size == 1)
     if outcome:
         _report(outcome, out, sum(len(sequence.truth.boxes) for sequence in kept))
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from evtrack.models.base import MIN_GPU_CROPS
 from evtrack.models.specs import MODELS, Model, Spec
 from evtrack.models.weights_files import Weights, read_weights
 from evtrack.nn.cpu.replay import ReplayRunner
-from evtrack.nn.devices import choose_device, half_dtype
+from evtrack.nn.device_trial import on_faster_device
+from evtrack.nn.devices import brief_cause, choose_device, half_dtype, run_on
 from evtrack.nn.fusing import fused_as, fused_for_cpu, fused_for_gpu
 from evtrack.nn.isolation import isolated_torch
 from evtrack.nn.mamba_ssm_scan import load_selective_scan_fn
@@ -57,7 +59,14 @@ def check_suits(spec: Spec, source: Source | None) -> None:
 
 def load_model(choice: ModelChoice, device: str = "auto", modality: str = "events") -> Model:
     """`modality` is what the second stream shows: `events`, `thermal` or `depth`."""
-    target = choose_device(device)
+    target = choose_device("cpu" if (device, choice.scan) == ("auto", "numba") else device)
+    load = partial(_load_on, choice, modality)
+    if target.type == "cuda" and device == "auto" and choice.scan in ("auto", "reference"):
+        return on_faster_device(repr(choice), target, load, _trial_step)
+    return run_on(target, load, may_fall_back=False)
+
+
+def _load_on(choice: ModelChoice, modality: str, target: torch.device) -> Model:
     scan = _back_end(choice, target)
     is_half = choice.precision == "half" or (choice.precision == "auto" and target.type == "cuda")
     dtype = half_dtype(target) if is_half else torch.float32
@@ -95,7 +104,7 @@ def first_trusted(runners: list[Runner], twin: Runner, spec: Spec) -> Model:
                 return make_model(runner, spec)
             fault = f"differs from the plain network by {disagreement:.0%}"
         except Exception as error:  # Drivers and compilers fail in every way, and a slower path is at hand.
-            fault = f"fails ({type(error).__name__}: {' '.join(str(error).split())[:200]})"
+            fault = f"fails ({brief_cause(error)})"
         warnings.warn(f"The fast path ({runner}) {fault}; trying a slower one ({fallback}).", EvtrackWarning, 2)
     return make_model(twin, spec)
 
@@ -107,11 +116,22 @@ def sample_observation() -> Observation:
     return Observation(window, 64, 64, CameraFrame(0, np.zeros((64, 64), np.uint8)))
 
 
+def _sample_for(model: Model) -> Observation:
+    frame = sample_observation()
+    return frame if model.spec.needs_camera else replace(frame, camera=None)
+
+
+def _trial_step(model: Model) -> None:
+    """One target and then several, since a GPU gains most on a batch."""
+    frame = _sample_for(model)
+    state: Any = model.init(frame, SAMPLE_BOX)
+    for count in (1, MIN_GPU_CROPS) if model.spec.crop == "binned" else (1,):
+        model.locate([frame] * count, [state] * count, [SAMPLE_BOX] * count)
+
+
 def _sample_responses(model: Model) -> Iterator[np.ndarray]:
     """Each step is taken by enough targets for their crops to be drawn on a GPU, where that is possible."""
-    frame, count = sample_observation(), MIN_GPU_CROPS if model.spec.crop == "binned" else 1
-    if not model.spec.needs_camera:
-        frame = replace(frame, camera=None)
+    frame, count = _sample_for(model), MIN_GPU_CROPS if model.spec.crop == "binned" else 1
     states: list[Any] = [model.init(frame, SAMPLE_BOX)] * count
     for _ in range(WARM_UP_STEPS):
         best = model.locate([frame] * count, states, [SAMPLE_BOX] * count)[-1][0]

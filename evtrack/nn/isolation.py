@@ -4,6 +4,7 @@ import multiprocessing
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 
@@ -21,13 +22,23 @@ def isolated_torch(single_threaded: bool) -> Iterator[None]:
             restore.enter_context(torch.device("cpu"))
         if torch.is_autocast_enabled("cpu"):
             restore.enter_context(torch.autocast("cpu", enabled=False))
-        for operation in (torch.backends.mkldnn.matmul, torch.backends.mkldnn.conv):  # type: ignore[attr-defined]
-            if (precision := operation.fp32_precision) in ("bf16", "tf32"):
-                restore.callback(setattr, operation, "fp32_precision", precision)
-                operation.fp32_precision = "ieee"
+        restore.enter_context(full_float32("cpu"))
         if (threads := torch.get_num_threads()) > 1 and (single_threaded or _is_forked()):
             restore.callback(torch.set_num_threads, threads)
             torch.set_num_threads(1)
+        yield
+
+
+@contextmanager
+def full_float32(device_type: str) -> Iterator[None]:
+    """Switch off the shortened formats that stand in for float32. On a GPU, convolutions use TF32 by default."""
+    backends: Any = torch.backends
+    products, convolutions = (backends.cuda, backends.cudnn) if device_type == "cuda" else (backends.mkldnn,) * 2
+    with ExitStack() as restore:
+        for operation in (products.matmul, convolutions.conv):
+            if (precision := operation.fp32_precision) in ("bf16", "tf32"):
+                restore.callback(setattr, operation, "fp32_precision", precision)
+                operation.fp32_precision = "ieee"
         yield
 
 

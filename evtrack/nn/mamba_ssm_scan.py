@@ -12,7 +12,7 @@ def load_selective_scan_fn() -> Callable[..., Tensor]:
         from mamba_ssm.ops.selective_scan_interface import selective_scan_fn
     except ImportError as error:
         raise SettingsError(
-            f"mamba-ssm cannot be loaded ({error}); pip install 'evtrack[mamba-ssm]', or leave out --scan."
+            f"mamba-ssm cannot be loaded ({error}); pip install --no-build-isolation mamba-ssm, or leave out --scan."
         ) from error
     return selective_scan_fn
 

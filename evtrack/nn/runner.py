@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from evtrack.nn.isolation import isolated_torch
+from evtrack.nn.isolation import full_float32, isolated_torch
 from evtrack.nn.scan import scanning_with
 from evtrack.settings import ScanBackEnd
 
@@ -38,7 +38,8 @@ class Runner:
         is_mixed = self.dtype != torch.float32
         # Also in float32, to switch off the caller's own autocast.
         precision = torch.autocast(self.device.type, self.dtype if is_mixed else None, is_mixed, cache_enabled=False)
-        with torch.inference_mode(), scanning_with(self.scan), precision, self.on_device():
+        exact = nullcontext() if is_mixed else full_float32(self.device.type)
+        with torch.inference_mode(), scanning_with(self.scan), precision, exact, self.on_device():
             return work(self.network, *map(self.stacked, inputs))
 
     def isolated(self, single_threaded: bool) -> AbstractContextManager[None]:

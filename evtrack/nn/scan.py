@@ -1,5 +1,6 @@
 """The selective scan and its convolution, on whichever back end is in use."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,8 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from evtrack.errors import EvtrackWarning
 from evtrack.nn.cpu.scan import selective_scan_cpu
 from evtrack.nn.cpu.token_conv import conv_silu_cpu
+from evtrack.nn.devices import brief_cause
 from evtrack.nn.mamba_ssm_scan import selective_scan_mamba_ssm
 from evtrack.nn.reference import ScanInputs, conv_silu_reference, selective_scan_reference
 from evtrack.settings import ScanBackEnd
@@ -29,7 +32,24 @@ _chosen: ContextVar[ScanBackEnd | None] = ContextVar("scan back end", default=No
 def usual_back_end(device: torch.device) -> ScanBackEnd:
     if device.type == "cpu":
         return "numba"
-    return "triton" if device.type == "cuda" and find_spec("triton") else "reference"
+    if device.type != "cuda" or not find_spec("triton"):
+        return "reference"
+    try:
+        with torch.cuda.device(device):
+            try_triton(device)
+    except Exception as error:  # Compilers fail in every way.
+        message = f"Triton does not work ({brief_cause(error)}), so the GPU is slow; install a C compiler."
+        warnings.warn(message, EvtrackWarning, stacklevel=2)
+        return "reference"
+    return "triton"
+
+
+def try_triton(device: torch.device) -> None:
+    """Runs one small scan. Triton is installed with PyTorch, but needs a C compiler and a recent GPU."""
+    ones = torch.ones(1, 16, 16, dtype=torch.float32, device=device)
+    inputs = ScanInputs(ones, ones, ones[0], ones, ones, ones[0, 0])
+    with scanning_with("triton"):
+        scan_pair(inputs, inputs)[0].cpu()
 
 
 @contextmanager

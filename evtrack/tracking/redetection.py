@@ -155,6 +155,13 @@ class Redetection:
     def _first_suspicion(self, distractor: Distractor, known: dict[Distractor, Suspicion]) -> Suspicion:
         target, box = self._target, distractor.box
         place = target.last_seen.box
+        if target.may_have_escaped and distractor.trajectory.first_us > target.last_seen.t_us:
+            # It may be anywhere, but likelier near its last place, or where its course led.
+            ahead_px = place.position + target.last_seen.velocity_px_us * (
+                distractor.filter.t_us - target.last_seen.t_us
+            )
+            distance_px = min(abs(box.position - place.position), abs(box.position - ahead_px))
+            return Suspicion(DOUBTFUL + (NEWCOMER - DOUBTFUL) * math.exp(-distance_px / (NEAR_REACH * place.extent_px)))
         if not self._steps:
             if target.has_left or distractor.is_established or not box.touches(place.scaled(2)):
                 return Suspicion(SEEN_BESIDE if target.log_odds > TRACKING_LOG_ODDS else DOUBTFUL)

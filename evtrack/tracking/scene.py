@@ -57,6 +57,14 @@ class Scene:
         surroundings = self._surroundings
         surroundings.distractors = [one for one in surroundings.distractors if target not in (one.host, one.origin)]
 
+    def pass_unseen(self, duration_us: int, is_gap: bool) -> None:
+        """Takes in a stretch that no step will look at. What was known of the surroundings may no longer hold."""
+        for target in self.targets:
+            if target.pass_unseen(duration_us, is_gap):
+                self._redetections.pop(target, None)
+                self._meetings.end(target)
+                self._surroundings.distractors = []
+
     def step(self, windows: Mapping[Target, View]) -> None:
         """Steps these targets, whose windows end together, and the unnamed tracks near them."""
         quickest = min(windows, key=lambda target: target.time_scale.step_us)

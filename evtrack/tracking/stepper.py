@@ -19,6 +19,8 @@ from evtrack.tracking.window_choice import first_step
 LATE_BURST_SHARE = 0.7
 MAX_CLUMPS_MISSED = 2.5
 MIN_JOINED_SHARE = 0.25
+# A longer skip is as bad as a gap.
+MAX_SKIPPED_US = 3_000_000
 
 
 class Stepper:
@@ -63,12 +65,18 @@ class Stepper:
             self._reader.keep_from(window.t_start_us)
             return
         # What a live schedule has left out for lack of time, and a replay as a long silence, gets no steps either.
-        has_skipped = window.t_start_us - self._row_end_us > (0 if self._reader.source.is_live else MAX_SILENCE_US / 2)
+        source, unseen_us = self._reader.source, window.t_start_us - self._row_end_us
+        has_skipped = unseen_us > (0 if source.is_live else MAX_SILENCE_US / 2)
+        is_gap = has_skipped and source.is_in_gap(self._row_end_us, window.t_start_us)
+        if has_skipped and source.is_live:
+            self._scene.pass_unseen(unseen_us, is_gap or unseen_us > MAX_SKIPPED_US)
         self._row_end_us = window.t_end_us
         for scale in (target.time_scale for target in self.targets):
             scale.row_us = window.duration_us
             if has_skipped:
-                scale.end_step(max(scale.end_us, min(window.t_start_us, window.t_end_us - round(scale.step_us))))
+                # A step may reach back into what was skipped, but a gap would look like stillness.
+                own_start_us = window.t_start_us if is_gap else window.t_end_us - round(scale.step_us)
+                scale.end_step(max(scale.end_us, min(window.t_start_us, own_start_us)))
         if self._conduct.keeps_windows:
             self._scene.step(dict.fromkeys(self.targets, self._view(row)))
             return

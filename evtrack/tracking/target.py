@@ -39,6 +39,8 @@ MOVING_GAIN, STARTING_GAIN, MISS_COST = 6.5, 4, 1.5
 SHORT_REST_STEPS = 10
 # The first box after a rest may differ from the held one by its error alone, so it steers only by this share.
 STARTING_STEERING = 0.04
+# How far it may have gone unseen, in box extents: for a miss to be no sign of rest, and for its course to be unknown.
+ESCAPE_SHIFT, BLIND_SHIFT = 0.5, 3
 
 
 class Target(Track):
@@ -59,6 +61,8 @@ class Target(Track):
         self._within_view = self.filter
         """When it was last clear of the borders. The velocity of a box that is cut off says little."""
         self.has_left = self._had_slowed = False
+        self.may_have_escaped = False
+        """Since it was last detected, it has had time to get away unseen."""
         self._hopeless_steps = self._partial_steps = 0
         self._top_px: float = self.moving_px
         self._top_speed_px_us = self._sure_speed_px_us = 0.0
@@ -90,6 +94,25 @@ class Target(Track):
 
     def on_sensor(self, box: Box) -> Box:
         return clip_to_sensor(box, self.sensor.w, self.sensor.h, self._conduct.decoding.smallest_side_px)
+
+    def pass_unseen(self, duration_us: int, is_gap: bool) -> bool:
+        """Takes in a stretch that no step will look at. Returns whether its course is now unknown.
+
+        `is_gap` means that events were lost. A resting target is taken to sleep through what was only skipped.
+        """
+        is_resting, extent_px = self.state == "resting", self.signature.box.extent_px
+        top_speed_px_us = 0 if is_resting else self._top_speed_px_us
+        shift = duration_us * max(CREEPING_SHIFT / self.time_scale.row_us, top_speed_px_us / extent_px)
+        if not self.has_template or self.has_left or (is_resting and not (is_gap and shift > ESCAPE_SHIFT)):
+            return False
+        self.may_have_escaped |= is_gap or shift > ESCAPE_SHIFT
+        if not is_resting and (shift < BLIND_SHIFT or not (is_gap or self.is_followed)):
+            return False
+        self.misses, self.state = COASTING_STEPS, "lost" if self.state == "lost" else "uncertain"
+        # For the rows until its next step.
+        box, start_us = None if self.state == "lost" else self.last_seen.box, self.time_scale.end_us
+        self.trajectory.append(Step(start_us, start_us + duration_us, box, 0, 0.0, self.state))
+        return True
 
     def predict(self, t_us: float) -> None:
         """Moves the filter on to a step's middle."""
@@ -140,7 +163,9 @@ class Target(Track):
         if best and self.is_followed and view.rivals and self._hides(best):
             self.state, self.sure_steps = "uncertain", 0
         else:
-            if self.is_followed:
+            if self.is_followed and self.may_have_escaped:
+                self.state = "uncertain"
+            elif self.is_followed:
                 self.has_left = self._share_in_view(self.filter.box) < 2 * LEFT_SHARE or self._has_run_out()
                 self._had_slowed = self._has_slowed()
                 self.state = "lost" if self.has_left else "resting" if self._has_stopped(view) else "uncertain"
@@ -221,7 +246,7 @@ class Target(Track):
         if self.misses:
             self.trajectory.revise(self.last_seen, self.filter, rested_until_us)
         self._detected(moving_px)
-        self.has_template, self.has_left = True, False
+        self.has_template, self.has_left, self.may_have_escaped = True, False, False
 
     def _learn(self, view: View, candidate: Candidate, is_cut_off: bool) -> None:
         box = self.filter.box

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed, nn
 
+from evtrack.nn.device_trial import faster_for_training
 from evtrack.nn.devices import choose_device
 
 Shared = TypeVar("Shared")
@@ -48,7 +49,8 @@ class Distributed:
 def joined_processes(device: str) -> Iterator[Distributed]:
     target = choose_device(device)
     if "WORLD_SIZE" not in os.environ:
-        yield Distributed(_made_current(target))
+        is_open = device == "auto" and target.type == "cuda"
+        yield Distributed(_made_current(faster_for_training(target) if is_open else target))
         return
     if target.type == "cuda":
         target = _made_current(choose_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}"))

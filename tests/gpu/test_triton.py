@@ -9,7 +9,7 @@ import torch
 
 from evtrack.nn.gpu.layers import PairedMixer
 from evtrack.nn.reference import ScanInputs
-from evtrack.nn.scan import conv_silu, scan_pair, scanning_with
+from evtrack.nn.scan import conv_silu, scan_pair, scanning_with, try_triton, usual_back_end
 from evtrack.nn.vim import BidirectionalMixer
 from support.twins import assert_same_with_gradients
 
@@ -57,6 +57,11 @@ def test_the_scan_equals_its_twin_in_the_larger_tiles_of_inference(device, shape
         pair("reference", (False, True), *(t.double() for t in tensors)),
     )
     assert (got - wanted).abs().max() < 1e-4 * wanted.abs().max()
+
+
+def test_the_trial_that_decides_whether_triton_is_used_runs(device):
+    try_triton(device)
+    assert usual_back_end(device) == ("triton" if device.type == "cuda" else "numba")
 
 
 def test_the_scan_takes_half_precision(device):

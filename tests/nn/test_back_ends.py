@@ -7,11 +7,13 @@ from unittest import mock
 
 import pytest
 import torch
+from msgspec.structs import replace
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 from evtrack.errors import EvtrackWarning, SettingsError
-from evtrack.models.loading import first_trusted, load_model, make_model
+from evtrack.models.loading import SAMPLE_BOX, first_trusted, load_model, make_model, sample_observation
+from evtrack.models.mambaevt.spec import Libraries
 from evtrack.nn import scan
 from evtrack.nn.fusing import fused_for_gpu
 from evtrack.nn.gpu.graphs import GraphRunner
@@ -98,6 +100,18 @@ def test_every_pass_can_be_captured_and_replayed_and_warm_up_meets_them_all(kind
     assert len(pretended_cuda) == captured
 
 
+def test_libraries_of_unequal_size_capture_no_graph_in_mid_track(pretended_cuda):
+    weights = weights_of("reduced mambaevt")
+    spec = replace(weights.spec, memory=Libraries(short_term=2, long_term=3))
+    runner = GraphRunner(weights.network, CPU, "reference")
+    model = first_trusted([runner], plain(weights), spec)
+    captured, frame = len(pretended_cuda), sample_observation()
+    state = model.init(frame, SAMPLE_BOX)
+    state.appearance.memory = state.appearance.memory._replace(chosen="long-term")
+    model.locate([frame], [state], [SAMPLE_BOX])
+    assert model.runner is runner and len(pretended_cuda) == captured
+
+
 @pytest.mark.parametrize(
     ("broken", "cause"),
     [
@@ -135,7 +149,7 @@ def test_mamba_ssm_is_called_in_its_own_layout(monkeypatch):
 def test_a_broken_mamba_ssm_matters_only_when_it_is_chosen(monkeypatch):
     monkeypatch.setitem(sys.modules, "mamba_ssm", None)
     assert ring_estimates(load_model(ModelChoice(), "cpu"), 1)[0].score > 0.3
-    with pytest.raises(SettingsError, match=r"evtrack\[mamba-ssm\]"):
+    with pytest.raises(SettingsError, match="--no-build-isolation mamba-ssm"):
         load_selective_scan_fn()
     with pytest.raises(SettingsError, match="does not run on cpu"):
         load_model(ModelChoice(scan="triton"), "cpu")

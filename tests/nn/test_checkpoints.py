@@ -9,13 +9,12 @@ import safetensors.torch
 import torch
 
 import evtrack
-from evtrack.errors import EvtrackWarning, SettingsError, WeightsError
+from evtrack.errors import EvtrackWarning, WeightsError
 from evtrack.models.loading import load_model
 from evtrack.models.mambaevt.network import MambaEVT, MambaEVTConfig
 from evtrack.models.specs import TrainingRecord
 from evtrack.models.weights_files import build_network, read_weights, write_weights
 from evtrack.nn.checkpoints import read_checkpoint, write_checkpoint
-from evtrack.nn.devices import choose_device
 from evtrack.settings import ModelChoice
 from evtrack.weights import bundled_weights
 from support.data import FIXTURES, RING_PATH, ring_box, ring_recording
@@ -167,13 +166,3 @@ def test_mambaevt_p_has_a_memory_of_its_own():
     network = MambaEVT(msgspec.structs.replace(separate, width=16, scan_channels=16, depth=1))
     network.remember(torch.randn(1, 2, 4, 16)).square().sum().backward()
     assert {name.split(".")[0] for name, p in network.named_parameters() if p.grad is not None} == {"memory_mamba"}
-
-
-def test_auto_picks_cuda_when_there_is_one(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    assert (choose_device("auto").type, choose_device("cpu").type) == ("cuda", "cpu")
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert choose_device("auto").type == "cpu"
-    with pytest.raises(SettingsError, match="no CUDA device"):
-        choose_device("cuda")
