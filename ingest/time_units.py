@@ -212,7 +212,7 @@ def _may_be_finer(sample: TimeSample, usual: str) -> bool:
 
 
 def _has_fractions(times: NDArray[Any]) -> bool:
-    return bool(times.dtype.kind == "f" and (times % 1).any())
+    return bool(times.dtype.kind == "f" and (times != np.floor(times)).any())
 
 
 def _is_unix_time(times: NDArray[Any], unit: str) -> bool:

@@ -13,6 +13,9 @@ from evtrack.representations.activity import Motion
 from evtrack.representations.windows import Window
 
 MIN_STEP_US, MAX_STEP_US = 50, 500_000
+# A pixel takes up to a millisecond to respond, so shorter steps show the sensor's lag rather than the target, and only
+# speed calls for them. A step ends with the first row past 0.71 of this, so all shorter rows give steps of 1 ms.
+MIN_WANTED_US = 1300
 # How far a target should move in a step, in box extents. A small one may always move a few pixels.
 MIN_SHIFT, MAX_SHIFT, MIN_EXTENT_PX = 0.02, 0.3, 20
 # Steps also lengthen to keep this share of the first few steps' shift and pixels, so the target looks as it was drawn.
@@ -110,7 +113,7 @@ class TimeScale:
         worthwhile_us = min(min_shift * extent_px / max(top_speed_px_us, 1e-12), full_px * us_per_px)
         shortest_us = max(worthwhile_us, wanted_px * us_per_px)
         longest_us = min(MAX_SHIFT * crossing_us, length_us * MAX_CLUTTER_SHARE / max(clutter_share, 1e-6))
-        wanted_us = min(max(self.row_us, shortest_us), longest_us)
+        wanted_us = min(max(self.row_us, shortest_us, MIN_WANTED_US), longest_us)
         step_us = min(self.step_us, 2 * length_us)
         step_us *= min(max(math.sqrt(wanted_us / step_us), MAX_SHRINKAGE), MAX_GROWTH)
         self.step_us = min(max(step_us, self.min_step_us), max(MAX_STEP_US, self.row_us))
