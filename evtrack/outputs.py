@@ -85,12 +85,18 @@ def _is_recording(path: Path) -> bool:
 
 
 def _is_event_table(path: Path) -> bool:
-    """Any text with rows of four numbers, unless it is a track or a benchmark result."""
+    """Any text with rows of four numbers, unless it is one of our exports."""
     from evtrack.ingest.spreadsheet import count_numbers
 
     lines = _first_lines(path)
     has_numbers = any(count_numbers(cells) >= 4 for cells in _splittings(lines))
-    return has_numbers and not is_track(path) and not _is_benchmark_result(lines)
+    return has_numbers and not (is_track(path) or _is_benchmark_result(lines) or _is_report_or_mot(lines))
+
+
+def _is_report_or_mot(lines: list[str]) -> bool:
+    """Every report has a column for the target, and every MOTChallenge line ends with three unused fields."""
+    is_report = any("target" in cells for cells in _splittings(lines[:1]))
+    return is_report or (lines[0].count(",") == 9 and lines[0].rstrip().endswith(",-1,-1,-1"))
 
 
 def _first_lines(path: Path) -> list[str]:

@@ -45,22 +45,29 @@ def track_sessions(
 
 
 def _track_session(path: Path, out: Path, device: str, overwrite: bool) -> None:
-    from evtrack.session.exporting import track_again
-    from evtrack.session.jobs import Context
+    from evtrack.measuring.rows import measured_rows
+    from evtrack.session.exporting import tracks_of
+    from evtrack.session.jobs import Context, track_all
     from evtrack.session.loaded_models import Models
 
-    recording, work = read_session(path)
+    recording, stored = read_session(path)
     with recording:
         check_track_output(out, overwrite, path, recording.path)
-        targets = [target for target in work.targets if target.segments]
-        if not targets:
+        if not stored.tracked:
             raise SettingsError(f"{path} has no box; open it in the window, draw one, and save.")
-        with (
-            RowFile(out, overwrite, mm_per_px=work.mm_per_px, named=len(targets) > 1) as rows,
-            progress_bar(path.name) as progress,
-        ):
-            for name, result in track_again(Context(recording, Models(recording, device)), targets, progress):
-                rows.write(result, name)
+        work, interruption = stored.untracked(), None
+        try:
+            with progress_bar(path.name) as progress:
+                track_all(Context(recording, Models(recording, device)), work.targets, progress)
+        except KeyboardInterrupt as error:
+            interruption = error
+        tracks = tracks_of(recording, work, path)
+        with RowFile(out, overwrite, tracks.provenance, named=len(tracks.tables) > 1) as rows:
+            for name, table in tracks.tables.items():
+                for row in measured_rows(table, tracks.origin_us, name):
+                    rows.write(row)
+            if interruption:
+                raise interruption
 
 
 def _track_in_parallel(paths: list[Path], outputs: list[Path], options: list[str], jobs: int) -> int:

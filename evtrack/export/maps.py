@@ -7,6 +7,8 @@ from typing import Any
 import h5py
 import numpy as np
 
+from evtrack.errors import OutputError
+from evtrack.export.provenance import Provenance, described
 from evtrack.ingest.hdf5_writer import Hdf5Writer, write_hdf5
 from evtrack.results import Overlay, Result
 
@@ -14,8 +16,17 @@ FORMAT_ATTRIBUTE, FORMAT_VERSION = "evtrack_maps_format", 1
 CHUNK_ROWS = 64
 
 
-def write_maps(path: Path, tracks: Iterable[tuple[str, Iterable[Result]]]) -> None:
+def write_maps(path: Path, tracks: Iterable[tuple[str, Iterable[Result]]], provenance: Provenance) -> None:
     """`targets/N` has a name, and a group for each kind and size of map, with `t_us`, `region` and `values`."""
+    with described(path, "maps", provenance) as partial:
+        try:
+            _write_groups(partial, tracks)
+        except OutputError as error:
+            # Its message names the partial file; `described` gives the cause the right name.
+            raise error.__cause__ or error from None
+
+
+def _write_groups(path: Path, tracks: Iterable[tuple[str, Iterable[Result]]]) -> None:
     with write_hdf5(path) as output:
         output.set_attribute("/", FORMAT_ATTRIBUTE, FORMAT_VERSION)
         first_shapes: dict[str, tuple[int, ...]] = {}

@@ -5,67 +5,117 @@ import io
 import math
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
-from typing import TextIO, get_args
+from typing import NamedTuple, TextIO
+
+import numpy as np
 
 from evtrack.boxes import Box
 from evtrack.errors import RecordingError, SettingsError
 from evtrack.export.box_checks import check_box_sizes
 from evtrack.ingest.spreadsheet import SEPARATORS, parse_number, split_rows
-from evtrack.results import Result, State
+from evtrack.measuring.calibration import Calibration
+from evtrack.quantities import AMBIGUOUS_NUMBER, UNITS_MM
+from evtrack.results import STATES, Result, Table
 
 COLUMNS = ("t_us", "x", "y", "w", "h", "score", "state")
-SCALE_COLUMNS = ("centre_x_mm", "centre_y_mm", "speed_mm_s")
+MEASURED_COLUMNS = ("time_s", "centre_x", "centre_y", "vx_px_s", "vy_px_s")
+CALIBRATED_COLUMNS = ("centre_x_{}", "centre_y_{}", "vx_{}_s", "vy_{}_s", "speed_{}_s")
 LIVE_COLUMNS = ("delay_us", "skipped_windows", "dropped_events")
 TIME = re.compile(r"[+-]?\d+([.,]\d*)?([eE][+-]?\d{1,2})?")
 GROUPED_TIME = re.compile(r"-?\d{1,3}(([.,])\d{3}(\2\d{3}){1,4}|([ '\u00a0\u202f]\d{3}){1,5})")
-AMBIGUOUS_TIME = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 MAX_TIME_US = 2**60
+UNKNOWN = complex(math.nan, math.nan)
 FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 class TrackWriter:
-    """Writes a track's rows. Each is flushed at once, so that a kill or Ctrl-C keeps all that was made."""
+    """Writes a track's rows. Without a calibration it leaves out the measured columns, as for true boxes."""
 
-    def __init__(self, file: TextIO, mm_per_px: float | None = None, live: bool = False, named: bool = False) -> None:
-        self._file, self._mm_per_px, self._live, self._named = file, mm_per_px, live, named
-        self._previous: dict[str, Result] = {}
+    def __init__(
+        self, file: TextIO, calibration: Calibration | None = None, live: bool = False, named: bool = False
+    ) -> None:
+        calibration = Calibration(calibration) if isinstance(calibration, float) else calibration
+        self._file, self._calibration, self._live, self._named = file, calibration, live, named
+        scale_columns, unit_columns = _calibrated_columns(calibration or Calibration())
+        self._calibrated = [*scale_columns.values(), *unit_columns.values()]
+        self._scale_count = len(scale_columns)
         self._csv = csv.writer(file, lineterminator="\n")
-        self._csv.writerow(COLUMNS + ("target",) * named + SCALE_COLUMNS * bool(mm_per_px) + LIVE_COLUMNS * live)
+        earlier = [*COLUMNS, *["target"] * named, *scale_columns, *LIVE_COLUMNS * live]
+        self._csv.writerow([*earlier, *MEASURED_COLUMNS, *unit_columns] if calibration else earlier)
 
-    def write(self, result: Result, target: str = "") -> None:
-        row = [str(result.t_us), *_decimals(result.box or [math.nan] * 4), f"{result.score:.4f}", result.state]
-        if self._named:
-            # The apostrophe keeps a spreadsheet from running the name as a formula.
-            row.append(f"'{target}" if target.lstrip(" ").startswith(FORMULA_MARKS) else target)
-        if self._mm_per_px:
-            before = self._previous.get(target)
-            centre = result.box.centre if result.box else (math.nan, math.nan)
-            row += _decimals(value * self._mm_per_px for value in (*centre, math.hypot(*velocity_px_s(before, result))))
-        if self._live:
-            row += [str(getattr(result.timing, name, "")) for name in LIVE_COLUMNS]
-        self._csv.writerow(row)
+    def write(self, result: Result, *transitional: str) -> None:
+        """The row is flushed at once, so that a kill or Ctrl-C keeps all that was made."""
+        self.write_all([replace(result, target=transitional[0]) if transitional else result])
+
+    def write_all(self, results: Iterable[Result]) -> None:
+        self._csv.writerows(map(self._cells, results))
         self._file.flush()
-        self._previous[target] = result
+
+    def _cells(self, result: Result) -> list[str]:
+        box, calibration = result.box, self._calibration
+        cells = [str(result.t_us), *_decimals(box, 4), f"{result.score:.4f}", result.state]
+        calibrated = self._calibrated_cells(result, calibration) if calibration and self._calibrated else []
+        if self._named:
+            cells.append(as_text(result.target))
+        cells += calibrated[: self._scale_count]
+        if self._live:
+            cells += [str(getattr(result.timing, name, "")) for name in LIVE_COLUMNS]
+        if calibration:
+            cells.append("" if result.time_s is None else f"{result.time_s:.7f}")
+            cells += _decimals(result.centre, 2) + _decimals(result.velocity_px_s, 2) + calibrated[self._scale_count :]
+        return cells
+
+    def _calibrated_cells(self, result: Result, calibration: Calibration) -> list[str]:
+        centre = calibration.positions(result.box.position if result.box else UNKNOWN)
+        velocity = calibration.vectors(complex(*result.velocity_px_s) if result.velocity_px_s else UNKNOWN)
+        values = centre.real, centre.imag, velocity.real, velocity.imag, abs(velocity)
+        return [
+            "" if math.isnan(values[index]) else f"{factor * values[index]:z.{decimals}f}"
+            for index, factor, decimals in self._calibrated
+        ]
+
+
+class Column(NamedTuple):
+    quantity: int
+    """An index into CALIBRATED_COLUMNS."""
+    factor: float
+    """From the calibration's unit to the column's."""
+    decimals: int
+
+
+def _calibrated_columns(calibration: Calibration) -> tuple[dict[str, Column], dict[str, Column]]:
+    """By name: the three that every scale gives in millimetres, and the others, in the calibration's own unit."""
+
+    def columns(quantities: Iterable[int], unit: str, factor: float) -> dict[str, Column]:
+        # Enough for a hundredth of a pixel.
+        decimals = max(3, math.ceil(2 - math.log10(factor * calibration.units_per_px)))
+        return {CALIBRATED_COLUMNS[one].format(unit): Column(one, factor, decimals) for one in quantities}
+
+    if not calibration.mm_per_px:
+        return {}, {} if calibration == Calibration(unit=calibration.unit) else columns(range(5), "axes_px", 1)
+    in_mm = columns((0, 1, 4), "mm", UNITS_MM[calibration.unit])
+    return in_mm, {name: one for name, one in columns(range(5), calibration.unit, 1).items() if name not in in_mm}
+
+
+def as_text(name: str) -> str:
+    """With an apostrophe in front if a spreadsheet would otherwise run it as a formula."""
+    return f"'{name}" if name.lstrip(" ").startswith(FORMULA_MARKS) else name
 
 
 def velocity_px_s(before: Result | None, result: Result) -> tuple[float, float]:
-    """Of the centre, between two rows; NaN unless both have a box."""
-    if before is None or before.box is None or result.box is None or result.t_us <= before.t_us:
-        return math.nan, math.nan
-    (x0, y0), (x1, y1), seconds = before.box.centre, result.box.centre, (result.t_us - before.t_us) / 1e6
-    return (x1 - x0) / seconds, (y1 - y0) / seconds
+    return result.velocity_px_s or (math.nan, math.nan)
 
 
-def _decimals(values: Iterable[float]) -> list[str]:
-    return ["" if math.isnan(value) else f"{value:.3f}" for value in values]
+def _decimals(values: Iterable[float] | None, count: int) -> list[str]:
+    return [f"{value:z.3f}" for value in values] if values else [""] * count
 
 
-def write_benchmark_result(file: TextIO, results: Iterable[Result]) -> None:
+def write_benchmark_result(file: TextIO, table: Table) -> None:
     """One tab-separated x, y, w, h per window. The toolkits score a box of zero size as a miss."""
-    for result in results:
-        file.write("\t".join(_decimals(result.box or (0, 0, 0, 0))) + "\n")
+    np.savetxt(file, np.nan_to_num(table["box"]), "%.3f", "\t")
 
 
 def read_tracks(path: Path) -> dict[str, list[Result]]:
@@ -80,7 +130,8 @@ def read_tracks(path: Path) -> dict[str, list[Result]]:
             t_us, state = _time_us(row["t_us"]), row.get("state", "tracking" if row["x"] else "lost").lower()
             numbers = [_number(row.get(name, "1")) for name in COLUMNS[1:6]]
             box = None if all(map(math.isnan, numbers[:4])) else Box(*numbers[:4])
-            if state not in get_args(State):
+            time_s = _number(row.get("time_s", ""))
+            if state not in STATES:
                 raise ValueError(f"{state!r} is not a state")
             if not all(map(math.isfinite, box or ())):
                 raise ValueError("part of the box is missing")
@@ -90,7 +141,7 @@ def read_tracks(path: Path) -> dict[str, list[Result]]:
                 f"Line {line_number} of {path} is not a row of a track ({cause}); mend it, or use the original file."
             ) from error
         rows = tracks.setdefault(row.get("target", "").removeprefix("'"), [])
-        rows.append(Result(t_us, t_us, box, numbers[4], state))  # type: ignore[arg-type]
+        rows.append(Result(t_us, t_us, box, numbers[4], state, time_s=time_s if math.isfinite(time_s) else None))
     if not tracks:
         raise SettingsError(f"{path} has no rows; choose a CSV that evtrack track wrote.")
     for rows in tracks.values():
@@ -109,7 +160,7 @@ def _time_us(cell: str) -> int:
     cell = cell.replace("−", "-")
     if GROUPED_TIME.fullmatch(cell):
         return int(re.sub(r"[^-\d]", "", cell))
-    if AMBIGUOUS_TIME.fullmatch(cell):
+    if AMBIGUOUS_NUMBER.fullmatch(cell):
         raise ValueError(f"the mark in the time {cell} may be decimal or for thousands")
     if not TIME.fullmatch(cell):
         raise ValueError(f"{cell!r} is not a time in microseconds")

@@ -1,13 +1,11 @@
-"""A track drawn over its events, as MP4 or GIF."""
+"""A track drawn over its events, as GIF, or as VP9 in MP4, which browsers play."""
 
 import math
 import struct
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from statistics import median_low
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -16,12 +14,14 @@ import PIL.Image
 from evtrack.errors import OutputError, SettingsError
 from evtrack.events import Image
 from evtrack.export.box_checks import check_boxes_fit
-from evtrack.files import partial_path
+from evtrack.export.drawing import Shown, annotate
+from evtrack.export.provenance import described
+from evtrack.export.tracks import Tracks
 from evtrack.ingest.recording import Progress, Recording
 from evtrack.representations.composing import compose
 from evtrack.representations.frames import Picture
 from evtrack.representations.window_reader import WindowReader
-from evtrack.results import STATE_COLOURS, Result
+from evtrack.results import Table, as_table, target_colour
 from evtrack.settings import Filters
 
 FRAMES_PER_S = {".mp4": 30, ".gif": 25}
@@ -29,43 +29,47 @@ MIN_WIDTH_PX = 640
 # A GIF is put together in memory.
 MAX_PIXELS = {".mp4": 2**40, ".gif": 2**29}
 TRAIL_ROWS = 30
+LONE_ROW_US = 20_000
+# From 0 to 63, and higher is smaller. At this, single events still keep their colours.
+VP9_CRF = 48
+# In frames.
+KEYFRAME_INTERVAL = 150
 CAMERA_OPACITY = 0.5
 # The size, the kind, and the real size if the first is 1.
 MP4_BOX_HEADER = struct.Struct(">I4sQ")
-FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
-@dataclass(frozen=True)
-class Film:
+class Film(NamedTuple):
     recording: Recording
-    tracks: Mapping[str, Sequence[Result]]
+    tracks: Tracks
     speed: float | None = None
     """Recording time per video time; None shows every row as one frame."""
     window_us: int | None = None
     """None for the time between rows."""
+    colours: Mapping[str, int] = {}
+    """Indices into the targets' palette. By default they are taken in turn."""
 
 
 def render_video(film: Film, out: Path, progress: Progress = lambda share: None) -> int:
-    """Returns the number of frames."""
-    recording, suffix = film.recording, out.suffix.lower()
+    """Writes the video and its description, and returns the number of frames."""
+    recording, tables, suffix = film.recording, film.tracks.tables.values(), out.suffix.lower()
     if suffix not in FRAMES_PER_S:
         raise OutputError(f"The suffix of {out} names no video format; choose .mp4 or .gif.")
-    times_us = sorted({row.t_us for rows in film.tracks.values() for row in rows})
-    if not times_us or times_us[-1] < (recording.t_first_us or 0) or times_us[0] > (recording.t_last_us or 0) + 60e6:
+    rows, first_us = np.concatenate([as_table([]), *tables]), recording.t_first_us or 0
+    times_us, boxes = np.unique(rows["t_us"]), rows["box"]
+    if not len(times_us) or times_us[-1] < first_us or times_us[0] > (recording.t_last_us or 0) + 60e6:
         raise SettingsError(f"The track has no rows within the time of {recording.path}; choose its own recording.")
-    boxes = [row.box for rows in film.tracks.values() for row in rows if row.box]
-    check_boxes_fit(boxes, recording, "The track's boxes")
+    check_boxes_fit(boxes[~np.isnan(boxes[:, 0])], recording, "The track's boxes")
     if film.speed is not None and not 1e-6 <= film.speed <= 1e4:
         raise SettingsError("The speed is out of range; give one from 0.000001 to 10000, such as 0.1 for slow motion.")
-    gaps_us = [b.t_us - a.t_us for rows in film.tracks.values() for a, b in pairwise(rows) if b.t_us > a.t_us]
-    stride_us = median_low(gaps_us or [20_000])
+    strides_us = {name: _stride_us(table) for name, table in film.tracks.tables.items()}
+    window_us = film.window_us or min(strides_us.values())
     step_us = film.speed * 1e6 / FRAMES_PER_S[suffix] if film.speed else None
     count = math.floor((times_us[-1] - times_us[0]) / step_us) + 1 if step_us else len(times_us)
     zoom = math.ceil(MIN_WIDTH_PX / recording.width) if recording.height < 2 * MIN_WIDTH_PX else 1
     # Video codecs want even sides.
-    size = tuple(side * zoom + side * zoom % 2 for side in (recording.width, recording.height))
-    if count * size[0] * size[1] > MAX_PIXELS[suffix]:
-        most = MAX_PIXELS[suffix] // (size[0] * size[1])
+    width, height = (side * zoom + side * zoom % 2 for side in (recording.width, recording.height))
+    if count > (most := MAX_PIXELS[suffix] // (width * height)):
         raise SettingsError(
             f"That is {count:,} frames, and the limit for {suffix} is {most:,}; raise --speed, or use .mp4."
         )
@@ -74,47 +78,42 @@ def render_video(film: Film, out: Path, progress: Progress = lambda share: None)
         reader = WindowReader(recording, Filters())
         for index in range(count):
             progress(index / count)
-            end_us = times_us[0] + round(index * step_us) if step_us else times_us[index]
-            observation = reader.at(end_us - (film.window_us or stride_us), end_us)
-            image = cv2.resize(
-                compose(observation, Picture(), CAMERA_OPACITY), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST
-            )
-            image = cv2.copyMakeBorder(
-                image, 0, size[1] - len(image), 0, size[0] - image.shape[1], cv2.BORDER_REPLICATE
-            )
-            _annotate(np.asarray(image, np.uint8), film, end_us, stride_us, zoom)
+            end_us = int(times_us[0]) + round(index * step_us) if step_us else int(times_us[index])
+            picture = compose(reader.at(end_us - window_us, end_us), Picture(), CAMERA_OPACITY)
+            zoomed = cv2.resize(picture, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST)
+            borders = 0, height - len(zoomed), 0, width - zoomed.shape[1]
+            image = np.asarray(cv2.copyMakeBorder(zoomed, *borders, cv2.BORDER_REPLICATE), np.uint8)
+            caption, zones = f"{(end_us - first_us) / 1e6:.4f} s", film.tracks.provenance.zones
+            annotate(image, zoom, caption, list(_shown(film, end_us, strides_us)), zones)
             yield np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2BGR), np.uint8)
 
-    with partial_path(out) as partial:
-        (_write_gif if suffix == ".gif" else _write_mp4)(partial, frames(), (size[0], size[1]))
+    details = {"frames": count, "frames_per_s": FRAMES_PER_S[suffix], "speed": film.speed, "window_us": window_us}
+    with described(out, "video", film.tracks.provenance, **details) as partial:
+        (_write_gif if suffix == ".gif" else _write_mp4)(partial, frames(), (width, height))
     return count
 
 
-def _annotate(image: Image, film: Film, t_us: int, stride_us: int, zoom: int) -> None:
-    caption = f"{(t_us - (film.recording.t_first_us or 0)) / 1e6:.4f} s"
-    for name, rows in film.tracks.items():
-        index = bisect_left(rows, t_us - stride_us // 2, key=lambda row: row.t_us)
-        if index == len(rows) or rows[index].t_us > t_us + stride_us:
-            continue
-        row, colour = rows[index], STATE_COLOURS[rows[index].state]
-        caption += f"   {name + ': ' if name else ''}{row.state}"
-        for before, after in pairwise(rows[max(0, index - TRAIL_ROWS) : index + 1]):
-            if before.box and after.box:
-                start, end = ((round(x * zoom), round(y * zoom)) for x, y in (before.box.centre, after.box.centre))
-                cv2.line(image, start, end, STATE_COLOURS[after.state], 1, cv2.LINE_AA)
-        if row.box:
-            x, y, w, h = (round(min(max(value * zoom, -1e5), 1e5)) for value in row.box)
-            cv2.rectangle(image, (x, y), (x + w, y + h), colour, 2)
-            cv2.putText(image, name, (x, y - 5), FONT, 0.5, colour, 1, cv2.LINE_AA)
-    (width, height), _ = cv2.getTextSize(caption, FONT, 0.55, 1)
-    cv2.rectangle(image, (0, 0), (width + 12, height + 14), (255, 255, 255), cv2.FILLED)
-    cv2.putText(image, caption, (6, height + 6), FONT, 0.55, (0, 0, 0), 1, cv2.LINE_AA)
+def _stride_us(table: Table) -> int:
+    spacings_us = np.diff(np.unique(table["t_us"]))
+    return int(np.percentile(spacings_us, 50, method="lower")) if len(spacings_us) else LONE_ROW_US
+
+
+def _shown(film: Film, t_us: int, strides_us: Mapping[str, int]) -> Iterator[Shown]:
+    """The targets that have a row whose window ends near this time. A lone target needs no name."""
+    tables = film.tracks.tables
+    for number, (name, table) in enumerate(tables.items()):
+        index = bisect_left(table["t_us"], t_us - strides_us[name] // 2)
+        if index < len(table) and table["t_us"][index] < t_us + strides_us[name]:
+            colour, trail = target_colour(film.colours.get(name, number)), table[: index + 1][-TRAIL_ROWS:]
+            yield Shown(name if len(tables) > 1 else "", colour, trail)
 
 
 def _write_mp4(path: Path, frames: Iterator[Image], size: tuple[int, int]) -> None:
-    # OpenCV raises nothing on a full disk. It logs a line for each frame, and only version 5 returns False.
+    # OpenCV raises nothing on a full disk. It logs a line for each frame, and returns False.
     log_level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    writer = cv2.VideoWriter(str(path.absolute()), cv2.VideoWriter.fourcc(*"mp4v"), FRAMES_PER_S[".mp4"], size)
+    quality = [cv2.VIDEOWRITER_PROP_CRF, VP9_CRF, cv2.VIDEOWRITER_PROP_GOP_SIZE, KEYFRAME_INTERVAL]
+    codec = cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*"vp09")
+    writer = cv2.VideoWriter(str(path.absolute()), *codec, FRAMES_PER_S[".mp4"], size, quality)
     try:
         is_written = writer.isOpened() and all(writer.write(frame) is not False for frame in frames)
     finally:

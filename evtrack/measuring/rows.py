@@ -1,15 +1,17 @@
 """Fill in rows' `time_s` and `velocity_px_s`."""
 
 import cmath
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from evtrack.boxes import Box
 from evtrack.errors import EvtrackError
 from evtrack.measuring.kinematics import BLOCK_ROWS, REACH_ROWS, kinematics, time_s
 from evtrack.measuring.revision import Revision
-from evtrack.results import Result, Table, as_table, plain_result
+from evtrack.results import STATES, Result, Table, as_table
 
 # A stream's rows are smoothed so many at a time.
 BATCH_ROWS = 16
@@ -32,8 +34,12 @@ def measured_rows(table: Table, origin_us: int, name: str = "") -> Iterator[Resu
     _, times_s, _, velocities, _ = kinematics(table, origin_us)
     for first in range(0, len(table), BLOCK_ROWS):
         block = slice(first, first + BLOCK_ROWS)
-        for row, t_s, velocity in zip(table[block], times_s[block].tolist(), velocities[block].tolist(), strict=True):
-            yield replace(plain_result(row), target=name, time_s=t_s, velocity_px_s=_pair(velocity))
+        columns = [table[field][block].tolist() for field in ("t_start_us", "t_us", "box", "score", "state")]
+        for start_us, end_us, box, score, state, t_s, velocity in zip(
+            *columns, times_s[block].tolist(), map(_pair, velocities[block].tolist()), strict=True
+        ):
+            row = start_us, end_us, None if math.isnan(box[0]) else Box(*box), score, STATES[state]
+            yield Result(*row, target=name, time_s=t_s, velocity_px_s=velocity)
 
 
 class SmoothedRows:

@@ -1,0 +1,86 @@
+"""Finished tracks, and the tables that they are exported as."""
+
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Literal, NamedTuple, TextIO, TypeAlias
+
+from evtrack.errors import SettingsError
+from evtrack.export import mot, reports
+from evtrack.export.provenance import Provenance, described
+from evtrack.export.tables import TrackWriter, read_tracks, write_benchmark_result
+from evtrack.ingest.recording import Progress
+from evtrack.measuring.kinematics import BLOCK_ROWS, kinematics
+from evtrack.measuring.rows import measured_rows
+from evtrack.results import Table, as_table
+
+Kind: TypeAlias = Literal["track", "summary", "visits", "spectrum", "mot", "benchmark"]
+REPORTS = {"summary": reports.summary_records, "visits": reports.visit_records, "spectrum": reports.spectrum_records}
+
+
+class Tracks(NamedTuple):
+    tables: Mapping[str, Table]
+    """By target."""
+    origin_us: int
+    """The time of the source's first event."""
+    provenance: Provenance
+    """Its calibration and zones are the ones that are applied."""
+
+    def records(self, report: reports.Report, progress: Progress = lambda share: None) -> Iterator[reports.Record]:
+        """A report's rows for all targets, such as `reports.summary_records`."""
+        for number, (name, table) in enumerate(self.tables.items()):
+            progress(number / len(self.tables))
+            for record in report(kinematics(table, self.origin_us), self.provenance.calibration, self.provenance.zones):
+                yield {"target": name, **record}
+
+
+def tracks_in_csv(path: Path) -> Tracks:
+    """A CSV has no window starts, so they are set to give its `time_s` again. Without that, times count from `t_us`."""
+    rows = read_tracks(path)
+    first = min((target[0] for target in rows.values()), key=lambda row: row.t_us)
+    origin_us, tables = first.t_us - round(1e6 * (first.time_s or 0)), {}
+    for name, target in rows.items():
+        table = tables[name or "target 1"] = as_table(target)
+        table["t_start_us"] = [
+            row.t_us if row.time_s is None else 2 * origin_us + round(2e6 * row.time_s) - row.t_us for row in target
+        ]
+    return Tracks(tables, origin_us, Provenance(made_from=path))
+
+
+def export(kind: Kind, tracks: Tracks, path: Path, progress: Progress = lambda share: None) -> None:
+    """Writes the table and its description: both, or neither."""
+    details = mot.details(tracks.tables) if kind == "mot" else {}
+    with (
+        described(path, kind, tracks.provenance, **details) as partial,
+        partial.open("w", encoding="utf-8", newline="") as file,
+    ):
+        write_table(kind, tracks, file, progress)
+
+
+def write_table(kind: Kind, tracks: Tracks, file: TextIO, progress: Progress) -> None:
+    if not any(map(len, tracks.tables.values())):
+        raise SettingsError("Nothing has been tracked yet; draw a box, and export when it has rows.")
+    if kind == "track":
+        _write_track(tracks, file, progress)
+    elif kind == "mot":
+        mot.write_mot(file, tracks.tables, tracks.origin_us)
+    elif kind == "benchmark":
+        if len(tracks.tables) > 1:
+            raise SettingsError("A benchmark result holds one target; choose one with --target, or export as mot.")
+        write_benchmark_result(file, *tracks.tables.values())
+    elif kind == "visits" and not tracks.provenance.zones:
+        raise SettingsError("There are no zones; draw one in the window, or name a session with some in --like.")
+    elif not reports.write_records(file, tracks.records(REPORTS[kind], progress)):
+        if kind == "spectrum":
+            raise SettingsError("No target moves for 16 unbroken rows, so there is no spectrum; use a shorter window.")
+        file.write(",".join(("target", *reports.VISIT_COLUMNS)) + "\n")
+
+
+def _write_track(tracks: Tracks, file: TextIO, progress: Progress) -> None:
+    writer = TrackWriter(file, tracks.provenance.calibration, named=len(tracks.tables) > 1)
+    done, total = 0, sum(map(len, tracks.tables.values()))
+    for name, table in tracks.tables.items():
+        rows = measured_rows(table, tracks.origin_us, name)
+        while block := list(islice(rows, BLOCK_ROWS)):
+            writer.write_all(block)
+            progress((done := done + len(block)) / total)
