@@ -302,9 +302,11 @@ def _own_name(kind: str, name: str, taken: Iterable[str]) -> str:
 
 
 def _storable(value: Stored) -> Stored:
-    """Raises SettingsError for what a session's file would be refused for."""
-    kind = type(value)
+    """Raises SettingsError for what would not come back from a session's file as it is."""
+    kind, cause = type(value), "a number is not finite"
     try:
-        return msgspec.convert(msgspec.to_builtins(value), kind)
+        if msgspec.json.decode(msgspec.json.encode(value), type=kind) == value:
+            return value
     except msgspec.ValidationError as error:
-        raise SettingsError(f"This {kind.__name__.lower()} cannot be used ({error}); draw it again.") from error
+        cause = str(error)
+    raise SettingsError(f"This {kind.__name__.lower()} cannot be used ({cause}); draw it again.")

@@ -45,7 +45,7 @@ def encode(block: Table) -> bytes:
 
 
 def decode(names: Sequence[str], size_bytes: int, read: Callable[[str], bytes]) -> Table:
-    """The rows of these blocks, which have that size in all. Raises ValueError if one is damaged."""
+    """The rows of these blocks, which have at most that size in all. Raises ValueError if one is damaged."""
     table, count = np.zeros(size_bytes // STORED_ROW.itemsize, ROW_DTYPE), 0
     for name in names:
         if _name(content := read(name)) != name:
@@ -53,7 +53,7 @@ def decode(names: Sequence[str], size_bytes: int, read: Callable[[str], bytes]) 
         block = np.frombuffer(content, STORED_ROW)
         table[STORED_FIELDS][count : count + len(block)] = checked_rows(block)
         count += len(block)
-    return table
+    return table[:count]
 
 
 def checked_rows(table: Table) -> Table:

@@ -24,6 +24,7 @@ from evtrack.session import blocks
 from evtrack.session.rows import joined
 
 DOCUMENT_NAME, ROWS_FOLDER = "session.json", "rows"
+ZIP_MARK = b"PK"
 MAX_SESSION_BYTES = 2**30
 SIZE_LIMIT = f"the limit of {MAX_SESSION_BYTES // 2**30} GiB"
 BLOCK_NAME = re.compile("[0-9a-f]{64}")
@@ -65,10 +66,13 @@ def write_container(path: Path, document: bytes, tables: Mapping[str, Table]) ->
 @contextmanager
 def open_container(path: Path) -> Iterator[Container]:
     """It and its `rows` raise one of DAMAGE."""
-    with path.open("rb") as file:
+    # A buffer would copy an old format's text once more, holding the GIL.
+    with path.open("rb", buffering=0) as file:
         if (size_bytes := os.fstat(file.fileno()).st_size) > MAX_SESSION_BYTES:
             raise ValueError(f"it is larger than {SIZE_LIMIT}")
-        yield _Archive(file, size_bytes, rows_folder(path)) if file.peek(2).startswith(b"PK") else _Text(file.read())
+        is_archive = file.read(len(ZIP_MARK)) == ZIP_MARK
+        file.seek(0)
+        yield _Archive(file, size_bytes, rows_folder(path)) if is_archive else _Text(file.read())
 
 
 def _archive_sha256(document: bytes, size_bytes: int) -> str:

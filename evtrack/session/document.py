@@ -17,7 +17,7 @@ from evtrack.ingest.recording import Progress, Recording
 from evtrack.measuring.calibration import Calibration
 from evtrack.measuring.zones import Zone
 from evtrack.session.blocks import Blocks
-from evtrack.session.containers import DAMAGE, Container, open_container, write_container
+from evtrack.session.containers import DAMAGE, ZIP_MARK, Container, open_container, write_container
 from evtrack.session.fingerprint import Fingerprint, fingerprint
 from evtrack.session.locating import StoredSource, open_source
 from evtrack.session.rows import Rows
@@ -97,7 +97,9 @@ def is_session(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         head = file.read(256)
-    return b'"evtrack session"' in head or (path.suffix.lower() == SUFFIX and (b"{" in head[:8] or head[:2] == b"PK"))
+    return b'"evtrack session"' in head or (
+        path.suffix.lower() == SUFFIX and (b"{" in head[:8] or head.startswith(ZIP_MARK))
+    )
 
 
 def write_session(path: Path, recording: Recording, work: SessionState, content: Fingerprint | None = None) -> str:

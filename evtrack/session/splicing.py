@@ -5,21 +5,28 @@ origin `tracker`. So the identities hold when the target is tracked again, and t
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace as changed
-from numpy.typing import NDArray
 
-from evtrack.boxes import Box
 from evtrack.errors import SettingsError
 from evtrack.events import EARLIEST_US, LATEST_US
-from evtrack.results import Table
+from evtrack.results import plain_result
 from evtrack.session.editing import with_runs
 from evtrack.session.rows import NO_ROWS, joined, within
 from evtrack.session.spans import ALWAYS, Span, clipped, merged
-from evtrack.session.targets import Backtrack, Keyframe, Piece, Segment, Target
+from evtrack.session.targets import Backtrack, Keyframe, Piece, Segment, Target, next_start_us
 
 Runs = tuple[list[Segment], list[Backtrack]]
+
+
+class Seed(NamedTuple):
+    """A row as a keyframe."""
+
+    keyframe: Keyframe
+    t_us: int
+    piece: Piece
 
 
 def spliced(head: Target, tail: Target, t_us: int) -> Target:
@@ -27,11 +34,12 @@ def spliced(head: Target, tail: Target, t_us: int) -> Target:
     head, tail = replace(head, range_us=ALWAYS), replace(tail, range_us=ALWAYS)
     if (row := tail.result_at(t_us)) and row.box:
         t_us = row.t_start_us
-    first, first_backtracks = _runs_before(head, t_us) if head.start_us < t_us else ([], [])
+    head_end_us = _head_end_us(head, t_us)
+    first, first_backtracks = _runs_before(head, t_us) if head.start_us < head_end_us else ([], [])
     last, last_backtracks = _runs_from(tail, t_us) if tail.end_us > t_us else ([], [])
     if not first and not last:
         return Target(head.name, colour=head.colour)
-    gap_us = min(head.end_us, t_us), max(tail.start_us, last[0].keyframe.t_start_us) if last else LATEST_US
+    gap_us = head_end_us, max(tail.start_us, last[0].keyframe.t_start_us) if last else LATEST_US
     life_us = head.start_us if first else gap_us[1], tail.end_us if last else gap_us[0]
     absent = merged([*clipped(head.absent, (EARLIEST_US, t_us)), gap_us, *clipped(tail.absent, (t_us, LATEST_US))])
     target = replace(head, start_us=life_us[0], end_us=life_us[1], absent=clipped(absent, life_us))
@@ -52,35 +60,44 @@ def joined_tracks(kept: Target, other: Target, t_us: int) -> Target:
 
 def _seen_us(target: Target) -> Span:
     """From its first row with a box to the end of its last."""
-    table = replace(target, range_us=ALWAYS).table()
-    if not len(seen := _seen(table)):
+    pieces = replace(target, range_us=ALWAYS).pieces()
+    first, last = _seed(pieces, ALWAYS, 0), _seed(pieces, ALWAYS, -1)
+    if not first or not last:
         raise SettingsError(f"{target.name} has no track yet; draw its box, or remove it.")
-    return int(table["t_start_us"][seen[0]]), int(table["t_us"][seen[-1]])
+    return first.keyframe.t_start_us, next_start_us(last.keyframe.settings, last.keyframe.t_start_us, last.t_us)
 
 
-def _seen(table: Table) -> NDArray[np.intp]:
-    """The indices of the rows with a box that tracking could start from."""
-    return np.flatnonzero((table["box"][:, 2] >= 1) & (table["box"][:, 3] >= 1))
-
-
-def _seed(pieces: list[Piece], span: Span, end: int) -> tuple[Keyframe, Piece] | None:
-    """A keyframe from the first (`end` 0) or last (-1) box of these pieces in the span, with the piece it is from."""
+def _seed(pieces: list[Piece], span: Span, end: int) -> Seed | None:
+    """From the first (`end` 0) or last (-1) row of these pieces in the span that tracking could start from."""
     for piece in reversed(pieces) if end else pieces:
         table = within(piece.table, span)
-        if len(seen := _seen(table)):
-            row = table[seen[end]]
-            t_us, box = int(row["t_start_us"]), Box(*row["box"].tolist())
-            return changed(piece.run.keyframe, t_start_us=t_us, box=box, origin="tracker"), piece
+        if len(seen := np.flatnonzero((table["box"][:, 2] >= 1) & (table["box"][:, 3] >= 1))):
+            row = plain_result(table[seen[end]])
+            keyframe = changed(piece.run.keyframe, t_start_us=row.t_start_us, box=row.box, origin="tracker")
+            return Seed(keyframe, row.t_us, piece)
     return None
+
+
+def _backward_before(target: Target, t_us: int) -> list[Piece]:
+    """The rows before this time that come from a box after it."""
+    pieces = (one for one in target.shown_pieces(target.stretch_at(t_us - 1)) if isinstance(one.run, Backtrack))
+    return [piece for piece in pieces if piece.table["t_start_us"][0] < t_us]
+
+
+def _head_end_us(target: Target, t_us: int) -> int:
+    """Rows from a later box that are all lost give no keyframe to hold them, so the head ends before them."""
+    backward = _backward_before(target, t_us)
+    if backward and not _seed(backward, (EARLIEST_US, t_us), -1):
+        return int(backward[0].table["t_start_us"][0])
+    return min(target.end_us, t_us)
 
 
 def _runs_before(target: Target, t_us: int) -> Runs:
     index = target.stretch_at(t_us - 1)
     segments = list(target.segments[: index + 1])
     backtracks = [backtrack for backtrack in target.backtracks if backtrack.keyframe.t_start_us < t_us]
-    backward = [piece for piece in target.shown_pieces(index) if isinstance(piece.run, Backtrack)]
-    if found := _seed(backward, (EARLIEST_US, t_us), -1):
-        keyframe, run = found[0], found[1].run
+    if found := _seed(_backward_before(target, t_us), (EARLIEST_US, t_us), -1):
+        keyframe, run = found.keyframe, found.piece.run
         own, earlier = (within(part, (keyframe.t_start_us, t_us)) for part in run.parts())
         if len(earlier):
             own, earlier = NO_ROWS, joined([earlier, own])
@@ -98,7 +115,7 @@ def _runs_from(target: Target, t_us: int) -> Runs:
         if t_us < next_us and any(leg.run is target.segment_at(t_us) and not leg.is_complete for leg in target.legs):
             raise SettingsError(f"{target.name} has not been tracked from here on yet; let the tracking finish.")
         return segments, backtracks
-    (keyframe, piece), backtrack = found, target.backtrack_at(next_us)
+    (keyframe, _, piece), backtrack = found, target.backtrack_at(next_us)
     run, onwards_us = piece.run, (keyframe.t_start_us, LATEST_US)
     own, earlier = (within(part, onwards_us) for part in run.parts())
     if piece.is_earlier:

@@ -86,8 +86,9 @@ class Run(ABC):
         return self.rows.revision + self.is_done
 
     @property
-    @abstractmethod
-    def reached_us(self) -> int: ...
+    def reached_us(self) -> int:
+        """Where its next row would begin."""
+        return self._next_start_us(self.rows.table)
 
     @abstractmethod
     def reaches(self, limit_us: int) -> bool:
@@ -117,16 +118,14 @@ class Run(ABC):
             self.is_done, self.earlier = True, NO_ROWS
 
     @abstractmethod
+    def _next_start_us(self, own: Table) -> int: ...
+
+    @abstractmethod
     def _parts(self, own: Table, earlier: Table) -> tuple[Table, Table]: ...
 
 
 class Segment(Run):
     """The rows from one box onwards. They may run on past the next box."""
-
-    @property
-    def reached_us(self) -> int:
-        """Where the next row would begin."""
-        return self._reached_us(self.rows.table)
 
     def reaches(self, limit_us: int) -> bool:
         return self.is_done or self.reached_us >= limit_us
@@ -140,36 +139,35 @@ class Segment(Run):
             with _moving_rows:
                 self.earlier = NO_ROWS
 
-    def _reached_us(self, own: Table) -> int:
+    def _next_start_us(self, own: Table) -> int:
         if not len(own):
             return self.keyframe.t_start_us
         return next_start_us(self.keyframe.settings, int(own["t_start_us"][-1]), int(own["t_us"][-1]))
 
     def _parts(self, own: Table, earlier: Table) -> tuple[Table, Table]:
         if len(earlier):
-            earlier = after(within(earlier, (self._reached_us(own), LATEST_US)), own)
+            earlier = after(within(earlier, (self._next_start_us(own), LATEST_US)), own)
         return own, earlier
 
 
 class Backtrack(Run):
     """The rows that were tracked backwards from one box."""
 
-    @property
-    def reached_us(self) -> int:
-        """Where the earliest row begins."""
-        table = self.rows.table
-        return int(table["t_start_us"][-1]) if len(table) else self.keyframe.t_start_us
-
     def reaches(self, limit_us: int) -> bool:
-        windowing = self.keyframe.settings.windowing
-        stride_us = windowing.stride_us if isinstance(windowing, ByDuration) else 1
-        return self.is_done or self.reached_us - stride_us < limit_us
+        return self.is_done or self.reached_us < limit_us
 
     def table(self) -> Table:
         return joined(self.parts()[::-1])
 
+    def _next_start_us(self, own: Table) -> int:
+        windowing = self.keyframe.settings.windowing
+        stride_us = windowing.stride_us if isinstance(windowing, ByDuration) else 1
+        return (int(own["t_start_us"][-1]) if len(own) else self.keyframe.t_start_us) - stride_us
+
     def _parts(self, own: Table, earlier: Table) -> tuple[Table, Table]:
-        return own[::-1], before(earlier, own[::-1])
+        if len(earlier):
+            earlier = before(within(earlier, (EARLIEST_US, self._next_start_us(own) + 1)), own[::-1])
+        return own[::-1], earlier
 
 
 class Leg(NamedTuple):
@@ -327,6 +325,8 @@ class Target:
             return backward
         segment = self.segments[index]
         own, earlier = (self._up_to_next_box(part, index) for part in segment.parts())
+        if len(earlier) and (backtrack := self.backtrack_at(self.stretch_us(index)[1])):
+            earlier = within(earlier, (EARLIEST_US, backtrack.reached_us + 1))
         if backward:
             own, earlier = before(own, backward[0].table), before(earlier, backward[0].table)
         return _filled([Piece(own, segment), Piece(earlier, segment, is_earlier=True), *backward])

@@ -50,35 +50,41 @@ class TrackingWorker(Background):
 
     def _run(self) -> None:
         while self._wait(lambda: self._jobs or self._preload):
+            self._take_turn()
+
+    def _take_turn(self) -> None:
+        """One step of the first job that is ready, or else the preloading."""
+        with self._changed:
+            choice, self._preload = self._preload, None
+            job = min((job for job in self._jobs if job.is_ready), key=lambda job: job.rank, default=None)
+            if job is None:
+                # Any that are left wait for a job that has failed.
+                self._jobs = []
+            is_new = job is not None and job.key not in self._runs
+            run = self._runs.setdefault(job.key, job.steps(self._context)) if job else None
+        has_ended = True
+        try:
+            if run:
+                has_ended = self._step(run, is_new)
+            elif choice:
+                self._context.models.get(choice)
+        except Exception as error:
+            # A model that does not suit the source is reported when a box asks for it.
+            if job or not isinstance(error, EvtrackError):
+                self._report(error)
             with self._changed:
-                choice, self._preload = self._preload, None
-                job = min((job for job in self._jobs if job.is_ready), key=lambda job: job.rank, default=None)
-                if job is None:
-                    # Any that are left wait for a job that has failed.
-                    self._jobs = []
-                is_new = job is not None and job.key not in self._runs
-                run = self._runs.setdefault(job.key, job.steps(self._context)) if job else None
-            has_ended = True
-            try:
-                if run:
-                    has_ended = self._step(run, is_new)
-                elif choice:
-                    self._context.models.get(choice)
-            except Exception as error:
-                # A model that does not suit the source is reported when a box asks for it.
-                if job or not isinstance(error, EvtrackError):
-                    self._report(error)
-                with self._changed:
-                    # The other direction would only fail in the same way.
-                    self._jobs = [other for other in self._jobs if not job or other.group != job.group]
-            with self._changed:
-                # The jobs may have been replaced meanwhile, by ones with other ends.
-                for same in [other for other in self._jobs if job and other.key == job.key]:
-                    if has_ended or same.is_done:
-                        self._jobs.remove(same)
-                        self._runs.pop(same.key, None)
-                if job and has_ended:
-                    self._runs.pop(job.key, None)
+                # The other direction would only fail in the same way.
+                self._jobs = [other for other in self._jobs if not job or other.group != job.group]
+        if job:
+            self._retire(job.key, has_ended)
+
+    def _retire(self, key: Hashable, has_ended: bool) -> None:
+        """Drops the job with this key if it is done. It may have been replaced meanwhile, by one with other limits."""
+        with self._changed:
+            same = next((job for job in self._jobs if job.key == key), None)
+            if has_ended or (same and same.is_done):
+                self._jobs = [job for job in self._jobs if job is not same]
+                self._runs.pop(key, None)
 
     def _step(self, run: Iterator[None], is_new: bool) -> bool:
         """Returns whether the run has ended."""

@@ -4,7 +4,6 @@ import gc
 import json
 
 import numpy as np
-import pytest
 
 import evtrack
 from evtrack.boxes import Box
@@ -15,19 +14,11 @@ from evtrack.session.joining import Junction
 from evtrack.tracking.engine import Engine
 from support.data import FIXTURES, RING_PATH, csv_rows, line, ring_box, ring_events, write_aedat4
 from support.scenes import ious, merged
-from support.sessions import WINDOW, draw, finish, results_of, show, stop_early
-
-OTHER = line(130 + 20j, 30 + 20j, 50)
+from support.sessions import HIGH_PATH, LOW_PATH, WINDOW, draw, finish, results_of, show, stop_early
 
 
 def boxes_and_states(results):
     return [(row.t_us, row.box, row.state) for row in results]
-
-
-@pytest.fixture
-def two_rings(tmp_path, open_session):
-    events = merged(ring_events(line(30 + 90j, 130 + 90j, 50)), ring_events(OTHER, seed=1))
-    return open_session(write_aedat4(tmp_path / "two.aedat4", events, 160, 120))
 
 
 def test_a_box_in_the_middle_gives_the_librarys_whole_track_also_when_saved(session, tmp_path, open_session, cli):
@@ -101,7 +92,7 @@ def test_backward_rows_stay_until_an_earlier_box_has_replaced_them(session, step
 
 
 def test_boxes_on_one_window_are_tracked_together_on_one_clock(two_rings, tmp_path, cli):
-    session, boxes = two_rings, [ring_box(line(30 + 90j, 130 + 90j, 50)[20]), ring_box(OTHER[20]).scaled(1.1)]
+    session, boxes = two_rings, [ring_box(LOW_PATH[20]), ring_box(HIGH_PATH[20]).scaled(1.1)]
     draw(session, 20, boxes[0])
     session.add_target()
     draw(session, 20, boxes[1])

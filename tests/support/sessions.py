@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from evtrack.results import plain_result
 from evtrack.session.jobs import ForwardJob
 from evtrack.settings import ByDuration
-from support.data import PATIENCE_S, RING_PATH, ring_box, wait_for
+from support.data import PATIENCE_S, RING_PATH, line, ring_box, wait_for
 
 WINDOW = ByDuration(10_000, 10_000)
+LOW_PATH, HIGH_PATH = line(30 + 90j, 130 + 90j, 50), line(130 + 20j, 30 + 20j, 50)
 
 
 class StepGate:
