@@ -189,9 +189,6 @@ class Session(ABC, Generic[SourceKind]):
         """An index for `target_colour`."""
         self._change_target("colour", replace(self.target, colour=colour))
 
-    def set_scale(self, mm_per_px: float | None) -> None:
-        self.set_calibration(changed(self.work.calibration, mm_per_px=mm_per_px))
-
     def set_calibration(self, calibration: Calibration) -> None:
         self._change("calibration", calibration=_storable(calibration))
 

@@ -206,6 +206,8 @@ def read_document(path: Path) -> StoredSession:
         return Target(stored.name, segments, backtracks, colour, *edits, stored.is_detected)
 
     with _opened(path) as (document, container):
+        if len({stored.name for stored in document.targets}) < len(document.targets):
+            raise ValueError("two targets have the same name")
         work = SessionState(
             tuple(target(index, stored) for index, stored in enumerate(document.targets)),
             located(document.settings),

@@ -1,77 +1,86 @@
 """Write a session's tracks to files. These take the work as it is at the call, and may run on another thread."""
 
-import io
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, count, groupby
 from pathlib import Path
 
-from evtrack.export.tables import TrackWriter, write_benchmark_result
-from evtrack.files import write_file
+from evtrack.export.provenance import Provenance
+from evtrack.export.tracks import Kind, Tracks, export
 from evtrack.ingest.recording import Progress, Recording
-from evtrack.results import Result, plain_result
-from evtrack.session.jobs import Context, groups_of, track_all
+from evtrack.results import Result
+from evtrack.session.fingerprint import fingerprint
+from evtrack.session.jobs import Context, groups_of
 from evtrack.session.loaded_models import Models
 from evtrack.session.state import SessionState
-from evtrack.session.targets import Backtrack, Target
+from evtrack.session.targets import Backtrack, Run
 
 
-def stored_results(target: Target) -> list[Result]:
-    return list(map(plain_result, target.table()))
+def tracks_of(recording: Recording, work: SessionState, session_path: Path | None = None) -> Tracks:
+    targets = work.tracked
+    settings = [(one.settings, one.weights_sha256) for target in targets for one in target.keyframes]
+    boxes = {target.name: [(one.t_start_us, one.box) for one in target.boxes] for target in targets}
+    content, choices = fingerprint(recording.path), (work.detect, work.calibration, work.zones)
+    provenance = Provenance(recording, content, settings, boxes, *choices, session_path)
+    return Tracks({target.name: target.table() for target in targets}, recording.t_origin_us or 0, provenance)
 
 
-def track_again(context: Context, targets: list[Target], progress: Progress) -> Iterator[tuple[str, Result]]:
-    work = SessionState(tuple(targets), range_us=targets[0].range_us).untracked()
-    track_all(context, work.targets, progress)
-    return ((target.name, row) for target in work.targets for row in stored_results(target))
+def export_table(
+    kind: Kind,
+    recording: Recording,
+    work: SessionState,
+    path: Path,
+    progress: Progress,
+    session_path: Path | None = None,
+) -> None:
+    export(kind, tracks_of(recording, work, session_path), path, progress)
 
 
-def export_csv(work: SessionState, path: Path) -> None:
-    targets, text = [target for target in work.targets if target.segments], io.StringIO()
-    writer = TrackWriter(text, work.mm_per_px, named=len(targets) > 1)
-    for target in targets:
-        for result in stored_results(target):
-            writer.write(result, target.name)
-    write_file(path, text.getvalue().encode())
-
-
-def export_benchmark(target: Target, path: Path) -> None:
-    text = io.StringIO()
-    write_benchmark_result(text, stored_results(target))
-    write_file(path, text.getvalue().encode())
-
-
-def export_maps(recording: Recording, work: SessionState, device: str, path: Path, progress: Progress) -> None:
+def export_maps(
+    recording: Recording,
+    work: SessionState,
+    device: str,
+    path: Path,
+    progress: Progress,
+    session_path: Path | None = None,
+) -> None:
     """Tracks the stored rows again, because only some of their maps are kept in memory."""
     from evtrack.export.maps import write_maps
 
-    context, targets = (
-        Context(recording, Models(recording, device)),
-        [target for target in work.targets if target.segments],
-    )
-    total, done = sum(len(target.table(with_earlier=False)) for target in targets), 0
+    context, groups = Context(recording, Models(recording, device)), groups_of(work.targets)
+    pieces = {
+        target.name: [piece for piece in target.pieces() if not piece.is_earlier and not piece.is_absent]
+        for target in work.tracked
+    }
+    total, done = sum(len(piece.table) for piece in chain(*pieces.values())), count(1)
 
-    def counted(rows: Iterator[Result]) -> Iterator[Result]:
-        nonlocal done
-        for row in rows:
-            done += 1
-            progress(done / max(1, total))
-            yield row
+    def tracked_again(run: Run, starts_us: set[int]) -> Iterator[Result]:
+        """The run's rows that begin at these times, in the order in which they are tracked."""
+        (group, name), first_us, last_us = groups[run], min(starts_us), max(starts_us)
+        backwards = isinstance(run, Backtrack)
+        for row in chain.from_iterable(group.track(context, backwards)):
+            if row.t_start_us < first_us if backwards else row.t_start_us > last_us:
+                return
+            if row.target == name and row.t_start_us in starts_us:
+                progress(next(done) / total)
+                yield row
 
-    groups = groups_of(targets)
+    def rows_of(name: str) -> Iterator[Result]:
+        for run, own in groupby(pieces[name], key=lambda piece: piece.run):
+            rows = tracked_again(run, {t_us for piece in own for t_us in piece.table["t_start_us"].tolist()})
+            yield from reversed(list(rows)) if isinstance(run, Backtrack) else rows
 
-    def again(target: Target) -> Iterator[Result]:
-        for table, run, _, _ in (piece for piece in target.pieces() if not piece.is_earlier and not piece.is_absent):
-            (group, name), backwards = groups[run], isinstance(run, Backtrack)
-            rows = (row for row in chain.from_iterable(group.track(context, backwards)) if row.target == name)
-            wanted = counted(islice(rows, len(table)))
-            yield from reversed(list(wanted)) if backwards else wanted
-
-    write_maps(path, ((target.name, again(target)) for target in targets))
+    write_maps(path, ((name, rows_of(name)) for name in pieces), tracks_of(recording, work, session_path).provenance)
 
 
-def export_video(recording: Recording, work: SessionState, speed: float | None, path: Path, progress: Progress) -> None:
+def export_video(
+    recording: Recording,
+    work: SessionState,
+    speed: float | None,
+    path: Path,
+    progress: Progress,
+    session_path: Path | None = None,
+) -> None:
     from evtrack.export.video import Film, render_video
 
-    targets = [target for target in work.targets if target.segments]
-    tracks = {target.name * (len(targets) > 1): stored_results(target) for target in targets}
-    render_video(Film(recording, tracks, speed), path, progress)
+    colours = {target.name: target.colour for target in work.targets}
+    render_video(Film(recording, tracks_of(recording, work, session_path), speed, colours=colours), path, progress)

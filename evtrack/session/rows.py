@@ -7,9 +7,8 @@ from itertools import count
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from evtrack.results import ROW_DTYPE, STATES, Result, Table, is_doubtful, plain_result  # noqa: F401
+from evtrack.results import ROW_DTYPE, Result, Table, is_doubtful, plain_result
 from evtrack.session.spans import Span
 
 NO_ROWS: Table = np.zeros(0, ROW_DTYPE)
@@ -136,17 +135,6 @@ def absent_rows(starts_us: range, length_us: int) -> Table:
     table["t_start_us"] = np.arange(starts_us.start, starts_us.stop, starts_us.step)
     table["t_us"] = table["t_start_us"] + length_us
     return table
-
-
-def centres_px(table: Table) -> NDArray[np.float64]:
-    """(rows, 2)."""
-    return table["box"][:, :2] + table["box"][:, 2:] / 2
-
-
-def speeds_px_s(table: Table) -> NDArray[np.float64]:
-    """(rows,): from the row before; NaN for the first, and next to a lost one."""
-    steps_px = np.hypot(*np.diff(centres_px(table), axis=0, prepend=np.nan).T)
-    return steps_px * 1e6 / np.maximum(np.diff(table["t_us"], prepend=0), 1)
 
 
 def next_doubtful_us(table: Table, after_us: int) -> int | None:

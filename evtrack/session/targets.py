@@ -263,12 +263,6 @@ class Target:
         """From one box to the next."""
         return self._edges_us[index + 1], self._edges_us[index + 2]
 
-    def span_at(self, t_us: int) -> tuple[Segment, None] | None:
-        return (segment, None) if (segment := self.segment_at(t_us)) else None
-
-    def pieces_at(self, t_us: int) -> list[Piece]:
-        return [piece for piece in self.shown_pieces(self.stretch_at(t_us)) if piece.table["t_start_us"][0] <= t_us]
-
     def segment_at(self, t_us: int) -> Segment | None:
         """That of the last box by this time."""
         return self.segments[index] if (index := self.stretch_at(t_us)) >= 0 else None

@@ -8,13 +8,13 @@ import numpy as np
 import evtrack
 from evtrack.boxes import Box
 from evtrack.results import Result
-from evtrack.session import exporting, rows
+from evtrack.session import rows
 from evtrack.session.document import read_document
 from evtrack.session.joining import Junction
 from evtrack.tracking.engine import Engine
 from support.data import FIXTURES, RING_PATH, csv_rows, line, ring_box, ring_events, write_aedat4
 from support.scenes import ious, merged
-from support.sessions import HIGH_PATH, LOW_PATH, WINDOW, draw, finish, results_of, show, stop_early
+from support.sessions import HIGH_PATH, LOW_PATH, WINDOW, draw, export, finish, results_of, show, stop_early
 
 
 def boxes_and_states(results):
@@ -27,7 +27,7 @@ def test_a_box_in_the_middle_gives_the_librarys_whole_track_also_when_saved(sess
     assert boxes_and_states(results_of(session.target)) == boxes_and_states(wanted)
     assert session.target.result_at(55_000).response is not None
     session.save(tmp_path / "a.evtrack")
-    exporting.export_csv(open_session(tmp_path / "a.evtrack").work, tmp_path / "window.csv")
+    export(open_session(tmp_path / "a.evtrack"), tmp_path / "window.csv")
     assert cli("track", tmp_path / "a.evtrack")[0] == 0
     assert len(csv_rows(tmp_path / "a.csv")) == 50 and csv_rows(tmp_path / "a.csv") == csv_rows(tmp_path / "window.csv")
 
@@ -102,7 +102,7 @@ def test_boxes_on_one_window_are_tracked_together_on_one_clock(two_rings, tmp_pa
     for index, target in enumerate(session.work.targets):
         assert boxes_and_states(results_of(target)) == boxes_and_states(wanted[index::2])
     session.save(tmp_path / "a.evtrack")
-    exporting.export_csv(session.work, tmp_path / "window.csv")
+    export(session, tmp_path / "window.csv")
     assert cli("track", tmp_path / "a.evtrack")[0] == 0
     assert csv_rows(tmp_path / "a.csv") == csv_rows(tmp_path / "window.csv")
 

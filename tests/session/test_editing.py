@@ -1,16 +1,30 @@
 """The operator's edits, with the real tracker."""
 
+import h5py
 import numpy as np
+import PIL.Image
 import pytest
 
 from evtrack.errors import SettingsError
 from evtrack.measuring.calibration import Calibration
 from evtrack.session import history
 from evtrack.session.blocks import encode
+from evtrack.session.exporting import export_maps, export_video
 from evtrack.settings import ByDuration, Filters, ModelChoice
-from support.data import RING_PATH, ring_box
+from support.data import RING_PATH, csv_rows, ring_box
 from support.scenes import ious
-from support.sessions import HIGH_PATH, LOW_PATH, WINDOW, description, draw, finish, results_of, show, stop_early
+from support.sessions import (
+    HIGH_PATH,
+    LOW_PATH,
+    WINDOW,
+    description,
+    draw,
+    export,
+    finish,
+    results_of,
+    show,
+    stop_early,
+)
 
 
 def starts_ms(target):
@@ -151,6 +165,33 @@ def test_a_setting_tracks_the_whole_target_again_from_the_operators_boxes(sessio
         assert starts_ms(session.target) == list(range(0, 500, 20))
     session.undo()
     assert description(session.work) == before
+
+
+def test_every_export_and_the_command_line_honour_the_edits(session, tmp_path, cli):
+    draw(session, 30)
+    show(session, 100_000)
+    session.start_here()
+    session.set_range(None, 400_000)
+    session.mark_absent(150_000, 200_000)
+    session.mark_absent(330_000, 350_000)
+    session.add_zone("all", [(0, 0), (160, 0), (160, 120), (0, 120)])
+    seen_us = [10_000 * (step + 1) for step in (*range(10, 15), *range(20, 33), *range(35, 40))]
+    rows = csv_rows(export(session, tmp_path / "window.csv"))
+    assert (len(rows), [int(row["t_us"]) for row in rows if row["x"]]) == (30, seen_us)
+    (summary,) = csv_rows(export(session, tmp_path / "summary.csv", "summary"))
+    assert (int(summary["rows"]), float(summary["doubtful_share"])) == (30, 0)
+    assert len(csv_rows(export(session, tmp_path / "visits.csv", "visits"))) == 3
+    assert len(export(session, tmp_path / "mot.txt", "mot").read_text().splitlines()) == len(seen_us)
+    benchmark = np.loadtxt(export(session, tmp_path / "result.txt", "benchmark"))
+    assert benchmark.any(1).tolist() == [bool(row["x"]) for row in rows]
+    export_maps(session.source, session.work, "cpu", tmp_path / "maps.h5", lambda share: None)
+    with h5py.File(tmp_path / "maps.h5") as maps:
+        assert maps["targets/1/response/t_us"][:].tolist() == [t_us for t_us in seen_us if t_us != 310_000]
+    export_video(session.source, session.work, None, tmp_path / "a.gif", lambda share: None)
+    with PIL.Image.open(tmp_path / "a.gif") as film:
+        assert film.n_frames == 30
+    session.save(tmp_path / "a.evtrack")
+    assert cli("track", tmp_path / "a.evtrack")[0] == 0 and csv_rows(tmp_path / "a.csv") == rows
 
 
 def test_a_removed_boxs_rows_stay_until_they_are_replaced(session, step_gate):

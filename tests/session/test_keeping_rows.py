@@ -7,14 +7,14 @@ import pytest
 
 from evtrack.boxes import Box
 from evtrack.errors import EvtrackWarning, WeightsError
-from evtrack.session import autosave, exporting
+from evtrack.session import autosave
 from evtrack.session.blocks import encode
 from evtrack.session.document import read_document
 from evtrack.settings import ByDuration, ModelChoice
 from evtrack.tracking.engine import Engine
 from evtrack.weights import bundled_weights
 from support.data import RING_PATH, csv_rows, ring_box, wait_for
-from support.sessions import draw, finish, show, stop_early, stored_document
+from support.sessions import draw, export, finish, show, stop_early, stored_document
 
 ELSEWHERE = Box(120, 5, 20, 20)
 
@@ -42,7 +42,7 @@ def test_reopen_resume_and_stop_keeps_every_row(unfinished, session, open_sessio
     stop_early(reopened, step_gate, reopened.resume_tracking, 5)
     assert_same_rows(reopened.target.table(), before)
     assert reopened.target.result_at(250_000).box == Box(*before["box"][25])
-    exporting.export_csv(reopened.work, tmp_path / "track.csv")
+    export(reopened, tmp_path / "track.csv")
     assert len(csv_rows(tmp_path / "track.csv")) == 30
     reopened.save(unfinished)
 

@@ -9,12 +9,13 @@ import pytest
 
 import evtrack
 from evtrack.errors import RecordingError, SettingsError
+from evtrack.measuring.calibration import Calibration
 from evtrack.results import as_table
-from evtrack.session import autosave, exporting
+from evtrack.session import autosave
 from evtrack.settings import ByDuration, ModelChoice
 from evtrack.weights import bundled_weights
 from support.data import RING_PATH, csv_rows, line, ring_box, ring_recording, wait_for
-from support.sessions import WINDOW, draw, finish, show, stop_early, stored_document
+from support.sessions import WINDOW, draw, export, finish, show, stop_early, stored_document
 
 
 def test_the_session_gives_the_librarys_rows(session):
@@ -75,7 +76,7 @@ def days_work(session):
     shutil.copy(bundled_weights("sttrack"), weights := session.source.path.with_name("own.safetensors"))
     session.change_settings(model=ModelChoice(weights=str(weights)))
     draw(session, 40)
-    session.set_scale(0.25)
+    session.set_calibration(Calibration(0.25))
     session.save(path := session.source.path.with_suffix(".evtrack"))
     return path
 
@@ -83,13 +84,13 @@ def days_work(session):
 def test_a_session_moves_with_its_folder_and_reproduces_its_rows(session, open_session, tmp_path, cli):
     days_work(session)
     assert not session.has_unsaved_work
-    exporting.export_csv(session.work, tmp_path / "window.csv")
+    export(session, tmp_path / "window.csv")
     moved = (tmp_path / "day").rename(tmp_path / "elsewhere") / "ring.evtrack"
     assert cli("track", moved)[0] == 0
     assert moved.with_suffix(".csv").read_text() == (tmp_path / "window.csv").read_text()
     assert {row["target"] for row in csv_rows(tmp_path / "window.csv")} == {"target 1", "second fly"}
     reopened = open_session(moved)
-    assert (reopened.is_complete, reopened.has_unsaved_work, reopened.work.mm_per_px) == (True, False, 0.25)
+    assert (reopened.is_complete, reopened.has_unsaved_work, reopened.work.calibration.mm_per_px) == (True, False, 0.25)
     assert np.allclose(reopened.work.targets[0].table()["box"], session.work.targets[0].table()["box"], atol=5e-4)
 
 

@@ -6,6 +6,7 @@ import zipfile
 from contextlib import contextmanager
 
 from evtrack.results import plain_result
+from evtrack.session.exporting import export_table
 from evtrack.session.jobs import ForwardJob
 from evtrack.settings import ByDuration
 from support.data import PATIENCE_S, RING_PATH, line, ring_box, wait_for
@@ -69,6 +70,11 @@ def stop_early(session, gate, start, rows):
 
 def results_of(target):
     return list(map(plain_result, target.table()))
+
+
+def export(session, path, kind="track"):
+    export_table(kind, session.source, session.work, path, lambda share: None)
+    return path
 
 
 def description(work):
