@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,7 +46,6 @@ class Provenance(NamedTuple):
             "kind": kind,
             **details,
             "evtrack_version": metadata.version("evtrack"),
-            "created": datetime.now(UTC).replace(microsecond=0),
             "made_from": self.made_from and str(self.made_from.absolute()),
             "source": self.source and _source_facts(self.source) | {"content": self.content},
             "tracking": [

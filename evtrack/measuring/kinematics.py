@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from evtrack.measuring import smoother
 from evtrack.measuring.calibration import Calibration
-from evtrack.measuring.smoother import Series, mean_of_known, smoothed_velocities
+from evtrack.measuring.smoother import Series, at_rows, denoised, mean_of_known
 from evtrack.results import STATES, Table
 
 # Rows whose windows do not touch have a gap between them if they lie this many times as far apart as their neighbours.
@@ -30,13 +30,16 @@ class Kinematics(NamedTuple):
     """Per second. NaN when lost, and for a row that stands alone."""
     is_linked: NDArray[np.bool_]
     """(rows - 1,): whether the track is unbroken from each row to the next."""
+    way: NDArray[np.float64]
+    """(rows - 1,): the length of each step without its jitter, or 0 at a break."""
 
     @property
     def speed(self) -> NDArray[np.float64]:
         return np.abs(self.velocity)
 
     def calibrated(self, calibration: Calibration) -> "Kinematics":
-        return self._replace(position=calibration.positions(self.position), velocity=calibration.vectors(self.velocity))
+        position, velocity = calibration.positions(self.position), calibration.vectors(self.velocity)
+        return self._replace(position=position, velocity=velocity, way=calibration.units_per_px * self.way)
 
 
 def kinematics(table: Table, origin_us: int) -> Kinematics:
@@ -44,13 +47,15 @@ def kinematics(table: Table, origin_us: int) -> Kinematics:
     boxes, times_s = table["box"], time_s(table["t_start_us"], table["t_us"], origin_us)
     position = boxes[:, 0] + boxes[:, 2] / 2 + 1j * (boxes[:, 1] + boxes[:, 3] / 2)
     is_linked = ~(are_gaps(table) | np.isnan(np.diff(position)))
-    velocity = np.zeros(len(table), complex)
+    velocity, intervals = np.zeros(len(table), complex), np.zeros(len(is_linked), complex)
     for first in range(0, len(table), BLOCK_ROWS):
         start, stop = max(0, first - REACH_ROWS), first + BLOCK_ROWS + REACH_ROWS
-        intervals = _interval_velocities(table[start:stop], position[start:stop], is_linked[start : stop - 1])
-        velocity[first : first + BLOCK_ROWS] = smoothed_velocities(intervals)[first - start :][:BLOCK_ROWS]
+        near = denoised(_interval_velocities(table[start:stop], position[start:stop], is_linked[start : stop - 1]))
+        intervals[first : first + BLOCK_ROWS] = near[first - start :][:BLOCK_ROWS]
+        velocity[first : first + BLOCK_ROWS] = at_rows(near)[first - start :][:BLOCK_ROWS]
     velocity[table["state"] == STATES.index("resting")] = 0
-    return Kinematics(table, times_s, position, velocity, is_linked)
+    way = np.nan_to_num(np.abs(intervals)) * np.diff(times_s)
+    return Kinematics(table, times_s, position, velocity, is_linked, way)
 
 
 def time_s(t_start_us: Any, t_us: Any, origin_us: int) -> Any:

@@ -31,12 +31,12 @@ def measured(batches: Iterable[list[Result]], origin_us: int, is_live: bool) -> 
 
 def measured_rows(table: Table, origin_us: int, name: str = "") -> Iterator[Result]:
     """One target's stored rows, with the values that `measured` gives a replay."""
-    _, times_s, _, velocities, _ = kinematics(table, origin_us)
+    track = kinematics(table, origin_us)
     for first in range(0, len(table), BLOCK_ROWS):
         block = slice(first, first + BLOCK_ROWS)
         columns = [table[field][block].tolist() for field in ("t_start_us", "t_us", "box", "score", "state")]
         for start_us, end_us, box, score, state, t_s, velocity in zip(
-            *columns, times_s[block].tolist(), map(_pair, velocities[block].tolist()), strict=True
+            *columns, track.time_s[block].tolist(), map(_pair, track.velocity[block].tolist()), strict=True
         ):
             row = start_us, end_us, None if math.isnan(box[0]) else Box(*box), score, STATES[state]
             yield Result(*row, target=name, time_s=t_s, velocity_px_s=velocity)
@@ -55,12 +55,13 @@ class SmoothedRows:
 
     def _release(self, count: int) -> list[Result]:
         first, table = len(self._earlier), np.concatenate([self._earlier, as_table(self._pending)])
-        _, times_s, _, velocities, _ = kinematics(table, self._origin_us)
+        track = kinematics(table, self._origin_us)
+        times_s, velocities = track.time_s[first:].tolist(), track.velocity[first:].tolist()
         rows, self._pending = self._pending[:count], self._pending[count:]
         self._earlier = table[: first + count][-REACH_ROWS:]
         return [
             replace(row, time_s=t_s, velocity_px_s=_pair(velocity))
-            for row, t_s, velocity in zip(rows, times_s[first:].tolist(), velocities[first:].tolist(), strict=False)
+            for row, t_s, velocity in zip(rows, times_s, velocities, strict=False)
         ]
 
 

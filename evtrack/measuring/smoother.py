@@ -1,9 +1,11 @@
 """Velocities from noisy positions, smoothed only as much as their noise calls for.
 
-The plain derivative is split into octaves (the à trous wavelet transform). The highest holds little but noise, so it
-tells how much noise is in the others. Each is kept where it stands out from its noise, and dropped elsewhere.
+The velocities from row to row are split into octaves (the à trous wavelet transform). The highest holds little but
+noise, so it tells how much noise is in the others. Each is kept where it stands out from its noise, and dropped
+elsewhere.
 """
 
+import math
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -23,6 +25,8 @@ LOW_PASSES: tuple[Weights, ...] = ((44 / 64, 15 / 64, -6 / 64, 1 / 64), *[(10 / 
 BLUR, BLUR_STRIDES = (2 / 4, 1 / 4), (1, 2, 4, 8)
 # An octave is dropped below this many times the power of its noise. The exponent sets how soon it is then kept whole.
 NOISE_MARGIN, STEEPNESS = 3, 4
+# The mean root of the magnitude of complex Gaussian noise of unit power.
+GAUSSIAN_MEAN_ROOT = math.gamma(1.25)
 REACH_ROWS = len(SHARPENING) + sum((len(one) - 1) * 2**n for n, one in enumerate(LOW_PASSES)) + sum(BLUR_STRIDES)
 """A velocity depends on no row that is further away."""
 
@@ -53,19 +57,29 @@ class Stretches:
         return np.minimum(np.maximum(rows, self._first), self._last)
 
 
-def smoothed_velocities(interval_velocities: Series) -> Series:
-    """At each row, from the (rows - 1,) mean velocities between neighbouring rows.
+def denoised(interval_velocities: Series) -> Series:
+    """Takes and gives the (rows - 1,) mean velocities between neighbouring rows.
 
-    NaN among those is a break, across which nothing is smoothed. A row between two breaks gets NaN.
+    NaN among them is a break, across which nothing is smoothed.
     """
-    stretches = Stretches(~np.isnan(interval_velocities))
+    if not len(interval_velocities):
+        return interval_velocities
+    stretches = Stretches(~np.isnan(np.diff(interval_velocities)))
     octaves = _octaves(interval_velocities, stretches)
-    power = octaves.real**2 + octaves.imag**2
+    # The noise is told from the mean root of the highest octave's magnitude, which a sudden move hardly raises.
+    means = np.column_stack([np.sqrt(np.abs(octaves[:, 0])), octaves.real**2 + octaves.imag**2])
     for stride in BLUR_STRIDES:
-        power = stretches.filtered(power, BLUR, stride)
-    limits = NOISE_MARGIN * power[:, :1] * _noise_powers()
+        means = stretches.filtered(means, BLUR, stride)
+    noise, power = (means[:, :1] / GAUSSIAN_MEAN_ROOT) ** 4, means[:, 1:]
+    limits = NOISE_MARGIN * noise * _noise_powers()
     gains = 1 - (limits / np.maximum(power, np.maximum(limits, 1e-30))) ** STEEPNESS
     return (gains * octaves).sum(axis=1)
+
+
+def at_rows(interval_velocities: Series) -> Series:
+    """(rows,): the velocities at the rows' own instants. A row between two breaks gets NaN."""
+    central = mean_of_known(np.append(np.nan, interval_velocities), np.append(interval_velocities, np.nan))
+    return Stretches(~np.isnan(interval_velocities)).filtered(central, SHARPENING, 1)
 
 
 def mean_of_known(first: Series, second: Series) -> Series:
@@ -73,10 +87,9 @@ def mean_of_known(first: Series, second: Series) -> Series:
     return np.where(np.isnan(first), second, np.where(np.isnan(second), first, (first + second) / 2))
 
 
-def _octaves(interval_velocities: Series, stretches: Stretches) -> NDArray[np.complex128]:
-    """(rows, octaves), the highest first and what remains last. They add up to the plain derivative."""
-    central = mean_of_known(np.append(np.nan, interval_velocities), np.append(interval_velocities, np.nan))
-    rest, octaves = stretches.filtered(central, SHARPENING, 1), []
+def _octaves(values: Series, stretches: Stretches) -> NDArray[np.complex128]:
+    """(values, octaves), the highest first and what remains last. They add up to the values."""
+    rest, octaves = values, []
     for octave, weights in enumerate(LOW_PASSES):
         smoother = stretches.filtered(rest, weights, 2**octave)
         octaves.append(rest - smoother)
@@ -88,5 +101,5 @@ def _octaves(interval_velocities: Series, stretches: Stretches) -> NDArray[np.co
 def _noise_powers() -> NDArray[np.float64]:
     """(octaves,): how independent errors of the positions spread over the octaves, relative to the highest."""
     steps = np.diff((np.arange(-REACH_ROWS, REACH_ROWS + 1) == 0).astype(complex))
-    powers = (np.abs(_octaves(steps, Stretches(np.ones(len(steps), bool)))) ** 2).sum(axis=0)
+    powers = (np.abs(_octaves(steps, Stretches(np.ones(len(steps) - 1, bool)))) ** 2).sum(axis=0)
     return powers / powers[0]

@@ -17,7 +17,7 @@ class Summary(NamedTuple):
     end_s: float
     duration_s: float
     distance: float
-    """The smoothed speed summed over time, so jitter adds next to nothing, and the way across a break nothing."""
+    """Jitter adds next to nothing to it, and a jump across a break nothing."""
     mean_speed: float
     """Over the time in which the track is unbroken, rests included."""
     max_speed: float
@@ -29,9 +29,8 @@ def summarise(track: Kinematics) -> Summary:
     if not len(track.table):
         return Summary(0, *[math.nan] * 7)
     speed, doubtful = track.speed, is_doubtful(track.table)
-    spans_s = np.diff(track.time_s)[track.is_linked]
-    distance = float(spans_s @ (speed[1:] + speed[:-1])[track.is_linked] / 2)
+    distance, unbroken_s = max(0.0, float(track.way.sum())), float(np.diff(track.time_s)[track.is_linked].sum())
     start_s, end_s = track.time_s[[0, -1]].tolist()
-    mean_speed = distance / float(spans_s.sum()) if spans_s.any() else math.nan
+    mean_speed = distance / unbroken_s if unbroken_s else math.nan
     max_speed = float(np.fmax.reduce(speed[~doubtful], initial=math.nan))
     return Summary(len(speed), start_s, end_s, end_s - start_s, distance, mean_speed, max_speed, float(doubtful.mean()))

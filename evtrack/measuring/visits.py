@@ -20,7 +20,7 @@ from evtrack.results import Result
 Reals = NDArray[np.float64]
 
 # Well outside is this share of the box's extent, and at least so many pixels.
-EXIT_MARGIN, MIN_EXIT_MARGIN_PX = 0.1, 3
+EXIT_MARGIN, MIN_EXIT_MARGIN_PX = 0.15, 3
 ENTRY, EXIT, BREAK = range(3)
 """The kinds of change. A break ends a visit whose target was last seen inside."""
 IS_VISITING, LAST_S, LAST_DEPTH_PX, LEFT_S = range(4)

@@ -35,7 +35,9 @@ def test_a_signal_at_any_moment(apart, tmp_path, writer):
         after = dict(attempt.after)
         if writer == "track" and attempt.error and after != whole:
             kept = after.pop("track.unfinished.csv" if attempt.before else "track.csv", None)
-            assert kept is None or (whole["track.csv"].startswith(kept) and kept.endswith(b",tracking\n"))
+            assert kept is None or (whole["track.csv"].startswith(kept) and kept.endswith(b"\n"))
+            description = after.pop("track.unfinished.csv.json" if attempt.before else "track.csv.json", None)
+            assert description is None or (kept and b'"is_complete": false' in description)
         assert after == whole or (attempt.error and after == attempt.before)
     assert any(attempt.error and attempt.after != whole for attempt in attempts)
 

@@ -16,8 +16,9 @@ import numpy as np
 
 from evtrack.errors import OutputError
 from evtrack.events import CameraFrame
+from evtrack.export.provenance import Provenance
 from evtrack.ingest.opening import open_recording
-from evtrack.results import Overlay, Result
+from evtrack.results import Overlay, Result, as_table
 from evtrack.settings import ModelChoice
 from support.data import FIXTURES, RING_PATH, random_events, ring_box, ring_recording, write_aedat4
 from support.datasets import TRUTH, write_sequence
@@ -41,9 +42,10 @@ def conversion(name):
 
 def video(name):
     def make(inputs):
+        from evtrack.export.tracks import Tracks
         from evtrack.export.video import Film, render_video
 
-        film = Film(open_recording(ring_recording(inputs)), {"": ROWS[:3]})
+        film = Film(open_recording(ring_recording(inputs)), Tracks({"": as_table(ROWS[:3])}, 0, Provenance()))
         return [name], lambda folder: render_video(film, folder / name)
 
     return make
@@ -54,14 +56,14 @@ def maps(inputs):
 
     overlay = Overlay(lambda: np.random.default_rng(0).random((16, 16), np.float32), ROWS[0].box)
     rows = [Result(row.t_start_us, row.t_us, row.box, 1.0, "tracking", response=overlay) for row in ROWS]
-    return ["maps.h5"], lambda folder: write_maps(folder / "maps.h5", [("fly", rows)])
+    return ["maps.h5"], lambda folder: write_maps(folder / "maps.h5", [("fly", rows)], Provenance())
 
 
 def track(inputs):
     from evtrack.cli.rows import RowFile
 
     def write(folder):
-        with mock.patch("evtrack.cli.rows.say"), RowFile(folder / "track.csv", True) as rows:
+        with mock.patch("evtrack.cli.rows.say"), RowFile(folder / "track.csv", True, Provenance()) as rows:
             for row in ROWS:
                 rows.write(row)
 
@@ -75,8 +77,8 @@ def from_session(name):
         recording, work = document.read_session(FIXTURES / "session-format-2.evtrack")
         write = {
             "a.evtrack": lambda path: document.write_session(path, recording, work),
-            "a.csv": lambda path: exporting.export_csv(work, path),
-            "a.txt": lambda path: exporting.export_benchmark(work.targets[0], path),
+            "a.csv": lambda path: exporting.export_table("track", recording, work, path, id),
+            "a.txt": lambda path: exporting.export_table("mot", recording, work, path, id),
         }[name]
         return [name], lambda folder: write(folder / name)
 
@@ -169,7 +171,7 @@ WRITERS = {
     "snapshot": snapshot,
     "session": from_session("a.evtrack"),
     "exported track": from_session("a.csv"),
-    "benchmark result": from_session("a.txt"),
+    "MOTChallenge result": from_session("a.txt"),
     "eval's results": eval_results,
     "eval's scores and plots": eval_report,
     "weights": weights,
