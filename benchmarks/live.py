@@ -1,20 +1,33 @@
-"""Live targets through the real capture process: `record` at 10 Mev/s, and `delay [MINUTES]` while tracking."""
+"""Live sources through the real capture process, with `evtrack serve` as the camera.
 
+`loop [SECONDS]`: the delay of OSC messages and the rows skipped, for one target and for four, while recording.
+`record`: a minute at 10 million events a second.
+"""
+
+import socket
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-import psutil
-from common import LAP_US, first_ring_box, one_lap, write_laps
+from common import LAP_US, RING_RADIUS_PX, one_lap, ring_centres, write_laps
 
 import evtrack
+from evtrack.boxes import Box
+from evtrack.events import Events, join_events
+from evtrack.export.messages import Osc
+from evtrack.results import Result
 
 EVTRACK = sys.executable, "-P", "-m", "evtrack"
+SENSOR, EVENTS_PER_S, ROW_US = (640, 480), 2_000_000, 5000
+# The track begins by catching up with the stream.
+SETTLING_US = 1_000_000
 
 
 @contextmanager
@@ -40,30 +53,74 @@ def record(folder: Path) -> None:
     print(f"in {count * len(lap):,}, out {recorded:,}, in {seconds:.1f} s with start and end")
 
 
-def delay(folder: Path, minutes: int) -> None:
-    path, me = write_laps(folder / "lap.aedat4", one_lap(346, 260, 250_000), 1, 346, 260), psutil.Process()
-    options = {"window": "10ms", "end": f"{60 * minutes}s", "record": folder / "out.aedat4"}
-    with serving(path, "--loop") as address, evtrack.track(address, first_ring_box(346, 260), **options) as track:  # type: ignore[arg-type]
-        timings, tracking = [], 0
-        for result in track:
-            assert result.timing is not None
-            timings.append((result.timing.delay_us, result.timing.step_us, result.timing.skipped_windows))
-            tracking += result.state == "tracking"
-            minute, into_us = divmod(result.t_us - track.span_us[0], 60_000_000)
-            if into_us < 10_000 * (1 + result.timing.skipped_windows) and minute:
-                delays_us, steps_us, skipped = np.transpose(timings)
-                worst_us, step_us = np.percentile(delays_us, 99), np.median(steps_us)
-                own = [me, *(child for child in me.children() if "capture" in " ".join(child.cmdline()))]
-                print(
-                    f"minute {minute}: step {step_us / 1000:.1f} ms, delay median "
-                    f"{np.median(delays_us) / 1000:.1f} ms, "
-                    f"p99 {worst_us / 1000:.1f} ms = {worst_us / step_us:.1f} steps, skipped {skipped.sum()}, tracking "
-                    f"{tracking / len(timings):.0%}, memory {sum(p.memory_info().rss for p in own) / 2**20:.0f} MiB",
-                    flush=True,
-                )
-                timings, tracking = [], 0
+def rings(count: int) -> Events:
+    """One lap of so many rings, evenly spaced."""
+    laps = [one_lap(*SENSOR, EVENTS_PER_S // count) for _ in range(count)]
+    for index, lap in enumerate(laps):
+        lap["t_us"] = (lap["t_us"] + index - index * LAP_US // count) % LAP_US
+    events = join_events(laps)
+    return events[np.argsort(events["t_us"], kind="stable")]
+
+
+def ring_box(index: int, count: int, t_us: float) -> Box:
+    centre = complex(ring_centres(np.array(t_us + index * LAP_US / count), *SENSOR))
+    return Box.around(centre.real, centre.imag, 2 * RING_RADIUS_PX + 4, 2 * RING_RADIUS_PX + 4)
+
+
+def loop(folder: Path, count: int, seconds: int) -> None:
+    lap, out = rings(count), folder / f"{count}.aedat4"
+    boxes = {str(index): ring_box(index, count, ROW_US / 2) for index in range(count)}
+    sent: list[tuple[Result, float]] = []
+    with (
+        serving(write_laps(folder / "lap.aedat4", lap, 1, *SENSOR), "--loop") as address,
+        socket.socket(type=socket.SOCK_DGRAM) as receiver,
+    ):
+        receiver.bind(("127.0.0.1", 0))
+        osc = Osc(f"127.0.0.1:{receiver.getsockname()[1]}")
+
+        def send(row: Result) -> None:
+            osc(row)
+            if row.t_us > SETTLING_US:
+                sent.append((replace(row.without_maps(), search_region=row.search_region), time.time()))
+
+        options = {"window": f"{ROW_US}us", "end": f"{seconds + SETTLING_US / 1e6}s", "record": out, "callback": send}
+        with evtrack.track(address, boxes, **options) as track:  # type: ignore[arg-type]
+            began_s = time.thread_time()
+            rows = sum(1 for _ in track)
+            cpu_ms = 1000 * (time.thread_time() - began_s) * count / rows
+    timed = [(row.timing, sent_s) for row, sent_s in sent if row.timing]
+    delays_ms = [timing.delay_us / 1000 + 1000 * (sent_s - timing.host_s) for timing, sent_s in timed]
+    middle_ms, worst_ms = np.percentile(delays_ms, [50, 99])
+    # The model does not step in every window. Where it has, the search region is a new one.
+    pairs = pairwise(row for row, _ in sent if row.target == "0")
+    stepped = (row.timing for before, row in pairs if row.search_region != before.search_region)
+    step_ms = np.median([timing.step_us for timing in stepped if timing]) / 1000
+    truths = (ring_box(int(row.target), count, row.t_us - ROW_US / 2) for row, _ in sent)
+    hits = [bool(row.box and row.box.iou(truth) > 0.5) for (row, _), truth in zip(sent, truths, strict=True)]
+    unsent = 1 - len(sent) / (count * seconds * 1e6 / ROW_US)
+    print(
+        f"Targets: {count}\n"
+        f"  a model step: {step_ms:.2f} ms; the tracker's CPU time for a window: {cpu_ms:.2f} ms\n"
+        f"  last event to message: median {middle_ms:.2f} ms, 99th percentile {worst_ms:.2f} ms"
+        f" = {worst_ms / step_ms:.1f} model steps = {1000 * worst_ms / ROW_US:.1f} rows\n"
+        f"  rows skipped or unsent: {unsent:.2%}; on target: {np.mean(hits):.1%}\n"
+        f"  events missing from the recording: {missing_events(out, lap):,}",
+        flush=True,
+    )
+
+
+def missing_events(path: Path, lap: Events) -> int:
+    """Of those that were sent before the recording's last one."""
+    with evtrack.open(path) as recording:
+        last_us = recording.t_last_us or 0
+        recorded = sum(map(len, recording.events(0, last_us)))
+    return last_us // LAP_US * len(lap) + int(np.count_nonzero(lap["t_us"] < last_us % LAP_US)) - recorded
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        record(Path(scratch)) if sys.argv[1] == "record" else delay(Path(scratch), int((sys.argv[2:] or ["20"])[0]))
+        if sys.argv[1] == "record":
+            record(Path(scratch))
+        else:
+            for targets in (1, 4):
+                loop(Path(scratch), targets, int((sys.argv[2:] or ["15"])[0]))

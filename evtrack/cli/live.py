@@ -2,8 +2,9 @@
 
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,9 +15,12 @@ from evtrack.cli.options import Read, open_file
 from evtrack.errors import DeviceError, SettingsError
 
 if TYPE_CHECKING:
+    from evtrack.api import Track
     from evtrack.export.sinks import Consumer
     from evtrack.ingest.live.source import LiveSource
     from evtrack.measuring.zones import Zone
+    from evtrack.results import Result
+    from evtrack.session.state import SessionState
 
 
 def report_live(source: "LiveSource") -> None:
@@ -46,6 +50,25 @@ def closed_loop(jsonl: bool, osc: str | None, lead: str | None, zones: Sequence[
             messages.set_zones(zones)
             closing.callback(messages.close)
         yield list(outputs)
+
+
+@contextmanager
+def recorded_session(
+    running: "Track", record: Path | None, like: "SessionState"
+) -> Iterator[Callable[["Result"], object]]:
+    """Gives a function for each row. If the track is recorded, leaving the block ends it and saves its session."""
+    from evtrack.session.recorded_run import RecordedRun
+
+    if not record:
+        yield lambda row: None
+        return
+    recorded, request = RecordedRun(record), running.request
+    try:
+        yield lambda row: recorded.add_unedited(row, running.settings, row.target in running.roster.detected)
+    finally:
+        running.close()
+        if path := recorded.save(replace(like, settings=request.settings, detect=request.detect)):
+            say(f"Saved the session {path}, which opens the recording with its tracks.")
 
 
 def cameras() -> None:

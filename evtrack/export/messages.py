@@ -24,6 +24,12 @@ OSC_ROW_ADDRESS, OSC_ZONE_ADDRESS = "/evtrack", "/evtrack/zone"
 OSC_ROW_TYPES, OSC_ZONE_TYPES = ("s", "h", "s", "ff", "ff", "ffff", "fid"), ("s", "s", "s", "h")
 
 
+def check_lead(lead_us: int | None) -> int | None:
+    if lead_us is not None and lead_us > MAX_LEAD_US:
+        raise SettingsError(f"No course holds that long; give a lead time of at most {MAX_LEAD_US / 1e6:g}s.")
+    return lead_us
+
+
 class Messages(ABC):
     """A consumer of rows, for one thread. Any other may change its lead time and its zones."""
 
@@ -40,9 +46,7 @@ class Messages(ABC):
 
     def set_lead(self, lead_us: int | None) -> None:
         """With a lead time, the position is predicted for that long after the row was ready."""
-        if lead_us is not None and not 0 <= lead_us <= MAX_LEAD_US:
-            raise SettingsError(f"No course holds that long; give a lead time of at most {MAX_LEAD_US / 1e6:g}s.")
-        self._lead_us = lead_us
+        self._lead_us = check_lead(lead_us)
 
     def set_zones(self, zones: Iterable[Zone]) -> None:
         """Visits to the zones that stay go on, and those to the others end."""

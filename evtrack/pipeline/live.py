@@ -1,8 +1,10 @@
 """Tracks a live source. Its rows are stamped with their delay, and their times only ever rise."""
 
+import gc
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 
 from evtrack.boxes import Box
@@ -34,7 +36,7 @@ def track_live(
     schedule = LiveSchedule(source, settings.windowing, start_us, end_us, stop)
     reader = WindowReader(source, settings.filters)
     engine = make_engine(tracker, reader, settings.raw)
-    latest, unsent = dict[str, Result](), dict[str, Result]()
+    unsent: dict[str, Result] = {}
 
     def hand_over(rows: list[Result]) -> Batches:
         unsent.update((row.target, row) for row in rows)
@@ -44,13 +46,27 @@ def track_live(
             unsent.clear()
             schedule.note_reading(time.perf_counter() - began_s)
 
-    for rows in run(engine, schedule.windows(reader, engine.lookback_windows), boxes, roster):
-        latest = {row.target: row for row in rows if row.target in engine.names}
-        yield from hand_over(rows)
-        for state in schedule.stalls():
-            yield from hand_over([_stale(row, schedule.span_us, state) for row in latest.values()])
+    with _short_collections():
+        for rows in run(engine, schedule.windows(reader, engine.lookback_windows), boxes, roster):
+            yield from hand_over(rows)
+            for state in schedule.stalls():
+                yield from hand_over(
+                    [_stale(row, schedule.span_us, state) for row in rows if row.target in engine.names]
+                )
     if source.fault:
         raise source.fault
+
+
+@contextmanager
+def _short_collections() -> Iterator[None]:
+    """Hides what exists now from the garbage collector, which takes a tenth of a second over PyTorch's objects."""
+    was_frozen = gc.get_freeze_count() > 0
+    gc.freeze()
+    try:
+        yield
+    finally:
+        if not was_frozen:
+            gc.unfreeze()
 
 
 def _stale(row: Result, span_us: tuple[int, int], state: State) -> Result:

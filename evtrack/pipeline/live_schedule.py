@@ -104,7 +104,9 @@ class LiveSchedule:
 
     def _strides(self, behind: int) -> int:
         """How far on the next window should lie, when so many after the present one are complete."""
-        lag_us, pace = behind * self._stride_us, fmean(self._costs_s) * 1e6 / self._stride_us
+        # Without the slowest, so that one hiccup does not make a quick tracker skip.
+        cost_s = fmean(sorted(self._costs_s)[:-1] or self._costs_s)
+        lag_us, pace = behind * self._stride_us, cost_s * 1e6 / self._stride_us
         if (lag_us > MAX_LAG_US and self._has_caught_up) or self._start_us < (self._source.t_first_us or 0):
             return behind
         is_easy = pace < 1 and lag_us <= TOLERATED_LAG_US and not self._has_slow_reader

@@ -1,57 +1,51 @@
-"""A session on a live source: one target, a view that can be frozen, and the Record button."""
+"""A session on a live source: its targets, a view that can be frozen, messages for a rig, and the Record button."""
 
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
-from contextlib import ExitStack
-from datetime import datetime
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import platformdirs
+from msgspec.structs import replace as changed
 from numpy.typing import NDArray
 
-from evtrack.errors import OutputError, SettingsError
-from evtrack.export.tables import TrackWriter
-from evtrack.files import open_text_output, output_errors, unused_name
+from evtrack.errors import EvtrackError, OutputError, SettingsError
+from evtrack.events import LATEST_US
+from evtrack.ingest.live.recorder import Recorder
 from evtrack.ingest.live.source import LiveSource
+from evtrack.pipeline.request import resolve
+from evtrack.results import STATES, Result, plain_result
 from evtrack.session.base import Session
-from evtrack.session.document import SessionState
-from evtrack.session.rows import Rows
+from evtrack.session.live_files import LiveFiles, capture_path, captures_folder  # noqa: F401
+from evtrack.session.live_outlets import Outlets
+from evtrack.session.live_tracker import LiveTracker
+from evtrack.session.rows import within
+from evtrack.session.state import SessionState
 from evtrack.session.targets import Keyframe, Segment, Target
-from evtrack.settings import ByDuration
+from evtrack.settings import ByDuration, Detect, Settings
 
 DELAYS_KEPT = 500
 RATE_COLUMNS = 8
-
-
-def captures_folder() -> Path:
-    """`recordings` in the working folder if there is one, as in a clone; otherwise `evtrack` among the documents."""
-    local = Path("recordings")
-    return local.absolute() if local.is_dir() else platformdirs.user_documents_path() / "evtrack"
-
-
-def capture_path(suffix: str) -> Path:
-    with output_errors(captures_folder()):
-        captures_folder().mkdir(parents=True, exist_ok=True)
-    return unused_name(captures_folder() / f"capture-{datetime.now():%Y%m%d-%H%M%S}{suffix}")
+# What Detect's automatic window looks at.
+WINDOW_SAMPLE_US = 100_000
+BUFFER_MARGIN_US = 500_000
 
 
 class LiveSession(Session[LiveSource]):
     def __init__(self, address: str, device: str = "auto") -> None:
         """This may take long, and may run on another thread than the rest."""
         super().__init__(LiveSource(address), SessionState(), device)
-        self.title, self.playing = f"{self.source.info.name} ({address})", True
-        self.track_path: Path | None = None
-        """Where the rows go as they are made."""
+        self.title, self.playing = str(self.source), True
         self.delays_us: deque[int] = deque(maxlen=DELAYS_KEPT)
-        self.skipped_windows, self.recording_since_s = 0, 0.0
-        self._step_s = 0.0
-        self._files = ExitStack()
-        self._writer: TrackWriter | None = None
-        self._stop = threading.Event()
-        self._thread: threading.Thread | None = None
+        self.skipped_windows, self.recording_since_s, self._step_s = 0, 0.0, 0.0
+        self.outlets = Outlets(self.errors.append)
+        self._files = LiveFiles(self.source, self.errors.append)
+        self._tracker = LiveTracker(self.source, self.models, self.outlets.put, self._keep, self.errors.append)
+        self._recorder: Recorder | None = None
+        """Until its recording has been wound up."""
+        self._loading: threading.Thread | None = None
+        self._wants_restart = self._has_told_of_wait = self._has_told_of_fault = False
 
     @property
     def step_s(self) -> float:
@@ -63,7 +57,12 @@ class LiveSession(Session[LiveSource]):
 
     @property
     def is_recording(self) -> bool:
-        return bool(self.source.recorder and self.source.recorder.is_running)
+        return bool(self._recorder and self._recorder.is_running)
+
+    @property
+    def track_path(self) -> Path | None:
+        """Where the rows go as they are made."""
+        return self._files.track_path
 
     @property
     def trigger_times_us(self) -> NDArray[np.int64]:
@@ -77,41 +76,106 @@ class LiveSession(Session[LiveSource]):
     def take_notices(self) -> list[str]:
         return [self.source.notices.popleft() for _ in range(len(self.source.notices))]
 
+    def take_finished_session(self) -> Path | None:
+        """Once for each recording: its session's file, when that has been written."""
+        if path := self._files.finished_session:
+            self._files.finished_session = None
+        return path
+
     def preload_model(self) -> None:
-        if self._thread is None:
-            choice = self.work.settings.model
-            self._run_next(lambda stop: self.models.get(choice))
+        earlier, choice = self._loading, self.work.settings.model
+
+        def load() -> None:
+            if earlier:
+                earlier.join()
+            try:
+                self.models.get(choice)
+            except Exception as error:
+                self._wants_restart = False
+                self.errors.append(error)
+
+        self._loading = threading.Thread(target=load, name="evtrack loader", daemon=True)
+        self._loading.start()
 
     def tick(self, elapsed_s: float) -> None:
+        self._watch_outputs()
         if self.source.t_first_us is not None:
+            self._show_comings_and_goings()
+            if self._wants_restart and not (self._loading and self._loading.is_alive()):
+                try:
+                    self._restart()
+                except EvtrackError as error:
+                    self.errors.append(error)
             # A frozen view is pushed on when its events leave the buffer.
             self.position_us = max(self.position_us, self.source.t_first_us)
             super().tick(elapsed_s)
 
     def change_settings(self, **changes: object) -> None:
+        """For all targets. They go on as they were until the model has loaded."""
         if not isinstance(changes.get("windowing") or self.auto_windowing, ByDuration):
             raise SettingsError("A live source is cut into windows by duration; give one, such as 10ms.")
         super().change_settings(**changes)
+        self._wants_restart, self._has_told_of_wait = True, False
+        self.preload_model()
+
+    def detect(self, detect: Detect | None) -> None:
+        """It goes on until it is switched off, which leaves its targets running."""
+        settings = self._resolved(self._tracker.settings or self.work.settings, [], detect) if detect else None
+        super().detect(detect)
+        self._tracker.set_detect(detect, settings)
+        self.playing = True
+
+    def add_target(self) -> None:
+        taken = {target.name for target in self.work.targets}
+        name = next(name for name in iter(self._tracker.new_name, None) if name not in taken)
+        self._change("new target", targets=(*self.work.targets, self.work.new_target(name)))
+        self.active = len(self.work.targets) - 1
+
+    def rename_target(self, name: str) -> None:
+        before = self.target.name
+        super().rename_target(name)
+        self._tracker.rename(before, self.target.name)
+        self._files.rename(before, self.target.name)
+
+    def remove_target(self) -> None:
+        self._tracker.end(self.target.name)
+        super().remove_target()
 
     def remove_box(self) -> None:
-        self._stop.set()
-        self._edit(self._with_target(Target(self.target.name)))
+        self._tracker.end(self.target.name)
+        self._edit(self._with_target(Target(self.target.name, colour=self.target.colour)))
 
     def toggle_recording(self) -> None:
-        if self.is_recording:
+        if self._recorder:
             self.source.stop_recording(wait=False)
+            self._recorder = None
+            self._files.end_recording()
         else:
-            self.source.start_recording(path := capture_path(".aedat4"))
-            self.source.notices.append(f"Recording to {path}.")
-            self.recording_since_s = time.monotonic()
+            self._recorder, self.recording_since_s = (
+                self.source.start_recording(capture_path(".aedat4")),
+                time.monotonic(),
+            )
+            self._files.begin_recording(self._recorder)
 
     def close(self, keep_autosave: bool = False) -> None:
-        self._stop.set()
+        self._tracker.close()
         self.source.close()
-        if self._thread:
-            self._thread.join()
+        if self._recorder:
+            self.toggle_recording()
+        if self._loading:
+            self._loading.join()
         self._files.close()
+        self.outlets.close()
         super().close()
+
+    def _edit(self, work: SessionState) -> None:
+        self._files.set_work(work)
+        if work.zones != self.work.zones:
+            self.outlets.set_zones(work.zones)
+        super()._edit(work)
+
+    def _settings_at(self, t_us: int, is_new: bool = False) -> Settings:
+        return self._tracker.settings or self.work.settings
 
     def _last_start_us(self) -> int:
         windowing = self.settings_here.windowing
@@ -119,62 +183,107 @@ class LiveSession(Session[LiveSource]):
         return max((self.source.t_last_us or 0) - length_us, self.source.t_first_us or 0)
 
     def _advance(self, elapsed_s: float) -> None:
-        """The newest row while there are rows, so that the box lies on its own picture."""
-        table = self.target.segments[-1].rows.table if self.target.segments and not self._stop.is_set() else ()
-        self.position_us = int(table["t_start_us"][-1]) if len(table) else self._last_start_us()  # type: ignore[call-overload]
+        """The newest row while there are rows, so that the boxes lie on their own picture."""
+        tables = (track.segment.rows.table for track in self._tracker.running)
+        starts_us = [int(table["t_start_us"][-1]) for table in tables if len(table)]
+        self.position_us = min(starts_us, default=self._last_start_us())
 
     def _track(self, keyframe: Keyframe) -> None:
-        segment = Segment(keyframe, Rows(live=True))
-        self._edit(self._with_target(Target(self.target.name, (segment,))))
-        self.playing = True
-        self._run_next(lambda stop: self._track_live(segment, stop))
+        self._put(self.target.name, self._tracker.place(self.target.name, keyframe))
 
-    def _run_next(self, job: Callable[[threading.Event], object]) -> None:
-        """In place of the present job, without making the caller wait for that one to end."""
-        self._stop.set()
-        earlier, stop = self._thread, threading.Event()
+    def _retrack(self, changes: dict[str, object]) -> None:
+        """That waits for `_restart`."""
 
-        def run() -> None:
-            if earlier:
-                earlier.join()
-            try:
-                job(stop)
-            except Exception as error:
-                self.errors.append(error)
-            stop.set()
+    def _put(self, name: str, segment: Segment) -> None:
+        """Makes it the whole track of the target of that name, which is added if there is none."""
+        targets = {target.name: target for target in self.work.targets}
+        colour = (targets.get(name) or self.work.new_target(name)).colour
+        is_detected = segment.keyframe.origin == "detector"
+        targets[name] = Target(name, (segment,), colour=colour, is_detected=is_detected)
+        self._edit(replace(self.work, targets=tuple(targets.values())))
 
-        self._stop, self._thread = stop, threading.Thread(target=run, name="evtrack tracker", daemon=True)
-        self._thread.start()
+    def _show_comings_and_goings(self) -> None:
+        """Targets that Detect began join the work. Those that have ended leave it when their events do."""
+        while self._tracker.found:
+            track = self._tracker.found.popleft()
+            self._put(track.name, track.segment)
+        running, targets = {track.segment for track in self._tracker.running}, []
+        for target in self.work.targets:
+            if target.segments and target.end_us == LATEST_US and target.segments[-1] not in running:
+                targets.append(replace(target, end_us=target.segments[-1].reached_us))
+            elif not target.is_detected or target.end_us > (self.source.t_first_us or 0):
+                targets.append(target)
+        if tuple(targets) != self.work.targets:
+            names, active = [target.name for target in targets], self.target.name
+            self._edit(replace(self.work, targets=tuple(targets)))
+            self.active = names.index(active) if active in names else self.active
 
-    def _track_live(self, segment: Segment, stop: threading.Event) -> None:
-        from evtrack.pipeline.live import track_live
+    def _restart(self) -> None:
+        """Goes on with the work's settings, once every target has a row whose events show it."""
+        running = [track for track in self._tracker.running if track.segment.keyframe.origin != "detector"]
+        rows = {track: row for track in running if (row := self._last_clear_row(track.segment))}
+        if still := [one.name for one in running if one not in rows and one.last_row and one.last_row.box]:
+            if not self._has_told_of_wait:
+                self.source.notices.append(f"The new settings apply once {' and '.join(still)} has moved.")
+            self._has_told_of_wait = True
+            return
+        self._wants_restart = False
+        if not self._tracker.settings:
+            return
+        settings = self._resolved(self.work.settings, list(rows.values()), self.work.detect)
+        if settings != self._tracker.settings:
+            keyframes = {
+                track: self._keyframe(row.box, row.t_start_us, settings, "tracker")
+                for track, row in rows.items()
+                if row.box
+            }
+            self._tracker.restart(settings, keyframes)
+            for track in keyframes:
+                self._put(track.name, track.segment)
 
-        keyframe, model = segment.keyframe, self.models.get(segment.keyframe.settings.model)
-        if self.track_path is None and not stop.is_set():
-            self._open_track_file()
-        self.delays_us.clear()
-        for (result,) in track_live(
-            self.source, {"": keyframe.box}, keyframe.t_start_us, None, keyframe.settings, model, stop
-        ):
-            assert result.timing is not None
-            segment.rows.append(result)
-            self.delays_us.append(result.timing.delay_us)
-            self.skipped_windows += result.timing.skipped_windows
-            self._step_s += (0.05 if self._step_s else 1) * (result.timing.step_us / 1e6 - self._step_s)
-            if self._writer:
-                try:
-                    self._writer.write(result)
-                except OSError as error:
-                    self._writer = None
-                    self.source.notices.append(f"Rows no longer reach {self.track_path}: {error.strerror}.")
+    @property
+    def _kept_from_us(self) -> int:
+        """The events from here on will still be there when a new engine reads them."""
+        first_us = self.source.t_first_us or 0
+        return first_us + BUFFER_MARGIN_US if first_us > self.origin_us else first_us
 
-    def _open_track_file(self) -> None:
-        try:
-            self.track_path = path = capture_path(".csv")
-            with output_errors(path):
-                self._writer = TrackWriter(
-                    self._files.enter_context(open_text_output(path, False)), self.work.mm_per_px, live=True
-                )
-            self.source.notices.append(f"Rows are written to {path}.")
-        except OutputError as error:
-            self.source.notices.append(f"{error} Tracking goes on without a file.")
+    def _last_clear_row(self, segment: Segment) -> Result | None:
+        """Where a new model can learn a target. At rest its box is empty, or shows whatever passes."""
+        first_us, keyframe = self._kept_from_us, segment.keyframe
+        table = within(segment.rows.table, (first_us, LATEST_US))
+        if len(seen := table[table["state"] == STATES.index("tracking")]):
+            return plain_result(seen[seen["score"] >= np.median(seen["score"])][-1])
+        own = Result(keyframe.t_start_us, keyframe.t_start_us, keyframe.box, 1.0, "tracking")
+        return own if keyframe.t_start_us >= first_us else None
+
+    def _resolved(self, settings: Settings, rows: list[Result], detect: Detect | None) -> Settings:
+        """With a definite window: the shortest that the rows' boxes ask for, or else one that suits what moves."""
+        if self.source.t_last_us is None:
+            raise SettingsError("No event has arrived yet; wait for the first picture.")
+        places = [([row.box], row.t_start_us) for row in rows if row.box] or [
+            ([], self.source.t_last_us - WINDOW_SAMPLE_US)
+        ]
+        choices = (resolve(self.source, boxes, t_us, settings, detect).windowing for boxes, t_us in places)
+        self.auto_windowing = min(
+            (one for one in choices if isinstance(one, ByDuration)), key=lambda one: one.length_us
+        )
+        return changed(settings, windowing=self.auto_windowing)
+
+    def _keep(self, rows: list[tuple[Result, Keyframe]]) -> None:
+        """On the tracker's thread, after each window."""
+        self._files.add(rows)
+        if timing := rows[-1][0].timing:
+            self.delays_us.append(timing.delay_us)
+            self.skipped_windows += timing.skipped_windows
+            self._step_s += (0.05 if self._step_s else 1) * (timing.step_us / 1e6 - self._step_s)
+
+    def _watch_outputs(self) -> None:
+        """Reports what has failed, and winds up a recording that cannot go on."""
+        self.outlets.stop_failed()
+        source, recorder = self.source, self._recorder
+        if recorder and (not recorder.is_running or source.health == "ended"):
+            self.errors.extend([OutputError(recorder.fault)] if recorder.fault else [])
+            self.toggle_recording()
+        if source.fault and not self._has_told_of_fault:
+            self._has_told_of_fault = True
+            self.errors.append(source.fault)

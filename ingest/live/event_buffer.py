@@ -6,18 +6,28 @@ from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import takewhile
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from evtrack.errors import DeviceError
-from evtrack.events import EARLIEST_US, LATEST_US, CameraFrame, Capabilities, Events, count_before, least_depth_bits
+from evtrack.events import (
+    EARLIEST_US,
+    EVENT_DTYPE,
+    LATEST_US,
+    CameraFrame,
+    Capabilities,
+    Events,
+    count_before,
+    least_depth_bits,
+)
 
 KEPT_US = 20_000_000
 MAX_KEPT_EVENTS = 2**24
 MAX_KEPT_FRAME_BYTES = 2**28
+BLOCK_EVENTS = 2**18
 STOP_CHECK_S = 0.05
 
 
@@ -31,6 +41,13 @@ class Arrival(NamedTuple):
     """Since the source was opened."""
 
 
+class Block(NamedTuple):
+    """Successive arrivals in one array, because a window is drawn faster from one piece than from dozens."""
+
+    events_before: int
+    events: Events
+
+
 class EventBuffer(Capabilities):
     """One thread adds; any may read."""
 
@@ -41,9 +58,12 @@ class EventBuffer(Capabilities):
         self.t_origin_us: int | None = None
         self.changed = threading.Condition()
         self._arrivals: deque[Arrival] = deque()
+        self._blocks: deque[Block] = deque()
+        self._storage = np.zeros(0, EVENT_DTYPE)
+        """The last block, with the room that it has left."""
         self._frames: deque[CameraFrame] = deque()
         self._kept_events = self.received_events = 0
-        self._reached_us, self._reached_s = EARLIEST_US, 0.0
+        self._reached_us, self._reached_s, self._awaited_us = EARLIEST_US, 0.0, LATEST_US
         self._finished = self.closed = False
         self._depth_bits = 0
 
@@ -76,16 +96,20 @@ class EventBuffer(Capabilities):
 
     def _chunks(self, start_us: int, end_us: int) -> Iterator[Events]:
         with self.changed:
-            arrivals = self._arrivals
-            first = bisect_left(arrivals, start_us, key=attrgetter("t_last_us"))
-            stop = bisect_left(arrivals, end_us, key=attrgetter("t_first_us"))
-            # From the newest end, where a deque is quick and the tracker reads.
-            chosen = list(islice(reversed(arrivals), len(arrivals) - stop, len(arrivals) - first))
-        for t_first_us, t_last_us, _, events, _ in reversed(chosen):
-            if t_first_us < start_us or t_last_us >= end_us:
-                events = events[count_before(events, start_us) : count_before(events, end_us)]
-            if len(events):
-                yield events
+            first, end = self._count_before(start_us), self._count_before(end_us)
+            blocks = list(
+                takewhile(lambda block: block.events_before + len(block.events) > first, reversed(self._blocks))
+            )
+        for events_before, events in reversed(blocks):
+            if len(chunk := events[max(0, first - events_before) : max(0, end - events_before)]):
+                yield chunk
+
+    def _count_before(self, t_us: int) -> int:
+        """Since the source was opened. Events that are no longer kept count as earlier."""
+        index = bisect_left(self._arrivals, t_us, key=attrgetter("t_last_us"))
+        if index == len(self._arrivals):
+            return self.received_events
+        return self._arrivals[index].events_before + count_before(self._arrivals[index].events, t_us)
 
     def latest_frame(self, t_us: int) -> CameraFrame | None:
         self._check_open()
@@ -108,13 +132,16 @@ class EventBuffer(Capabilities):
         return [arrivals[index].events_before if index < len(arrivals) else total for index in indices]
 
     def add_events(self, events: Events, host_s: float) -> None:
-        arrival = Arrival(int(events["t_us"][0]), int(events["t_us"][-1]), host_s, events, self.received_events)
         with self.changed:
+            events = self._stored(events)
+            arrival = Arrival(int(events["t_us"][0]), int(events["t_us"][-1]), host_s, events, self.received_events)
             self._arrivals.append(arrival)
             self._kept_events += len(events)
             self.received_events += len(events)
             while self._kept_events > MAX_KEPT_EVENTS or self._arrivals[0].t_last_us < arrival.t_last_us - KEPT_US:
                 self._kept_events -= len(self._arrivals.popleft().events)
+            while len(self._blocks) > 1 and self._blocks[1].events_before <= self.received_events - self._kept_events:
+                self._blocks.popleft()
             self.advance_to(arrival.t_last_us)
             if self.t_origin_us is None:
                 self.t_origin_us = arrival.t_first_us
@@ -123,7 +150,10 @@ class EventBuffer(Capabilities):
         """Every event before this time has been added."""
         with self.changed:
             self._reached_us, self._reached_s = t_us, time.perf_counter()
-            self.changed.notify_all()
+            # A window has many arrivals, and waking the tracker for each would take time from it.
+            if t_us >= self._awaited_us:
+                self._awaited_us = LATEST_US
+                self.changed.notify_all()
 
     def add_frame(self, frame: CameraFrame) -> None:
         if frame.pixels.dtype == np.uint16:
@@ -155,9 +185,25 @@ class EventBuffer(Capabilities):
 
     def wait_briefly(self, t_us: int) -> bool:
         """Returns whether everything before `t_us` has arrived, once that is so or a moment has passed."""
+
+        def is_over() -> bool:
+            self._awaited_us = min(self._awaited_us, LATEST_US if self.reaches(t_us) else t_us)
+            return self.reaches(t_us) or self._finished
+
         with self.changed:
-            self.changed.wait_for(lambda: self.reaches(t_us) or self._finished, STOP_CHECK_S)
+            self.changed.wait_for(is_over, STOP_CHECK_S)
         return self.reaches(t_us)
+
+    def _stored(self, events: Events) -> Events:
+        """A copy at the end of the last block, or of a new one."""
+        filled = len(self._blocks[-1].events) if self._blocks else 0
+        if filled + len(events) > len(self._storage):
+            self._storage, filled = np.empty(max(BLOCK_EVENTS, len(events)), EVENT_DTYPE), 0
+            self._blocks.append(Block(self.received_events, self._storage[:0]))
+        self._blocks[-1] = Block(self.received_events - filled, self._storage[: filled + len(events)])
+        stored = self._blocks[-1].events[filled:]
+        stored.view(np.uint8)[:] = np.ascontiguousarray(events).view(np.uint8)
+        return stored
 
     def _check_open(self) -> None:
         if self.closed:

@@ -77,6 +77,9 @@ class LiveSource(EventBuffer):
             self.close()
             raise
 
+    def __str__(self) -> str:
+        return f"{self.info.name} ({self.info.address})"
+
     def is_in_gap(self, start_us: int, end_us: int) -> bool:
         return self.gaps.end_us(start_us, end_us) is not None
 
@@ -89,9 +92,10 @@ class LiveSource(EventBuffer):
         self.camera_settings = self._ring.settings = settings
         preferences.remember(self.info.name, settings)
 
-    def start_recording(self, path: Path) -> None:
+    def start_recording(self, path: Path) -> Recorder:
         self.stop_recording()
         self.recorder = Recorder(path, self.info, self.notices.append)
+        return self.recorder
 
     def stop_recording(self, wait: bool = True) -> None:
         if self.recorder:

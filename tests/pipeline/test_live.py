@@ -1,10 +1,10 @@
 import json
-import socket
 import subprocess
 import sys
 import threading
 import time
 from itertools import islice, pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,9 +12,10 @@ from pythonosc.osc_message import OscMessage
 
 import evtrack
 from evtrack.ingest.live.source import LiveSource
+from evtrack.session.document import read_session
 from evtrack.tracking.engine import Engine
 from support.data import PATIENCE_S, REPOSITORY, csv_rows, line, read_all, ring_box, ring_recording, wait_for
-from support.streams import SCRIPTED_CAPTURE, serving
+from support.streams import SCRIPTED_CAPTURE, serving, udp_receiver
 
 # So small that the ring stays in the search region, however many windows a busy machine skips.
 CIRCLE = [80 + 60j + 9 * np.exp(2j * np.pi * step / 300) for step in range(300)]
@@ -47,6 +48,9 @@ def test_a_slow_tracker_takes_the_newest_window_and_counts_the_rest(circling, mo
     )
     assert sum(row.timing.skipped_windows for row in rows) > 100
     assert np.median([now_us - end_us for end_us, now_us in ends[20:]]) < 20_000
+    # Velocity is in real time, however many windows lie between two steps.
+    speeds = [np.hypot(*row.velocity_px_s) for row in rows[10:] if row.velocity_px_s]
+    assert np.median(speeds) == pytest.approx(2 * np.pi * 9 / 3, rel=0.4)
     away = [row for row in rows if true_box(row).iou(BOX) < 0.3]
     assert np.median([row.box.iou(true_box(row)) if row.box else 0 for row in away]) > 0.4
 
@@ -56,6 +60,16 @@ def test_filters_apply_to_tracking_and_the_recording_stays_raw(circling):
     assert {row.state for row in rows} == {"uncertain"}
     with evtrack.open("r.aedat4") as recording:
         assert len(read_all(recording, 0, 300_000)) > 30 * 260
+
+
+def test_a_recorded_track_leaves_a_session_with_its_rows(circling, cli):
+    box = ",".join(map(str, BOX))
+    assert cli("track", circling, "--box", box, "--window", "10ms", "--end", "500ms", "--record", "run.aedat4")[0] == 0
+    recording, work = read_session(Path("run.evtrack"))
+    with recording:
+        (target,) = work.targets
+        assert (recording.path.name, target.is_complete, target.boxes[0].box) == ("run.aedat4", True, BOX)
+        assert target.table()["t_us"].tolist() == [int(row["t_us"]) for row in csv_rows("track.csv")]
 
 
 def test_silence_gives_resting_rows_and_a_lost_connection_gives_lost_ones(private_home):
@@ -88,36 +102,26 @@ def test_leaving_the_loop_lets_go_of_the_source(circling):
 @pytest.mark.parametrize("is_live", [False, True])
 def test_json_osc_and_csv_carry_the_same_rows_also_when_lost(tmp_path, cli, is_live):
     path = ring_recording(tmp_path, line(100 + 60j, 180 + 60j, 80) + [None] * 60)
-    with socket.socket(type=socket.SOCK_DGRAM) as receiver, serving(path) as address:
-        receiver.bind(("127.0.0.1", 0))
-        receiver.settimeout(PATIENCE_S)
-        status, printed, said = cli(
-            "track",
-            address if is_live else path,
-            "--box",
-            "88,48,24,24",
-            "--window",
-            "20ms",
-            "--jsonl",
-            "--osc",
-            f"127.0.0.1:{receiver.getsockname()[1]}",
-        )
+    with udp_receiver() as (receiver, receive), serving(path) as address:
+        options = "--box", "88,48,24,24", "--window", "20ms", "--jsonl", "--osc", receiver, "--lead", "40ms"
+        status, printed, said = cli("track", address if is_live else path, *options)
         lines = [json.loads(text) for text in printed.splitlines()]
-        messages = [OscMessage(receiver.recv(999)) for _ in lines]
+        messages = [OscMessage(receive()).params for _ in lines]
     rows = csv_rows("track.csv")
     assert (status, "Skipped windows" in said) == (0, is_live)
     assert (
-        [(m.params[0], m.params[9]) for m in messages]
+        [tuple(message[1:3]) for message in messages]
         == [(j["t_us"], j["state"]) for j in lines]
         == [(int(r["t_us"]), r["state"]) for r in rows]
     )
-    assert list(lines[0]) == ["t_us", "host_s", "x", "y", "w", "h", "vx_px_s", "vy_px_s", "score", "state", "delay_us"]
-    assert (messages[0].address, abs(lines[0]["host_s"] - time.time()) < PATIENCE_S) == ("/evtrack", True)
+    assert " ".join(lines[0]).startswith("t_us host_s x y w h vx_px_s vy_px_s score state delay_us target centre_x")
+    assert messages[0][0] == lines[0]["target"] != "" and abs(lines[0]["host_s"] - time.time()) < PATIENCE_S
     if is_live:
         # Which windows a live run sees depends on how busy the machine is.
         return
     assert np.median([line["vx_px_s"] for line in lines[1:] if line["t_us"] < 400_000]) == pytest.approx(101, abs=40)
-    assert (lines[-1]["state"], lines[-1]["x"], np.isnan(messages[-1].params[2]), rows[-1]["x"]) == (
+    assert np.median([line["predicted_x"] - line["centre_x"] for line in lines[1:20]]) == pytest.approx(5, abs=1)
+    assert (lines[-1]["state"], lines[-1]["x"], np.isnan(messages[-1][3][0]), rows[-1]["x"]) == (
         "lost",
         None,
         True,

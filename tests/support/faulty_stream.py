@@ -24,6 +24,8 @@ class Fault(NamedTuple):
     at_us: int
     kind: str
     length_us: int
+    cue: threading.Event | None = None
+    """A pause also lasts until this is set."""
 
 
 @contextmanager
@@ -49,7 +51,9 @@ def _play(listener, events, sensor, faults, stop):
             zero_s, kind = time.monotonic() - t_us / 1e6, None
             while t_us <= events["t_us"][-1] and kind not in ("break", "restart", "resize"):
                 if faults and faults[0].at_us <= t_us:
-                    _, kind, length_us = faults.pop(0)
+                    _, kind, length_us, cue = faults.pop(0)
+                    while cue and not (cue.is_set() or stop.wait(0.01)):
+                        zero_s = time.monotonic() - t_us / 1e6
                     stop.wait(length_us / 1e6 if kind == "stall" else 0)
                     zero_s += length_us / 1e6 if kind == "pause" else 0
                     t_us += 0 if kind in ("stall", "pause") else length_us
