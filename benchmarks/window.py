@@ -16,17 +16,25 @@ if TYPE_CHECKING:
     from evtrack.session.replay_session import ReplaySession
 
 SECONDS, TARGETS, ROWS = 10, 10, 1_000_000
+DEMO_MOTH = 71, 70
 
 
-def run_until(is_done: Callable[[], object]) -> float:
-    """Run the window. Returns its longest stall, in milliseconds."""
-    loop, beats_s = QEventLoop(), [time.perf_counter()]
+def run_until(is_done: Callable[[], object]) -> str:
+    """Run the window. Returns its longest stall, also by the process's CPU time, which a busy machine alters less."""
+    loop, beats_s = QEventLoop(), [(time.perf_counter(), time.process_time())]
+
+    def beat() -> None:
+        beats_s.append((time.perf_counter(), time.process_time()))
+        if is_done():
+            loop.quit()
+
     heart = QTimer(interval=5, timerType=Qt.TimerType.PreciseTimer)
-    heart.timeout.connect(lambda: (beats_s.append(time.perf_counter()), is_done() and loop.quit()))
+    heart.timeout.connect(beat)
     heart.start()
     loop.exec()
     heart.stop()
-    return 1000 * float(np.diff(beats_s).max())
+    stalls_ms = 1000 * np.diff(beats_s, axis=0)
+    return f"longest stall {stalls_ms[:, 0].max():.0f} ms ({stalls_ms.min(1).max():.0f} ms of CPU time)"
 
 
 def opened(window: "MainWindow", path: Path) -> "ReplaySession":
@@ -43,12 +51,12 @@ def watch(window: "MainWindow", title: str) -> None:
     """Print the redraw rate over SECONDS of playback, or as much of that as the recording has."""
     session, redraws, began_s, busy_s = window.session, window.view.redraws, time.perf_counter(), time.thread_time()
     assert session is not None
-    stall_ms = run_until(lambda: time.perf_counter() - began_s > SECONDS or not session.playing)
+    stall = run_until(lambda: time.perf_counter() - began_s > SECONDS or not session.playing)
     redraws, boxes = window.view.redraws - redraws, sum(bool(row and row.box) for row in session.results_shown())
     print(
         f"{title}: {redraws / (time.perf_counter() - began_s):.0f} redraws/s, each "
         f"{1000 * (time.thread_time() - busy_s) / redraws:.1f} ms of the window's thread; "
-        f"longest stall {stall_ms:.0f} ms; {boxes} boxes at the end",
+        f"{stall}; {boxes} boxes at the end",
         flush=True,
     )
 
@@ -127,12 +135,12 @@ def idle(window: "MainWindow", folder: Path) -> None:
     for tab in range(3):
         window.tabs.setCurrentIndex(tab)
         settled_s = time.perf_counter() + 5
-        stall_ms = run_until(lambda settled_s=settled_s: time.perf_counter() > settled_s)  # type: ignore[misc]
-        loop, busy_s = QEventLoop(), time.process_time()
-        QTimer.singleShot(1000 * SECONDS, Qt.TimerType.PreciseTimer, loop.quit)
+        stall = run_until(lambda settled_s=settled_s: time.perf_counter() > settled_s)  # type: ignore[misc]
+        loop, began_s, busy_s = QEventLoop(), time.perf_counter(), time.process_time()
+        QTimer.singleShot(1000 * SECONDS, loop.quit)
         loop.exec()
-        load = (time.process_time() - busy_s) / SECONDS
-        print(f"{window.tabs.tabText(tab)} tab: {load:.1%} of a core; showing it stalled {stall_ms:.0f} ms", flush=True)
+        load = (time.process_time() - busy_s) / (time.perf_counter() - began_s)
+        print(f"{window.tabs.tabText(tab)} tab: {load:.1%} of a core; on showing it, {stall}", flush=True)
 
 
 def first_run(window: "MainWindow", folder: Path) -> None:
@@ -140,15 +148,15 @@ def first_run(window: "MainWindow", folder: Path) -> None:
     from evtrack.recordings import DEMO
 
     def stage(title: str, is_done: Callable[[], object]) -> None:
-        stall_ms = run_until(is_done)
-        print(f"{title} after {time.perf_counter() - began_s:.1f} s; longest stall {stall_ms:.0f} ms", flush=True)
+        stall = run_until(is_done)
+        print(f"{title} after {time.perf_counter() - began_s:.1f} s; {stall}", flush=True)
 
     began_s = time.perf_counter()
     window.documents.open(str(DEMO))
     stage("first picture", lambda: window.view.scene)
     session = window.session
     assert session is not None
-    QTimer.singleShot(500, lambda: window.view.object_clicked.emit((71, 70), False))
+    QTimer.singleShot(500, lambda: window.view.object_clicked.emit(DEMO_MOTH, False))
     stage("box", lambda: session.target.segments)
     session.seek(2_000_000)
     stage("another picture", lambda: session.view and session.view.t_start_us > 1_000_000)
@@ -169,6 +177,7 @@ def main(name: str) -> None:
 
         start_application()
         window = MainWindow("cpu")
+        window.notices.post = lambda text, *more, **named: print(text)  # type: ignore[method-assign]
         window.resize(1366, 740)
         window.show()
         measure(window, Path(scratch))

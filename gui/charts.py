@@ -1,12 +1,13 @@
 """The three charts: position and speed over time, the path, and the spectrum. Each shows all targets."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
 from PySide6.QtCore import QPointF, Qt, Signal
-from PySide6.QtGui import QMouseEvent, QWheelEvent
+from PySide6.QtGui import QMouseEvent, QPen, QWheelEvent
 from PySide6.QtWidgets import QFrame, QGraphicsItem
 
 from evtrack.boxes import Box
@@ -22,6 +23,7 @@ Series = NDArray[np.float64]
 MAX_COLUMNS, MAX_PATH_POINTS = 400, 20_000
 # Beyond this many points in a chart, smooth and wide lines would stall the window.
 MAX_SMOOTH_POINTS = 6000
+NOTABLE_SHARE, SPECTRUM_MARGIN = 0.03, 2
 
 
 def envelope(x: Series, y: Series, columns: int = MAX_COLUMNS) -> tuple[Series, Series]:
@@ -42,6 +44,10 @@ class Chart(pg.GraphicsLayoutWidget):
         self.plots = [self.addPlot(row=row, col=0, enableMenu=False) for row in range(count)]
         self.curves: dict[str, list[pg.PlotCurveItem]] = {}
         """By target name, one for each plot."""
+        # Items are used again, never dropped: Python might collect them on another thread, which Qt does not survive.
+        self._made: list[list[pg.PlotCurveItem]] = [[] for _ in self.plots]
+        self._used = [0] * count
+        self._style: object = None
         for plot in self.plots:
             plot.getAxis("left").setWidth(56)
 
@@ -53,10 +59,15 @@ class Chart(pg.GraphicsLayoutWidget):
         """Most charts have none."""
 
     def _reset(self, x_title: str, *y_titles: str) -> None:
+        """Hide all curves, and title the axes."""
+        self.curves, self._used = {}, [0] * len(self.plots)
+        for curve in chain.from_iterable(self._made):
+            curve.hide()
+        if self._style == (style := (x_title, y_titles, theme())):
+            return
+        self._style = style
         self.setBackground(theme().panel)
-        self.curves = {}
         for plot, y_title in zip(self.plots, y_titles, strict=True):
-            plot.clear()
             plot.getViewBox().setBackgroundColor(theme().field)
             for side, title in (("left", y_title), ("bottom", x_title if plot is self.plots[-1] else "")):
                 axis = plot.getAxis(side)
@@ -72,15 +83,30 @@ class Chart(pg.GraphicsLayoutWidget):
         for target, series in curves:
             is_selected = target.name == selected.name
             pen = line_pen(colour_of(target.colour), 1.8 if is_selected and is_smooth else 1)
-            self.curves[target.name] = []
-            for plot, (x, y) in zip(self.plots, series, strict=True):
-                curve = pg.PlotCurveItem(x, y, pen=pen, connect="finite", antialias=is_smooth)
-                curve.setSegmentedLineMode("on")
-                # So that the playhead's moving over it costs nothing.
-                curve.setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)
+            self.curves[target.name] = [self._add_curve(index, *xy, pen, is_smooth) for index, xy in enumerate(series)]
+            for curve in self.curves[target.name]:
                 curve.setZValue(is_selected)
-                plot.addItem(curve)
-                self.curves[target.name].append(curve)
+
+    def _add_curve(self, plot: int, x: Series, y: Series, pen: QPen, is_smooth: bool = True) -> pg.PlotCurveItem:
+        made = self._made[plot]
+        if self._used[plot] == len(made):
+            made.append(pg.PlotCurveItem())
+            made[-1].setSegmentedLineMode("on")
+            # So that the playhead's moving over it costs nothing.
+            made[-1].setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)
+            self.plots[plot].addItem(made[-1])
+        curve = made[self._used[plot]]
+        self._used[plot] += 1
+        curve.show()
+        curve.setData(x, y, pen=pen, connect="finite", antialias=is_smooth)
+        return curve
+
+    def _add_dots(self) -> pg.ScatterPlotItem:
+        """Above the curves of the first plot."""
+        dots = pg.ScatterPlotItem(size=9)
+        dots.setZValue(2)
+        self.plots[0].addItem(dots, ignoreBounds=True)
+        return dots
 
 
 class MotionChart(Chart):
@@ -93,8 +119,10 @@ class MotionChart(Chart):
     def __init__(self) -> None:
         super().__init__(3)
         self._playheads = [pg.InfiniteLine() for _ in self.plots]
-        for plot in self.plots:
+        for plot, playhead in zip(self.plots, self._playheads, strict=True):
             plot.hideButtons()
+            playhead.setZValue(2)
+            plot.addItem(playhead, ignoreBounds=True)
 
     def draw(self, measurements: Measurements, session: Session[Any], span_s: tuple[float, float]) -> None:
         unit = measurements.work.calibration.unit_name
@@ -113,8 +141,6 @@ class MotionChart(Chart):
         for plot, playhead in zip(self.plots, self._playheads, strict=True):
             plot.setXRange(*span_s, padding=0)
             playhead.setPen(line_pen(theme().accent))
-            playhead.setZValue(2)
-            plot.addItem(playhead, ignoreBounds=True)
         # From zero, or a steady speed would look wild.
         fastest = max((np.fmax.reduce(series[2][1], initial=0) for _, series in curves), default=0)
         self.plots[2].setYRange(0, 1.08 * fastest or 1, padding=0)
@@ -144,7 +170,7 @@ class PathChart(Chart):
     def __init__(self) -> None:
         super().__init__(1)
         self.plots[0].setAspectLocked()
-        self._now = pg.ScatterPlotItem(size=9)
+        self._now = self._add_dots()
         self._calibration = Calibration()
         self._shown: object = None
 
@@ -164,8 +190,6 @@ class PathChart(Chart):
         self._add_curves(
             [(target, [(path[::every].real, path[::every].imag)]) for target, path in paths], session.target
         )
-        self._now.setZValue(2)
-        plot.addItem(self._now, ignoreBounds=True)
 
     def show_playhead(self, session: Session[Any]) -> None:
         rows = zip(session.work.targets, session.results_shown(), strict=True)
@@ -175,23 +199,28 @@ class PathChart(Chart):
             brushes = [colour_of(colour) for colour, _ in spots]
             self._now.setData(at.real, at.imag, brush=brushes, pen=line_pen(theme().field))
 
-    def _add_outline(self, corners_px: list[Point] | tuple[Point, ...], pen: Any) -> None:
+    def _add_outline(self, corners_px: list[Point] | tuple[Point, ...], pen: QPen) -> None:
         at = self._calibration.positions(np.array([complex(*corner) for corner in (*corners_px, corners_px[0])]))
-        self.plots[0].addItem(pg.PlotCurveItem(at.real, at.imag, pen=pen, antialias=True))
+        self._add_curve(0, at.real, at.imag, pen)
 
 
 class SpectrumChart(Chart):
     def __init__(self) -> None:
         super().__init__(1)
         self.plots[0].setLimits(xMin=0, yMin=0)
+        self._peaks = self._add_dots()
 
     def draw(self, measurements: Measurements, session: Session[Any], span_s: tuple[float, float]) -> None:
         self._reset("frequency (Hz)", f"amplitude ({measurements.work.calibration.unit_name})")
         spectra = [(target, measured.spectrum) for target, measured in measurements.targets if measured.spectrum]
-        curves = [(target, [envelope(one.frequency_hz, one.amplitude, 5 * MAX_COLUMNS)]) for target, one in spectra]
-        self._add_curves(curves, session.target)
-        peaks = pg.ScatterPlotItem(size=9, pen=line_pen(theme().field))
+        # Most of a spectrum is empty, so it is drawn only to some way past the last line worth seeing.
+        notable_hz = [one.frequency_hz[one.amplitude >= NOTABLE_SHARE * one.peak_amplitude] for _, one in spectra]
+        top_hz = SPECTRUM_MARGIN * max((frequencies_hz.max(initial=0) for frequencies_hz in notable_hz), default=0)
+        curves = []
         for target, one in spectra:
-            peaks.addPoints([one.peak_hz], [one.peak_amplitude], brush=colour_of(target.colour))
-        peaks.setZValue(2)
-        self.plots[0].addItem(peaks)
+            shown = one.frequency_hz <= top_hz
+            curves.append((target, [envelope(one.frequency_hz[shown], one.amplitude[shown], 5 * MAX_COLUMNS)]))
+        self._add_curves(curves, session.target)
+        peaks = [(one.peak_hz, one.peak_amplitude) for _, one in spectra]
+        brushes = [colour_of(target.colour) for target, _ in spectra]
+        self._peaks.setData(*np.reshape(peaks, (-1, 2)).T, brush=brushes, pen=line_pen(theme().field))

@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QComboBox
 
 from evtrack.gui.dialogs import choose_path, reporting
-from evtrack.gui.tasks import Task
+from evtrack.gui.tasks import Task, patiently
 from evtrack.quantities import format_windowing, parse_windowing
 from evtrack.session.base import Session
 from evtrack.session.replay_session import SPEEDS, ReplaySession
@@ -89,7 +89,7 @@ class ModelChooser(Chooser):
 
         def switch(_: object) -> None:
             with reporting(self):
-                session.change_settings(model=choice)
+                patiently(self, lambda: session.change_settings(model=choice))
 
         # Loaded first, so that a wrong file leaves the track as it is.
         Task(self.window(), f"Loading {choice.path.name}", lambda progress: session.models.get(choice), switch)
@@ -120,7 +120,8 @@ class WindowChooser(Chooser):
 
     def _change(self, session: Session[Any]) -> None:
         if self.currentText() != self._state(session):
-            session.change_settings(windowing=parse_windowing(self.currentText().partition("(")[0]))
+            windowing = parse_windowing(self.currentText().partition("(")[0])
+            patiently(self, lambda: session.change_settings(windowing=windowing))
 
 
 class SpeedChooser(Chooser):

@@ -16,6 +16,7 @@ from evtrack.gui.dragging import Point, bounds_of
 from evtrack.gui.event_view import EventView
 from evtrack.gui.notices import Notices
 from evtrack.gui.painting import swatch
+from evtrack.gui.tasks import patiently
 from evtrack.gui.timeline import Timeline
 from evtrack.quantities import parse_box
 from evtrack.results import TARGET_COLOURS
@@ -86,7 +87,8 @@ class Editing:
 
     def detect(self, setting: Detect, session: Session[Any]) -> None:
         """A recording is searched again; on a live source, Detect is switched on or off."""
-        session.detect(setting if isinstance(session, ReplaySession) or not session.work.detect else None)
+        is_wanted = isinstance(session, ReplaySession) or not session.work.detect
+        patiently(self._view, partial(session.detect, setting if is_wanted else None))
 
     def mark_span(self, mark: Callable[[ReplaySession, int, int], None], session: ReplaySession) -> None:
         """The selected span. If there is none, one begins here."""
@@ -95,7 +97,7 @@ class Editing:
             mark(session, selection_us[0], selection_us[1] + 1)
         else:
             session.hold()
-            self._timeline.select_from(session.position_us)
+            self._timeline.select_from(session.window_start_us())
             self._notices.post("Go to the other end of the span, and give the command again. Esc cancels.")
 
     def with_another(self, edit: Callable[[ReplaySession, int], None], session: ReplaySession) -> None:
@@ -134,8 +136,8 @@ class Editing:
     def _pick(self, point: Point, is_correction: bool, session: Session[Any]) -> None:
         """A paused picture stays, so that its other objects can be clicked too."""
         try:
-            if box := session.box_at(*point):
-                session.place_box(box, new_target=not is_correction, play=self._was_playing)
+            if box := patiently(self._view, partial(session.box_at, *point)):
+                patiently(self._view, partial(session.place_box, box, not is_correction, play=self._was_playing))
             else:
                 self._notices.post("Nothing moves there in this picture. Drag a box round the object instead.")
         finally:
@@ -143,11 +145,12 @@ class Editing:
 
     def _use_outline(self, tool: tools.Tool, outline: list[Point], session: Session[Any]) -> None:
         if tool is tools.BOX:
-            return session.place_box(_box_round(outline))
+            return patiently(self._view, partial(session.place_box, _box_round(outline)))
         try:
             if tool is tools.IGNORE:
                 filters = session.settings_here.filters
-                session.change_settings(filters=replace(filters, excluded=(*filters.excluded, _box_round(outline))))
+                filters = replace(filters, excluded=(*filters.excluded, _box_round(outline)))
+                patiently(self._view, partial(session.change_settings, filters=filters))
             elif tool is tools.SCALE:
                 self._ask_length(math.dist(*outline), session)
             elif tool is tools.AXES:

@@ -7,6 +7,7 @@ from pathlib import Path
 from PySide6.QtCore import QBuffer
 from PySide6.QtWidgets import QWidget
 
+from evtrack.export.tracks import Kind
 from evtrack.files import write_file
 from evtrack.gui import dialogs
 from evtrack.gui.documents import Documents
@@ -54,7 +55,7 @@ class Exports:
             speed = session.speed if math.isfinite(session.speed) else None
             exporting.export_video(session.source, session.work, speed, path, progress, session.path)
 
-        self._export("Videos (*.mp4 *.webm *.gif)", "-track.mp4", write)
+        self._export("Videos (*.mp4 *.gif)", "-track.mp4", write)
 
     def snapshot(self) -> None:
         picture, encoded = self._view.grab(), QBuffer()
@@ -64,7 +65,7 @@ class Exports:
                 write_file(path, bytes(encoded.data().data()))
                 self._announce(f"Wrote {path}.")
 
-    def _table(self, kind: str, kinds: str, ending: str) -> None:
+    def _table(self, kind: Kind, kinds: str, ending: str) -> None:
         def write(session: ReplaySession, path: Path, progress: Progress) -> None:
             work = session.work.only(session.target) if kind == "benchmark" else session.work
             exporting.export_table(kind, session.source, work, path, progress, session.path)

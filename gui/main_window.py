@@ -23,6 +23,7 @@ from evtrack.gui.side_tabs import SideTabs
 from evtrack.gui.sidebar import Sidebar
 from evtrack.gui.start_page import StartPage
 from evtrack.gui.status import StatusBar
+from evtrack.gui.tasks import Wait
 from evtrack.gui.themes import application_icon, saved_theme, theme, use_theme
 from evtrack.gui.timeline import Timeline
 from evtrack.gui.toolbar import Toolbar
@@ -159,6 +160,8 @@ class MainWindow(QMainWindow):
         self.refresh_controls()
 
     def _tick(self) -> None:
+        if Wait.is_on_show():
+            return
         now_s, session = time.monotonic(), self.session
         elapsed_s, self._ticked_s = min(now_s - self._ticked_s, MAX_TICK_S), now_s
         is_moving = False

@@ -15,7 +15,7 @@ from evtrack.gui.themes import theme
 from evtrack.gui.widgets import label, row
 from evtrack.results import Overlay, Shelf
 
-GAP_PX, LINE_PX, BAR_PX, MAX_TEMPLATE_PX = 8, 22, 44, 84
+GAP_PX, LINE_PX, BAR_PX, MAX_TEMPLATE_PX = 8, 22, 44, 96
 NO_TRACK = "While a target is tracked, this shows where the network sees it, and the templates that it knows it by."
 NO_MAPS = (
     "This row has no maps: the network does not run on your own box, nor while the target rests or is lost. "
@@ -45,11 +45,12 @@ class MapsView(QWidget):
                 return
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             if result.masks:
-                top = self._response_and_masks(painter, scene, result.response, result.masks)
+                self._lay_out_with_masks(painter, scene, result.response, result.masks, result.shelves)
             else:
                 side_px = min(self.width() - BAR_PX, 0.6 * self.height())
                 top = self._response(painter, scene, result.response, side_px)
-            self._shelves(painter, result.shelves, top)
+                rows = [result.shelves[:2], *((shelf,) for shelf in result.shelves[2:])]
+                self._shelves(painter, rows, QRectF(0, top, self.width(), self.height() - top))
 
     def _response(self, painter: QPainter, scene: Scene, response: Overlay, side_px: float) -> float:
         """Returns where the next row may begin."""
@@ -68,17 +69,21 @@ class MapsView(QWidget):
             self._caption(painter, bar.right() + 4, bar.bottom() - score * side_px - LINE_PX / 2, f"{score:g}")
         return area.bottom() + GAP_PX
 
-    def _response_and_masks(self, painter: QPainter, scene: Scene, response: Overlay, masks: Overlay) -> float:
-        """The two streams stand beside the response. Returns where the next row may begin."""
-        small_px = min((self.width() - GAP_PX) / 2, (self.height() - 3 * LINE_PX - 2 * GAP_PX) / 2.9)
-        top = self._response(painter, scene, response, min(self.width() - BAR_PX, 1.5 * small_px))
+    def _lay_out_with_masks(
+        self, painter: QPainter, scene: Scene, response: Overlay, masks: Overlay, shelves: tuple[Shelf, ...]
+    ) -> None:
+        """The templates stand beside the response, and the two streams beneath."""
+        room_px = self.height() - 2 * LINE_PX - GAP_PX - 1
+        small_px = min((self.width() - GAP_PX) / 2, 0.45 * room_px)
+        side_px = min(0.62 * self.width(), room_px - small_px)
+        top, left = self._response(painter, scene, response, side_px), side_px + BAR_PX + GAP_PX
+        self._shelves(painter, [(shelf,) for shelf in shelves], QRectF(left, 0, self.width() - left, top))
         camera = scene.view.camera
         first = ("Frame", to_qimage(camera)) if camera is not None else ("Slow events", scene.image)
         for stream, (name, image) in enumerate((first, ("Events", scene.image))):
             area = QRectF(stream * (small_px + GAP_PX), top + LINE_PX, small_px, small_px)
             overlay = partial(maps.draw_mask, painter, masks, self._layers.bsi_layer, stream, scene.is_dark)
             self._tile(painter, scene, masks, f"Mask: {name.lower()}", area, image, overlay)
-        return top + LINE_PX + small_px + GAP_PX
 
     def _tile(
         self,
@@ -102,21 +107,21 @@ class MapsView(QWidget):
         painter.drawImage(0, 0, image)
         overlay()
         if scene.result and scene.result.box:
-            draw_box(painter, QRectF(*scene.result.box), scene.result.state, scene.selected.colour, 1.5)
+            draw_box(painter, QRectF(*scene.result.box), scene.result.state, scene.selected.colour, 2)
         painter.restore()
         painter.setPen(line_pen(theme().line))
         painter.drawRect(area.adjusted(0.5, 0.5, -0.5, -0.5))
 
-    def _shelves(self, painter: QPainter, shelves: tuple[Shelf, ...], top: float) -> None:
-        """The first two share a row, and any others have one each."""
-        rows = [shelves[:2], *((shelf,) for shelf in shelves[2:])]
-        longest = max(sum(len(shelf.templates) + 1 for shelf in row) for row in rows)
-        room_px = min(self.width() / max(longest, 1) - 4, (self.height() - top) / len(rows) - LINE_PX - 2)
-        side_px = max(12, min(MAX_TEMPLATE_PX, room_px))
-        for row_of_shelves in rows:
-            left = 1.0
-            for shelf in row_of_shelves:
-                title = shelf.name.capitalize() + (" (in use)" if shelf.in_use and len(rows) > 1 else "")
+    def _shelves(self, painter: QPainter, rows: list[tuple[Shelf, ...]], room: QRectF) -> None:
+        has_choice = not all(shelf.in_use for shelves in rows for shelf in shelves)
+        # Between two shelves in a row, there is room for one more template.
+        longest = max(sum(len(shelf.templates) + 1 for shelf in shelves) - 1 for shelves in rows)
+        fitting_px = min(room.width() / max(longest, 1) - 4, room.height() / len(rows) - LINE_PX - 2)
+        side_px, top = max(12, min(MAX_TEMPLATE_PX, fitting_px)), room.top()
+        for shelves in rows:
+            left = room.left() + 1
+            for shelf in shelves:
+                title = shelf.name.capitalize() + (" (in use)" if shelf.in_use and has_choice else "")
                 self._caption(painter, left - 1, top, title)
                 for index, template in enumerate(shelf.templates):
                     area = QRectF(left + index * (side_px + 4), top + LINE_PX, side_px, side_px)

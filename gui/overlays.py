@@ -5,7 +5,6 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
-from pyqtgraph import arrayToQPath
 from PySide6.QtCore import QLineF, QPointF, QRectF, QSizeF, Qt
 from PySide6.QtGui import QBrush, QColor, QPainter, QPolygonF
 
@@ -21,7 +20,7 @@ from evtrack.results import State
 
 # Colour tells the target, so the line tells the state.
 STATE_LINES: dict[State, Qt.PenStyle] = {"resting": Qt.PenStyle.DashLine, "uncertain": Qt.PenStyle.DotLine}
-TRAIL_OPACITIES = (0.25, 0.55, 0.9)
+TRAIL_OPACITIES = (0.35, 0.65, 1.0)
 AXIS_PX, ARROWHEAD_PX = 56, 8
 
 
@@ -30,6 +29,8 @@ class Label(NamedTuple):
     text: str
     fill: QColor
     ink: QColor
+    leader: QColor
+    """Of the line that leads to a label which had to give way."""
 
 
 def inks(scene: Scene) -> Theme:
@@ -44,7 +45,10 @@ def polygon(points: list[Point] | tuple[Point, ...]) -> QPolygonF:
 def draw_box(painter: QPainter, box: QRectF, state: State, colour: QColor, width: float) -> None:
     painter.setBrush(Qt.BrushStyle.NoBrush)
     painter.setPen(line_pen(colour, width, STATE_LINES.get(state, Qt.PenStyle.SolidLine)))
+    # So that its edges stay crisp wherever between two pixels they lie.
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
     painter.drawRect(box)
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
 
 
 def draw_arrow(painter: QPainter, line: QLineF) -> None:
@@ -61,9 +65,9 @@ def draw_on_sensor(painter: QPainter, scene: Scene, layers: Layers) -> None:
         painter.setPen(line_pen(colours.faint))
         painter.setBrush(faded(colours.faint, 0.35))
         painter.drawRect(QRectF(*region))
-    for stream in layers.mask_streams if result and result.masks else ():
-        assert result and result.masks
-        maps.draw_mask(painter, result.masks, layers.bsi_layer, stream, scene.is_dark)
+    if result and result.masks:
+        for stream in layers.mask_streams:
+            maps.draw_mask(painter, result.masks, layers.bsi_layer, stream, scene.is_dark)
     if result and result.response and layers.response:
         maps.draw_glow(painter, result.response, scene.is_dark)
     if result and result.search_region and layers.search_region:
@@ -96,15 +100,16 @@ class Annotations:
             target, is_selected = scene.targets[index], index == scene.active
             if target.result and target.result.box:
                 box, state = transform.mapRect(QRectF(*target.result.box)), target.result.state
-                draw_box(painter, box, state, target.colour, 2.5 if is_selected else 1.5)
+                draw_box(painter, box, state, target.colour, 3 if is_selected else 2)
                 text = target.name if state == "tracking" else f"{target.name} · {state}"
-                labels[index] = Label(box, text, target.colour, QColor("black"))
+                labels[index] = Label(box, text, target.colour, QColor("black"), target.colour)
             elif target.awaited:
-                draw_box(painter, transform.mapRect(QRectF(*target.awaited)), "uncertain", target.colour, 1.5)
+                draw_box(painter, transform.mapRect(QRectF(*target.awaited)), "uncertain", target.colour, 2)
         for zone in scene.zones if layers.zones else ():
             # At the corner that is highest on the screen.
             corner = min(transform.map(polygon(zone.corners_px)).toList(), key=lambda at: (round(at.y()), at.x()))
-            labels[zone.name] = Label(QRectF(corner, corner), zone.name, faded(colours.line, 0.9), QColor(colours.ink))
+            fill, ink, leader = map(QColor, (colours.line, colours.ink, colours.muted))
+            labels[zone.name] = Label(QRectF(corner, corner), zone.name, fill, ink, leader)
         self._draw_labels(painter, labels if layers.labels else {}, viewport.area)
 
     def _draw_labels(self, painter: QPainter, labels: dict[Hashable, Label], area: QRectF) -> None:
@@ -117,9 +122,9 @@ class Annotations:
         sizes = {key: QSizeF(metrics.horizontalAdvance(text) + 10, metrics.height() + 2) for key, text in texts.items()}
         self.label_places = self._placer.place({key: (labels[key].beside, sizes[key]) for key in texts}, area)
         for key, place in self.label_places.items():
-            beside, _, fill, _ = labels[key]
+            beside = labels[key].beside
             if not place.adjusted(-6, -6, 6, 6).intersects(beside.adjusted(0, 0, 1, 1)):
-                painter.setPen(line_pen(fill))
+                painter.setPen(line_pen(labels[key].leader))
                 painter.drawLine(place.center(), _nearest_point(beside, place.center()))
         for key, place in self.label_places.items():
             painter.setPen(Qt.PenStyle.NoPen)
@@ -135,12 +140,11 @@ def _nearest_point(box: QRectF, point: QPointF) -> QPointF:
 
 def _draw_trail(painter: QPainter, target: ShownTarget) -> None:
     """It fades towards its old end."""
-    length = math.ceil(len(target.trail) / len(TRAIL_OPACITIES))
-    for index, opacity in enumerate(TRAIL_OPACITIES if len(target.trail) > 1 else ()):
-        part = target.trail[index * length : (index + 1) * length + 1]
-        pen = line_pen(faded(target.colour, opacity), 1.6)
-        pen.setCapStyle(Qt.PenCapStyle.FlatCap)
-        painter.strokePath(arrayToQPath(part[:, 0], part[:, 1], connect="finite"), pen)
+    points = [QPointF(x, y) for x, y in target.trail]
+    length = math.ceil(len(points) / len(TRAIL_OPACITIES))
+    for index, opacity in enumerate(TRAIL_OPACITIES if points else ()):
+        painter.setPen(line_pen(faded(target.colour, opacity), 1.8))
+        painter.drawPolyline(points[index * length : (index + 1) * length + 1])
 
 
 def _draw_axes(painter: QPainter, calibration: Calibration, viewport: Viewport, colours: Theme) -> None:

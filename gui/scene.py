@@ -1,14 +1,15 @@
 """What the views draw at one moment, gathered from the session once per redraw."""
 
+import math
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from PySide6.QtGui import QColor, QImage
 
 from evtrack.boxes import Box
 from evtrack.gui import maps
+from evtrack.gui.dragging import Point
 from evtrack.gui.painting import colour_of, on_dark_paper, to_qimage
 from evtrack.gui.themes import DARK, theme
 from evtrack.gui.viewport import Orientation
@@ -45,8 +46,8 @@ class ShownTarget:
     name: str
     colour: QColor
     result: Result | None = field(compare=False)
-    trail: NDArray[np.float64] = field(compare=False)
-    """(rows, 2): the latest centres."""
+    trail: list[Point] = field(compare=False)
+    """The latest centres, since it was last without a box."""
     awaited: Box | None
     """The operator's box, while the tracker has yet to reach this window from it."""
     identity: object
@@ -96,9 +97,11 @@ def gather(session: Session[Any], view: View, shown: Scene | None) -> Scene:
 
 
 def _shown(target: Target, result: Result | None, t_us: int) -> ShownTarget:
-    boxes = target.trail(t_us, TRAIL_ROWS)["box"] if result else np.zeros((0, 4))
+    boxes = target.trail(t_us, TRAIL_ROWS)["box"].tolist() if result else []
+    trail = [(x + w / 2, y + h / 2) for x, y, w, h in takewhile(lambda box: not math.isnan(box[0]), boxes[::-1])][::-1]
     is_awaited = not result and target.life_us[0] <= t_us < target.life_us[1] and not target.is_complete
     keyframe = target.keyframe_at(t_us) if is_awaited else None
-    identity = result and (result.t_us, result.box, result.state, result.response is None, len(boxes))
-    trail, awaited = boxes[:, :2] + boxes[:, 2:] / 2, keyframe.box if keyframe else None
-    return ShownTarget(target.name, colour_of(target.colour), result, trail, awaited, identity)
+    identity = result and (result.t_us, result.box, result.state, result.response is None, len(trail))
+    return ShownTarget(
+        target.name, colour_of(target.colour), result, trail, keyframe.box if keyframe else None, identity
+    )

@@ -1,5 +1,6 @@
 """Stride, filters, the view's look, and the camera's settings."""
 
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from PySide6.QtWidgets import (
 )
 
 from evtrack.gui.dialogs import reporting
+from evtrack.gui.tasks import patiently
 from evtrack.gui.widgets import form, heading, hint, row
 from evtrack.ingest.live.device import MAX_EXPOSURE_US, MAX_SENSITIVITY, CameraSettings
 from evtrack.quantities import format_duration, format_windowing, parse_duration_us, parse_windowing
@@ -157,7 +159,7 @@ class SettingsPanel(QWidget):
 
     def _change(self, **changes: object) -> None:
         assert self._session is not None
-        self._session.change_settings(**changes)
+        patiently(self, partial(self._session.change_settings, **changes))
         self.edited.emit()
 
     def _apply_camera(self) -> None:

@@ -6,6 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QTabWidget
 
+from evtrack.gui.live_panel import LivePanel
 from evtrack.gui.measurements import Measurer
 from evtrack.gui.model_panel import ModelPanel
 from evtrack.gui.plots import Plots
@@ -22,12 +23,13 @@ class SideTabs(QTabWidget):
 
     def __init__(self, layers: Layers) -> None:
         super().__init__()
-        self.model, self.plots, self.settings, self.live = ModelPanel(layers), Plots(), SettingsPanel(), SettingsPanel()
+        self.model, self.plots, self.settings, self.live = ModelPanel(layers), Plots(), SettingsPanel(), LivePanel()
         self.measurer = Measurer()
         self.tabBar().setFocusPolicy(Qt.FocusPolicy.NoFocus)
 
     def lay_out(self, actions: dict[str, QAction]) -> None:
         self.summary = SummaryPanel(actions)
+        self.live.setContentsMargins(3, 3, 3, 3)
         self.addTab(self.model, "Model")
         self.addTab(self.plots, "Plots")
         self.addTab(self.summary, "Summary")

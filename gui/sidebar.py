@@ -12,11 +12,13 @@ from evtrack.gui.actions import Actions
 from evtrack.gui.editing import Editing
 from evtrack.gui.event_view import EventView
 from evtrack.gui.painting import swatch
+from evtrack.gui.tasks import patiently
 from evtrack.gui.themes import theme
 from evtrack.gui.widgets import heading, hint, label, row, tool_button, with_role
 from evtrack.measuring.calibration import Calibration
 from evtrack.results import Result
 from evtrack.session.base import Session
+from evtrack.session.live_session import LiveSession
 from evtrack.session.targets import Target
 from evtrack.settings import Detect
 
@@ -71,7 +73,7 @@ class NameList(QTreeWidget):
 class DetectControls(QWidget):
     """While the cursor is in them, the picture shows the two sizes."""
 
-    def __init__(self, action: QAction, view: EventView) -> None:
+    def __init__(self, view: EventView, actions: Actions) -> None:
         super().__init__()
         self._view = view
         self._shown: object = None
@@ -84,8 +86,9 @@ class DetectControls(QWidget):
             field.setMinimumWidth(44)
             field.installEventFilter(self)
             field.valueChanged.connect(self._preview)
+            field.editingFinished.connect(lambda: actions.perform(self._apply_live))
             field.lineEdit().returnPressed.connect(view.setFocus)
-        self.button = with_role(tool_button(action, with_text=True), "framed")
+        self.button = with_role(tool_button(actions.by_name["Detect moving objects"], with_text=True), "framed")
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 0, 0, 0)
         column.addLayout(row(heading("All that moves"), None, self.button))
@@ -108,6 +111,15 @@ class DetectControls(QWidget):
             self._preview()
         return False
 
+    def _apply_live(self, session: Session[Any]) -> None:
+        """A live Detect that is on takes new sizes at once."""
+        if (
+            isinstance(session, LiveSession)
+            and session.work.detect
+            and (setting := self.setting()) != session.work.detect
+        ):
+            patiently(self, lambda: session.detect(setting))
+
     def _preview(self) -> None:
         fields = self.smallest, self.largest
         self._view.show_sizes(*(field.value() for field in fields if any(one.hasFocus() for one in fields)))
@@ -119,7 +131,7 @@ class Sidebar(QWidget):
         self._view, named = view, actions.by_name
         self.targets = NameList("Targets", [named[name] for name in TARGET_COMMANDS])
         self.zones = NameList("Zones", [named["Rename"], named["Remove this box or zone"]])
-        self.detect = DetectControls(named["Detect moving objects"], view)
+        self.detect = DetectControls(view, actions)
         self.scale, self.y_up = hint(), QCheckBox("y points up", focusPolicy=Qt.FocusPolicy.NoFocus)
         self._no_zones = hint("Draw one to count entries, exits and the time inside.")
         self.targets.chosen.connect(lambda index: actions.perform(lambda session: editing.select(index, session)))

@@ -1,6 +1,8 @@
 """The Summary tab: a table of the targets' figures, and one of their visits to the zones."""
 
 import math
+from collections.abc import Sequence
+from itertools import product
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QColor
@@ -16,15 +18,15 @@ RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 NOTABLE_DOUBT = 0.05
 
 
-def figure(value: float) -> str:
-    """About four digits, without an exponent.
+def figures(values: Sequence[float]) -> list[str]:
+    """A column, with as many decimals as give its largest four digits.
 
-    >>> figure(13071.2), figure(2.5), figure(0.0123456), figure(math.nan)
-    ('13,071', '2.500', '0.01235', '–')
+    >>> figures([13071.2, 2.4]), figures([2.5, 0.0123, math.nan])
+    (['13,071', '2'], ['2.500', '0.012', '–'])
     """
-    if not math.isfinite(value):
-        return "–"
-    return f"{value:,.{min(6, max(0, 3 - math.floor(math.log10(abs(value))))) if value else 0}f}"
+    largest = max((abs(value) for value in values if math.isfinite(value)), default=0) or 1
+    decimals = min(9, max(0, 3 - math.floor(math.log10(largest))))
+    return [f"{value:,.{decimals}f}" if math.isfinite(value) else "–" for value in values]
 
 
 class Table(QTreeWidget):
@@ -36,15 +38,17 @@ class Table(QTreeWidget):
         self.setSelectionMode(QTreeWidget.SelectionMode.NoSelection)
         self.header().setStretchLastSection(False)
 
-    def fill(self, titles: list[str], lines: list[tuple[Target, list[str]]]) -> None:
+    def fill(self, targets: list[Target], columns: dict[str, list[str]]) -> None:
+        """Each column has a title, and a cell for each of the targets."""
         scrolled = self.verticalScrollBar().value()
         self.clear()
-        self.setHeaderLabels(titles)
-        for target, cells in lines:
-            QTreeWidgetItem(self, [target.name, *cells]).setIcon(0, swatch(target.colour))
-        for item in (self.headerItem(), *map(self.topLevelItem, range(len(lines)))):
-            for column in range(1, len(titles)) if item else ():
-                item.setTextAlignment(column, RIGHT)  # type: ignore[union-attr]
+        self.setHeaderLabels(["Target", *columns])
+        items = [self.headerItem()]
+        for target, *cells in zip(targets, *columns.values(), strict=True):
+            items.append(QTreeWidgetItem(self, [target.name, *cells]))
+            items[-1].setIcon(0, swatch(target.colour))
+        for item, column in product(items, range(len(columns))):
+            item.setTextAlignment(column + 1, RIGHT)
         self.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         self.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         self.verticalScrollBar().setValue(scrolled)
@@ -66,7 +70,7 @@ class SummaryPanel(QWidget):
             column.addLayout(row(heading(title), None, with_role(tool_button(actions[command]), "framed")))
             if table is self.visits:
                 column.addWidget(self._no_zones)
-            column.addWidget(table, 1)
+            column.addWidget(table, 3 if table is self.targets else 2)
 
     def show_measurements(self, measurements: Measurements) -> None:
         if measurements is not self._measurements:
@@ -75,31 +79,34 @@ class SummaryPanel(QWidget):
             self._fill_visits(measurements)
 
     def _fill_targets(self, measurements: Measurements) -> None:
-        unit = measurements.work.calibration.unit_name
-        summaries = [(target, measured.summary) for target, measured in measurements.targets]
-        self.targets.fill(
-            ["\nTarget", "Time\ns", f"Distance\n{unit}", f"Mean\n{unit}/s", f"Top\n{unit}/s", "Doubt\n%"],
-            [
-                (
-                    target,
-                    [
-                        *map(figure, (one.duration_s, one.distance, one.mean_speed, one.max_speed)),
-                        f"{100 * one.doubtful_share:.1f}",
-                    ],
-                )
-                for target, one in summaries
-            ],
-        )
-        for index, (_, one) in enumerate(summaries):
+        unit, summaries = measurements.work.calibration.unit_name, [one.summary for _, one in measurements.targets]
+        columns = {
+            "Time\ns": figures([one.duration_s for one in summaries]),
+            f"Distance\n{unit}": figures([one.distance for one in summaries]),
+            f"Mean\n{unit}/s": figures([one.mean_speed for one in summaries]),
+            f"Top\n{unit}/s": figures([one.max_speed for one in summaries]),
+            "Doubt\n%": [f"{100 * one.doubtful_share:.1f}" for one in summaries],
+        }
+        self.targets.fill([target for target, _ in measurements.targets], columns)
+        for index, one in enumerate(summaries):
             if one.doubtful_share >= NOTABLE_DOUBT and (item := self.targets.topLevelItem(index)):
-                item.setForeground(5, QColor(theme().warning))
+                item.setForeground(len(columns), QColor(theme().warning))
 
     def _fill_visits(self, measurements: Measurements) -> None:
-        zones, lines = measurements.work.zones, []
-        for target, measured in measurements.targets:
-            for zone, visits in zip(zones, measured.visits, strict=True):
-                exits, dwell_s = sum(one.ended_by == "exit" for one in visits), sum(one.dwell_s for one in visits)
-                lines.append((target, [zone.name, str(len(visits)), str(exits), figure(dwell_s)]))
-        self.visits.fill(["Target", "Zone", "Entries", "Exits", "Inside, s"], lines)
+        """A line for each zone that a target has been in."""
+        zones = measurements.work.zones
+        lines = [
+            (target, zone, visits)
+            for target, measured in measurements.targets
+            for zone, visits in zip(zones, measured.visits, strict=True)
+            if visits
+        ]
+        columns = {
+            "Zone": [zone.name for _, zone, _ in lines],
+            "Entries": [str(len(visits)) for *_, visits in lines],
+            "Exits": [str(sum(one.ended_by == "exit" for one in visits)) for *_, visits in lines],
+            "Inside, s": figures([sum(one.dwell_s for one in visits) for *_, visits in lines]),
+        }
+        self.visits.fill([target for target, *_ in lines], columns)
         self.visits.setHeaderHidden(not zones)
         self._no_zones.setVisible(not zones)

@@ -1,23 +1,54 @@
-"""Slow jobs, such as opening and exporting, on a thread behind a progress dialog that can cancel them."""
+"""Slow jobs on a thread, behind a dialog, so that the window goes on drawing."""
 
 import threading
 from collections.abc import Callable
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, TypeVar
 
-from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import QLabel, QProgressDialog, QWidget
+from PySide6.QtCore import QEventLoop, Qt, QTimer
+from PySide6.QtWidgets import QApplication, QLabel, QProgressDialog, QWidget
 
 from evtrack.gui.dialogs import show_error
 
 POLL_MS = 15
 SHOW_AFTER_POLLS = 25
+MAX_BLOCKED_S = 0.15
+
+Outcome = TypeVar("Outcome")
 
 
 class Cancelled(BaseException):
     """Not an Exception, so that no reader takes it for damage."""
 
 
+class Wait(QProgressDialog):
+    """While one is on show, another thread has the session, and the window must leave it alone."""
+
+    @staticmethod
+    def is_on_show() -> bool:
+        return isinstance(QApplication.activeModalWidget(), Wait)
+
+
+def patiently(widget: QWidget, command: Callable[[], Outcome]) -> Outcome:
+    """Run a session's command that reads events. That takes milliseconds, but seconds if a kernel has to compile."""
+    with ThreadPoolExecutor(1, "evtrack command") as pool:
+        running = pool.submit(command)
+        if wait([running], MAX_BLOCKED_S).not_done:
+            dialog = Wait("Looking at the events. The first time takes longest…", "", 0, 0, widget.window())
+            dialog.setCancelButton(None)
+            dialog.setWindowTitle("evtrack")
+            dialog.setModal(True)
+            dialog.show()
+            while wait([running], POLL_MS / 1000).not_done:
+                QApplication.processEvents(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
+            dialog.hide()
+            dialog.deleteLater()
+        return running.result()
+
+
 class Task(QProgressDialog):
+    """A job that can be cancelled, such as opening or exporting."""
+
     def __init__(
         self,
         parent: QWidget,

@@ -52,7 +52,7 @@ class Timeline(QWidget):
         self._kept_lanes: dict[Hashable, Lane] = {}
         self._backdrop, self._playhead_px = QPixmap(), 0
         self._drawn: object = None
-        self._due_s = 0.0
+        self._due_s, self._is_seeking = 0.0, False
         self.setMinimumHeight(LANES_TOP_PX + MAX_LANE_PX + 4)
         self.setToolTip(HELP)
         self.setAccessibleName("Timeline")
@@ -64,10 +64,11 @@ class Timeline(QWidget):
 
     @property
     def selection_us(self) -> tuple[int, int] | None:
-        """From the anchor to the playhead."""
+        """The starts of the first and the last window, from the anchor to the playhead."""
         if self._anchor_us is None or not self._session:
             return None
-        return min(self._anchor_us, self._session.position_us), max(self._anchor_us, self._session.position_us)
+        here_us = self._session.window_start_us()
+        return min(self._anchor_us, here_us), max(self._anchor_us, here_us)
 
     def select_from(self, t_us: int | None) -> None:
         self._anchor_us = t_us
@@ -130,16 +131,16 @@ class Timeline(QWidget):
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         at = event.position()
-        selects_span = event.modifiers() & Qt.KeyboardModifier.ShiftModifier
-        if selects_span and at.x() >= NAMES_PX:
-            self.select_from(self._time_at(at.x()))
         if (index := self._target_at(at)) is not None:
             self.target_clicked.emit(index)
-        if at.x() >= NAMES_PX - 4:
+        self._is_seeking = at.x() >= NAMES_PX - 4
+        if self._session and self._is_seeking:
             self.mouseMoveEvent(event)
+            if event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+                self.select_from(self._session.window_start_us())
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        if not self._session:
+        if not self._session or not self._is_seeking:
             return
         x, t_us = event.position().x(), self._time_at(event.position().x())
         # An operator's box is one window in thousands, so its mark attracts the pointer.
@@ -239,7 +240,8 @@ class Timeline(QWidget):
                 name = painter.fontMetrics().elidedText(target.name, Qt.TextElideMode.ElideMiddle, NAMES_PX - 22)
                 painter.setPen(QColor(theme().ink if index == active else theme().muted))
                 flags = Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextDontClip
-                painter.drawText(area.adjusted(12, 0, 0, 0), flags, name)
+                middle = min(max(area.center().y(), LANES_TOP_PX + 7), self.height() - 9)
+                painter.drawText(QRectF(12, middle, NAMES_PX, 0), flags, name)
             for x in {round(self.x_of(box.t_start_us)) for box in target.boxes}:
                 if x >= NAMES_PX:
                     draw_box_mark(painter, QPointF(x, band.center().y()), min(5.5, band_px / 2 + 1.5))

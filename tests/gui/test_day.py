@@ -137,7 +137,7 @@ def read_plots_and_summary(operator):
     name, _, distance, mean_speed, *_ = lines_of(tabs.summary.targets)[0]
     assert name == "<b>upper</b>"
     assert (float(distance), float(mean_speed)) == pytest.approx((55, SPEED_CM_S), rel=0.05)
-    visited = {(target, zone): rest for target, zone, *rest in lines_of(tabs.summary.visits) if rest[0] != "0"}
+    visited = {(target, zone): rest for target, zone, *rest in lines_of(tabs.summary.visits)}
     assert {pair: rest[:2] for pair, rest in visited.items()} == {
         ("<b>upper</b>", "zone 1"): ["1", "1"],
         ("middle", "zone 2"): ["1", "1"],
