@@ -71,8 +71,6 @@ class ChunkSource(EventBuffer):
         super().__init__(*options.sensor)
         self.assumptions: list[str] = []
         self._unread, self._options, self._pulling = iter(chunks), options, threading.Lock()
-        # In silence a live source's clock runs on, and this one's must not.
-        self.finish()
         self._settle_unit()
         self._pull()
 

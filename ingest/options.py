@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeAlias, get_args
 
 import msgspec
 from msgspec import Meta, Struct
 
 from evtrack.errors import RecordingError, SettingsError
 
+ChipName: TypeAlias = Literal[
+    "dvs128", "dvs640", "dvs1280", "davis128", "davis208", "davis240", "davis346", "davis640", "dvxplorer"
+]
 HELP = {
     "sensor": "width and height, such as 346x260",
     "time-unit": "s, ms, us or ns",
@@ -17,7 +20,7 @@ HELP = {
     "columns": "the order of a table's columns, such as x,y,p,t, with - for one to skip",
     "datasets": "the datasets or fields that hold t, x, y and polarity, in that order, separated by commas",
     "camera": "a camera's, a topic's or a table's name, or its number counted from 1",
-    "chip": "dvs128, dvs640, davis240, davis346, davis640 or dvxplorer",
+    "chip": f"one of {', '.join(get_args(ChipName))}",
     "flip-x": "yes or no",
     "flip-y": "yes or no",
     "invert-polarity": "yes or no",
@@ -34,7 +37,7 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
     columns: str | None = None
     datasets: tuple[str, str, str, str] | None = None
     camera: str | None = None
-    chip: Literal["dvs128", "dvs640", "davis240", "davis346", "davis640", "dvxplorer"] | None = None
+    chip: ChipName | None = None
     flip_x: bool = False
     flip_y: bool = False
     invert_polarity: bool = False

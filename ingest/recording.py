@@ -67,6 +67,10 @@ class Recording(Capabilities, ABC):
     is_table: ClassVar[bool] = False
     _counts_from_bottom = False
     """Whether the blocks' rows are still to be mirrored, which takes the sensor's height."""
+    _uses_numba: ClassVar[bool] = False
+    """Whether the reader loads Numba in any case, so that a small file is checked by the kernels too."""
+    _min_cached_build_s: ClassVar[float] = 0
+    """An index that is built faster than this is not worth saving."""
     image_count = 0
     """Of a series of pictures."""
 
@@ -91,8 +95,8 @@ class Recording(Capabilities, ABC):
         self._depth_bits: int | None = None
         self._absolute_path = path.absolute()
         self._resources = ExitStack()
-        is_large = self._size_bytes() >= MIN_KERNEL_FILE_BYTES
-        self._checks: ModuleType = import_module(f"evtrack.ingest.{'check_kernels' if is_large else 'checks'}")
+        has_kernels = self._uses_numba or self._size_bytes() >= MIN_KERNEL_FILE_BYTES
+        self._checks: ModuleType = import_module(f"evtrack.ingest.{'check_kernels' if has_kernels else 'checks'}")
         try:
             self._open()
             for name, value in options.as_text().items():
@@ -278,9 +282,8 @@ class Recording(Capabilities, ABC):
             index, findings = build(), {"notes": self._notes, "losses": self._losses, "unread": self._unread}
             return index | {name: np.array(texts, str) for name, texts in findings.items()}
 
-        index = cached_index(
-            self._stored_files(), f"{type(self).__name__} {self.options} {purpose}", build_with_findings
-        )
+        variant = f"{type(self).__name__} {self.options} {purpose}"
+        index = cached_index(self._stored_files(), variant, build_with_findings, self._min_cached_build_s)
         for note in index["notes"].tolist():
             self._note(note)
         for loss in index["losses"].tolist():

@@ -52,6 +52,15 @@ def first_step_back(times_us: Times, before_us: int) -> int:
     return int(steps_back.argmax()) + 1 if steps_back.any() else len(times_us)
 
 
+def is_steady(times_us: Times, before_us: int | None) -> bool:
+    """Whether these times need no mending, whatever follows them."""
+    is_begun = (
+        len(times_us) >= 3 * MAX_STALE_START if before_us is None else 0 <= times_us[0] - before_us <= MAX_STEP_BACK_US
+    )
+    # As an unsigned number, a step back is too long as well.
+    return bool(is_begun and np.diff(times_us).view(np.uint64).max(initial=0) <= MAX_STEP_BACK_US)
+
+
 def mend_jumps(times_us: Times, count: int, before_us: int | None) -> tuple[list[Jump], Counter[str]]:
     """Mends the long jumps in the first `count` times, in place; any further ones are a look ahead.
 

@@ -19,6 +19,8 @@ State: TypeAlias = NDArray[np.int64]
 
 # A disk or a copy that fails leaves zeros, which would otherwise read as events at pixel (0, 0) and time zero.
 MIN_ZEROED_RUN = 16
+# A small file's events are kept from the pass. For a large one, fresh memory costs more than decoding again.
+MAX_KEPT_FILE_BYTES, MAX_KEPT_BYTES = 2**22, 2**24
 
 
 class Decoded(NamedTuple):
@@ -26,6 +28,8 @@ class Decoded(NamedTuple):
     triggers: Triggers = np.zeros(0, TRIGGER_DTYPE)
     frames: Sequence[tuple[int, int, int]] = ()
     """Each one's time, and two numbers by which the reader finds it."""
+    is_head: bool = False
+    """Whether a survey saw only the block's first events. The block then lasts until the next one begins."""
 
 
 def _may_have_zero_run(data: NDArray[np.uint8], run_bytes: int) -> bool:
@@ -46,6 +50,10 @@ class ScannedRecording(Recording):
         """The position at which the state has passed everything."""
         return self._file.size
 
+    def _check_whole(self) -> None:
+        """Raises OSError if the file has been cut since it was opened."""
+        self._file.check_whole()
+
     @abstractmethod
     def _decode(self, state: State) -> Decoded:
         """The next block. It advances `state`, at least by a byte."""
@@ -56,6 +64,8 @@ class ScannedRecording(Recording):
 
     def _scan(self, state: State, sensor: tuple[int, int] | None) -> None:
         """Call from `_open`. Without `sensor`, the size is inferred from the events."""
+        self._kept: list[Events] = []
+        self._resources.callback(self._kept.clear)
         self._index = index = self._cached(lambda: self._build_index(state, sensor is None))
         if sensor is None and self.options.sensor is None:
             largest_x, largest_y = index["largest"].tolist()
@@ -69,19 +79,29 @@ class ScannedRecording(Recording):
     def _build_index(self, state: State, needs_extent: bool) -> Index:
         size = self._end
         states, spans_us, frames, triggers, trigger_blocks = [], [], [], [np.zeros(0, TRIGGER_DTYPE)], []
-        largest = np.zeros(2, np.int64)
+        largest, is_open_ended = np.zeros(2, np.int64), False
+        room_bytes = MAX_KEPT_BYTES if self._size_bytes() < MAX_KEPT_FILE_BYTES else 0
         while state[0] < size:
             self._progress(state[0] / size)
             before = state.copy()
-            events, found_triggers, found_frames = self._survey(state, needs_extent)
+            events, found_triggers, found_frames, is_head = self._survey(state, needs_extent or room_bytes > 0)
             if len(events):
                 states.append(before)
-                spans_us.append((events["t_us"][0], events["t_us"][-1]))
+                times_us = events["t_us"]
+                spans_us.append([times_us.item(0), times_us.item(-1)])
+                if is_open_ended:
+                    spans_us[-2][1] = max(spans_us[-2][1], spans_us[-1][0])
+                is_open_ended = is_head
+            if len(events) and room_bytes > 0:
+                events.flags.writeable = False
+                self._kept.append(events)
+                room_bytes -= events.nbytes
             if len(events) and needs_extent:
                 largest = np.maximum(largest, (events["x"].max(), events["y"].max()))
             frames += [(*frame, len(states) - 1) for frame in found_frames]
-            triggers.append(found_triggers)
-            trigger_blocks += [len(states) - 1] * len(found_triggers)
+            if len(found_triggers):
+                triggers.append(found_triggers)
+                trigger_blocks += [len(states) - 1] * len(found_triggers)
         return {
             "states": np.array(states, np.int64).reshape(-1, len(state)),
             "spans_us": np.array(spans_us, np.int64),
@@ -93,6 +113,9 @@ class ScannedRecording(Recording):
         }
 
     def _read_block(self, block: int) -> Events:
+        if block < len(self._kept):
+            self._check_whole()
+            return self._kept[block]
         return self._decode(self._index["states"][block].copy()).events
 
     def _read_triggers(self) -> tuple[Triggers, NDArray[np.intp]]:

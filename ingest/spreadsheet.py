@@ -14,7 +14,8 @@ WORD_VALUES = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0}
 
 def split_lines(data: bytes) -> list[str]:
     """Of UTF-8 text. A byte that is none becomes U+FFFD."""
-    return [line.decode("utf-8", "replace").removeprefix("\ufeff") for line in data.splitlines()]
+    text = b"\n".join([b"", *data.splitlines()]).decode("utf-8", "replace")
+    return text.replace("\n\ufeff", "\n").split("\n")[1:]
 
 
 def split_rows(lines: Iterable[str], separator: str | None) -> Iterator[tuple[int, list[str]]]:

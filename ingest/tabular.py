@@ -199,7 +199,8 @@ class TabularRecording(Recording):
         if stored.dtype.kind != "f" and self.time_unit in ("us", "ns"):
             return stored.astype(np.int64) // round(1 / US_PER_UNIT[self.time_unit])
         with np.errstate(over="ignore", invalid="ignore"):
-            times_us = np.nan_to_num(stored.astype(np.float64) * US_PER_UNIT[self.time_unit])
+            times_us = np.multiply(stored, US_PER_UNIT[self.time_unit], dtype=np.float64)
+        times_us[np.isnan(times_us)] = 0
         return np.rint(times_us.clip(-MAX_TIME_US, MAX_TIME_US)).astype(np.int64)
 
 
@@ -213,7 +214,7 @@ def _largest_coordinates(x: NDArray[Any], y: NDArray[Any]) -> tuple[int, int]:
     """Leaving out the few that no sensor has; if there are many, the first of them, so that the file is refused."""
 
     def largest(values: NDArray[Any]) -> int:
-        possible = values[values < MAX_SENSOR_SIDE_PX]
+        possible = values if values.max(initial=0) < MAX_SENSOR_SIDE_PX else values[values < MAX_SENSOR_SIDE_PX]
         return int(possible.max(initial=0)) if len(possible) >= len(values) - 16 else MAX_SENSOR_SIDE_PX
 
     return largest(x), largest(y)

@@ -16,6 +16,7 @@ from evtrack.ingest.repairs import (
     Jump,
     Times,
     check_few_moved,
+    is_steady,
     mend_jumps,
     raise_steps_back,
 )
@@ -103,13 +104,17 @@ class Timeline:
         stored_us = self._stored_times(block) + self.shifts_us[block]
         if not len(stored_us):
             return
+        before_us = int(spans_us[block - 1].max()) if block else None
+        if is_steady(stored_us, before_us) and not (self._is_table and block and spans_us[:block].max() > stored_us[0]):
+            spans_us[block] = stored_us[0], stored_us[-1]
+            return
         pieces = [stored_us]
         for later in range(block + 1, min(block + MAX_BLOCKS_AHEAD, len(spans_us))):
             if sum(map(len, pieces[1:])) >= MAX_STALE_RUN:
                 break
             pieces.append(self._stored_times(later)[:MAX_STALE_RUN] + self.shifts_us[block])
         times_us = np.concatenate(pieces)
-        jumps, repairs = mend_jumps(times_us, len(stored_us), int(spans_us[block - 1].max()) if block else None)
+        jumps, repairs = mend_jumps(times_us, len(stored_us), before_us)
         times_us = times_us[: len(stored_us)]
         if self._is_table:
             check_few_moved(times_us, int(spans_us[:block].max()) if block else None, repairs[STALE])

@@ -25,7 +25,7 @@ FILE_READERS: dict[bytes | Callable[[bytes], bool], str] = {
     rb"#!AER-DAT3\.1": "aedat3.Aedat3Recording",
     rb"#!AER-DAT2\.0": "aedat2.Aedat2Recording",
     rb"#ROSBAG V2\.0\n|\x89MCAP0\r\n|SQLite format 3\0": ROS,
-    rb"MATLAB 7\.3.{502}\x89HDF": "matlab73.Matlab73Recording",
+    rb"MATLAB 7\.\d.{502}\x89HDF": "matlab73.Matlab73Recording",
     rb"MATLAB 5\.0": "matlab5.Matlab5Recording",
     # The signature may follow a user block.
     rb"(|.{512}|.{1024}|.{2048})\x89HDF\r\n\x1a\n": "hdf5.Hdf5Recording",
@@ -56,6 +56,7 @@ UNREADABLE = {
     rb"PAR1\x15|ARROW1": "a Parquet or Arrow table; save it as CSV, NumPy or HDF5",
     rb"\x80[\x02-\x05][\x95}\]c(]": "a Python pickle, which could run code; save the events with numpy.save",
     rb"....ftyp|RIFF....AVI |\x1aE\xdf\xa3": "a video; make events from it with a simulator such as v2e",
+    rb"rosbag2_bagfile_information:": "the description of a ROS 2 bag; choose the folder that it is in",
     rb"version https://git-lfs": "a Git LFS pointer; fetch the recording with git lfs pull",
 }
 

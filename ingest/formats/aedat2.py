@@ -46,7 +46,8 @@ class Aedat2Recording(ScannedRecording):
             data_start = file.tell()
         name = next((line.split(":", 1)[1].strip() for line in header if re.match(r"#\s*AEChip:", line)), "")
         sample, self._camera_bits = self._sample_addresses(data_start), camera_bits(name)
-        chip = choose_chip(self._without_camera(sample), name, self.options.chip, str(self.path))
+        is_v2e = any("AEDat2Output in v2e" in line for line in header)
+        chip = choose_chip(self._without_camera(sample), name, self.options.chip, is_v2e, str(self.path))
         if not name and not self.options.chip:
             self._note(f"The file names no chip; {chip} is assumed, which alone fits its addresses.")
         self._chip = CHIPS[chip]

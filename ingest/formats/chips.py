@@ -11,21 +11,33 @@ from evtrack.errors import RecordingError
 
 class Chip(NamedTuple):
     size: tuple[int, int]
-    layout: Literal["dvs128", "dvs640", "davis"]
-    """Of the bits in an address."""
+    layout: Literal["dvs128", "plain", "davis"]
+    """Of the bits in an address. A plain one has the polarity, x and y from bit 0 up, in as many bits as x needs."""
     is_mirrored: bool = True
     """Whether the addresses count from the bottom right, as jAER's extractor for the chip has it."""
+
+    @property
+    def y_shift(self) -> int:
+        return 1 + (self.size[0] - 1).bit_length()
 
 
 CHIPS = {
     "dvs128": Chip((128, 128), "dvs128"),
-    "dvs640": Chip((640, 480), "dvs640"),
+    "dvs640": Chip((640, 480), "plain"),
+    "dvs1280": Chip((1280, 720), "plain"),
+    "davis128": Chip((128, 128), "davis"),
+    "davis208": Chip((208, 192), "davis"),
     "davis240": Chip((240, 180), "davis"),
     "davis346": Chip((346, 260), "davis"),
     "davis640": Chip((640, 480), "davis"),
     "dvxplorer": Chip((640, 480), "davis", is_mirrored=False),
 }
-CHIP_ALIASES = {"tmpdiff128": "dvs128", "sbret10": "davis240"}
+CHIP_ALIASES = {"tmpdiff128": "dvs128", "pixelparade": "davis208"} | dict.fromkeys(
+    ("sbret10", "sbret20", "sbret21", "dvs240"), "davis240"
+)
+# The others are read only where they are named: they are rare, and would leave more files in doubt.
+USUAL_CHIPS = ("dvs128", "dvs640", "davis240", "davis346", "davis640", "dvxplorer")
+V2E_CHIPS = ("dvs640", "davis240", "davis346")
 # A DAVIS record's kind is bit 31, followed by bits 11 and 10.
 OFF, EXTERNAL, ON, RESET_READ, SIGNAL_READ, IMU_SAMPLE = 0, 1, 2, 4, 5, 7
 DVS128_SYNC = 0x8000
@@ -37,7 +49,7 @@ MIN_FILLING_EVENTS, FILLING_REACH = 1000, 0.97
 
 
 def chip_named(text: str) -> str | None:
-    match = re.search("|".join([*CHIPS, *CHIP_ALIASES]), text.lower())
+    match = re.search(rf"({'|'.join([*CHIPS, *CHIP_ALIASES])})(?!\d)", text.lower())
     return CHIP_ALIASES.get(match[0], match[0]) if match else None
 
 
@@ -60,7 +72,7 @@ def davis_coordinates(address: NDArray[np.uint32]) -> tuple[NDArray[np.int32], N
 def is_event(address: NDArray[np.uint32], chip: Chip) -> NDArray[np.bool_]:
     if chip.layout == "davis":
         return address & (1 << 31 | 1 << 10) == 0
-    return address < (DVS128_SYNC if chip.layout == "dvs128" else 1 << 21)
+    return address < (DVS128_SYNC if chip.layout == "dvs128" else 1 << chip.y_shift + 10)
 
 
 def split_addresses(address: NDArray[np.uint32], chip: Chip) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
@@ -70,11 +82,11 @@ def split_addresses(address: NDArray[np.uint32], chip: Chip) -> tuple[NDArray[An
     signed = address.astype(np.int32)
     if chip.layout == "dvs128":
         return signed >> 1 & 0x7F, signed >> 8, ~signed & 1
-    return signed >> 1 & 0x3FF, signed >> 11, signed & 1
+    return (signed & (1 << chip.y_shift) - 1) >> 1, signed >> chip.y_shift, signed & 1
 
 
-def choose_chip(address: NDArray[np.uint32], name: str, asked: str | None, subject: str) -> str:
-    """The chip of a file, from a sample of its addresses, the AEChip in its header, and the `chip` option.
+def choose_chip(address: NDArray[np.uint32], name: str, asked: str | None, is_v2e: bool, subject: str) -> str:
+    """The chip of a file, from a sample of its addresses, the AEChip in its header, the `chip` option and its writer.
 
     Raises RecordingError if the addresses contradict that chip, or leave it open.
     """
@@ -82,7 +94,8 @@ def choose_chip(address: NDArray[np.uint32], name: str, asked: str | None, subje
     chip = asked or stated
     if chip and chip == stated and _fits(address, CHIPS[chip], MAX_STRAY_SHARE_AS_STATED):
         return chip
-    fitting = _fitting_chips(address)
+    likely = V2E_CHIPS if is_v2e else USUAL_CHIPS
+    fitting = _fitting_chips(address, [other for other in CHIPS if other in likely or other == chip])
     if chip in fitting:
         return chip
     if not chip and not name and len(fitting) == 1 and len(address) >= MIN_FILLING_EVENTS:
@@ -96,8 +109,8 @@ def choose_chip(address: NDArray[np.uint32], name: str, asked: str | None, subje
     raise RecordingError(f"{cause}; the addresses fit --read chip={'|'.join(fitting)}.")
 
 
-def _fitting_chips(address: NDArray[np.uint32]) -> list[str]:
-    fitting = [name for name, chip in CHIPS.items() if _fits(address, chip, MAX_STRAY_SHARE_AS_GUESSED)]
+def _fitting_chips(address: NDArray[np.uint32], candidates: list[str]) -> list[str]:
+    fitting = [name for name in candidates if _fits(address, CHIPS[name], MAX_STRAY_SHARE_AS_GUESSED)]
     return [name for name in fitting if _fills(address, CHIPS[name])] or fitting
 
 
@@ -106,7 +119,7 @@ def _fits(address: NDArray[np.uint32], chip: Chip, max_stray_share: float) -> bo
     strays, count = np.count_nonzero((x >= chip.size[0]) | (y >= chip.size[1])), len(x)
     if chip.layout != "davis":
         # Bit 31 alone marks a special event in later versions of jAER.
-        strays += np.count_nonzero(address & (0x7FFF0000 if chip.layout == "dvs128" else 0x7FE00000))
+        strays += np.count_nonzero((address & 0x7FFFFFFF) >> (16 if chip.layout == "dvs128" else chip.y_shift + 10))
         count = len(address)
     # A narrower layout leaves a DAVIS's row bits empty, and uses those that a DAVIS keeps for frame samples.
     elif np.count_nonzero((address >> 22 == 0) & (address & 0x3F0 != 0)) > len(address) / 2:

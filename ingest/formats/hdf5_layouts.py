@@ -231,7 +231,9 @@ def _is_matrix(node: h5py.Dataset) -> bool:
 
 
 def _is_column(node: Any) -> bool:
-    return isinstance(node, h5py.Dataset) and node.ndim >= 1 and upright(node.shape)[1:] in ((), (1,))
+    is_vector = isinstance(node, h5py.Dataset) and node.ndim >= 1 and upright(node.shape)[1:] in ((), (1,))
+    # For an empty matrix, MATLAB stores its two sides.
+    return is_vector and "MATLAB_empty" not in node.attrs
 
 
 def _stated_unit(dataset: h5py.Dataset, name: str) -> str | None:

@@ -8,7 +8,14 @@ import numpy as np
 
 from evtrack.errors import RecordingError
 from evtrack.events import make_events
-from evtrack.ingest.formats.prophesee_codecs import HELD, decode_evt2, decode_evt3, decode_evt21, initial_state
+from evtrack.ingest.formats.prophesee_codecs import (
+    HELD,
+    decode_evt2,
+    decode_evt3,
+    decode_evt21,
+    initial_state,
+    skim_evt3,
+)
 from evtrack.ingest.formats.text_header import read_header
 from evtrack.ingest.scanned import Decoded, ScannedRecording, State
 
@@ -38,6 +45,8 @@ DAT_MARKS = (b"\x00\x08", b"\x0c\x08")
 
 
 class PropheseeRecording(ScannedRecording):
+    _uses_numba = True
+
     def _open(self) -> None:
         with self.path.open("rb") as file:
             lines = read_header(file, rb"% [ -~]{3}", b"% end")
@@ -55,12 +64,12 @@ class PropheseeRecording(ScannedRecording):
             if system and not version:
                 version = system[0]
                 self._note(f"The file states no encoding; EVT {version} is assumed from its system_ID.")
-            self.format, self._codec = f"Prophesee RAW (EVT {version})", self._choose_codec(version, data_start)
+            self.format, self._codec = f"Prophesee RAW (EVT {version})", self._choose_codec(version, data_start, lines)
         self._scan(np.append(data_start, initial_state()), self._stated_sensor(header, system[1] if system else None))
         if held := self._index["last_state"][1 + HELD]:
             self._note(f"Repaired small steps back of the sensor's clock: {held:,}.")
 
-    def _choose_codec(self, version: str, data_start: int) -> tuple[Any, np.dtype[Any]]:
+    def _choose_codec(self, version: str, data_start: int, lines: list[str]) -> tuple[Any, np.dtype[Any]]:
         if version not in CODECS:
             raise RecordingError(
                 f"{self.path} is not Prophesee DAT with CD events, nor RAW with EVT 2.0, 2.1 or 3.0 (its header names "
@@ -68,11 +77,12 @@ class PropheseeRecording(ScannedRecording):
             )
         decode, word = CODECS[version]
         if version == "2.1":
-            # Headers need not state the order of a word's halves, but a TIME_HIGH shows it: its other half is empty.
+            # Headers need not state the order of a word's halves, but a TIME_HIGH shows it: its other half is unused.
             data = self._file.read_at(data_start, 8 * BLOCK_WORDS)
             halves = np.frombuffer(data, "<u4", len(data) // 8 * 2).reshape(-1, 2)
             first, second = ((halves >> 28 == 0x8) & (halves[:, ::-1] == 0)).sum(axis=0)
-            decode = partial(decode, is_legacy=bool(first > second))
+            says_legacy = any(re.search("endianness[ =]legacy", line) for line in lines)
+            decode = partial(decode, is_legacy=says_legacy if first == second else bool(first > second))
         return decode, word
 
     def _stated_sensor(self, header: dict[str, str], of_system: tuple[int, int] | None) -> tuple[int, int] | None:
@@ -89,10 +99,15 @@ class PropheseeRecording(ScannedRecording):
             )
         return sensor
 
-    def _decode(self, state: State) -> Decoded:
+    def _survey(self, state: State, needs_all: bool) -> Decoded:
+        return self._decode(state, is_skim=not needs_all)
+
+    def _decode(self, state: State, is_skim: bool = False) -> Decoded:
         if self._codec is None:
             records = self._without_zeroed(self._records(state, DAT_DTYPE, BLOCK_WORDS), state)
             data = records["data"]
             return Decoded(make_events(records["t_us"], data & 0x3FFF, data >> 14 & 0x3FFF, data >> 28 > 0))
         decode, word = self._codec
+        if is_skim and decode is decode_evt3:
+            decode = skim_evt3
         return Decoded(*decode(self._without_zeroed(self._records(state, word, BLOCK_WORDS), state), state[1:]))

@@ -18,6 +18,11 @@ TIME_HIGH, TIME_LOW, Y, VECTOR_X, VECTOR_ON, HELD = range(STATE_WORDS)
 """HELD counts the TIME_LOW words that would have put the clock back."""
 # EVT3 interleaves sources whose clocks differ by a few microseconds. A longer fall follows a damaged word.
 MAX_HOLD_US = 64
+# A longer fall of TIME_HIGH is a roll-over. EVT 3.0 has one every 17 s. EVT 2's clock lasts for nearly five hours, so
+# there most falls are resets or damage.
+MAX_EVT2_FALL, MAX_EVT3_FALL = 2**27, 15
+# More than a row of vectors takes, so that a skim sees where the last one began.
+SKIM_TAIL_WORDS = 2048
 
 
 def initial_state() -> NDArray[np.int64]:
@@ -28,14 +33,13 @@ def initial_state() -> NDArray[np.int64]:
 
 
 @njit(inline="always")
-def _unwrap(previous: int, value: int, bits: int) -> int:
-    """The counter whose low `bits` are `value`, and which has not gone far back from `previous`."""
+def _unwrap(previous: int, value: int, bits: int, max_fall: int) -> int:
+    """The counter whose low `bits` are `value`, and which has gone back from `previous` by at most `max_fall`."""
     if previous < 0:
         return value
     period = 1 << bits
     step = (value - previous) % period
-    # The sensor sends every value, so only a small step back is one; any other fall is a roll-over.
-    return max(0, previous + step - period) if step > period - 16 else previous + step
+    return max(0, previous + step - period) if step >= period - max_fall else previous + step
 
 
 @njit(inline="always")
@@ -93,7 +97,7 @@ def _decode_evt2(
         word = np.int64(raw)
         kind, t_us = word >> 28, high << 6 | word >> 22 & 0x3F
         if kind == 0x8:
-            high = _unwrap(high, word & 0xFFFFFFF, 28)
+            high = _unwrap(high, word & 0xFFFFFFF, 28, MAX_EVT2_FALL)
         elif high < 0:
             continue
         elif kind <= 0x1:
@@ -139,7 +143,7 @@ def decode_evt3(words: NDArray[np.uint16], state: NDArray[np.int64]) -> tuple[Ev
         elif kind == 0x8:
             # TIME_HIGH is repeated for safety; only a new value starts the low bits again.
             if high < 0 or payload != high & 0xFFF:
-                high, low = _unwrap(high, payload, 12), 0
+                high, low = _unwrap(high, payload, 12, MAX_EVT3_FALL), 0
                 t_us = high << 12
         elif kind == 0x3:
             vector_x, vector_on = payload & 0x7FF, payload >> 11
@@ -152,3 +156,32 @@ def decode_evt3(words: NDArray[np.uint16], state: NDArray[np.int64]) -> tuple[Ev
             vector_x += length
     state[:] = (high, low, y, vector_x, vector_on, held)
     return packed[: 2 * event_count].view(EVENT_DTYPE), triggers[:trigger_count]
+
+
+@cached_njit(nogil=True)
+def skim_evt3(words: NDArray[np.uint16], state: NDArray[np.int64]) -> tuple[Events, Triggers]:
+    """As `decode_evt3` and several times faster, but of the events only the first and the last are sure to come."""
+    head, has_time, has_event = 0, state[TIME_HIGH] >= 0, False
+    while head < len(words) and not has_event:
+        has_time |= words[head] >> 12 == 0x8
+        has_event = has_time and _has_events(words[head])
+        head += 1
+    tail, has_row, has_event = len(words), False, False
+    while tail > head and not (has_row and has_event and len(words) - tail >= SKIM_TAIL_WORDS):
+        tail -= 1
+        has_row |= words[tail] >> 12 == 0x0
+        has_event |= _has_events(words[tail])
+    # Between those only times and triggers matter, which are the kinds from 0x6 up.
+    kept, count = np.empty(len(words), np.uint16), np.uint64(0)
+    for part, least in ((words[:head], 0), (words[head:tail], 0x6000), (words[tail:], 0)):
+        for index in range(len(part)):
+            word = part[index]
+            kept[count] = word
+            count += np.uint64(word >= least)
+    return decode_evt3(kept[:count], state)
+
+
+@njit(inline="always")
+def _has_events(word: int) -> bool:
+    kind = word >> 12
+    return kind == 0x2 or (kind == 0x4 and word & 0xFFF != 0) or (kind == 0x5 and word & 0xFF != 0)

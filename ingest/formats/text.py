@@ -20,7 +20,7 @@ from evtrack.ingest.spreadsheet import split_lines
 from evtrack.ingest.tabular import Columns, TabularRecording
 
 BLOCK_BYTES = 2**20
-SAMPLE_BYTES = 2**17
+MAX_HEAD_BYTES, MAX_HEAD_LINES = 2**17, 1000
 PIECE_BYTES = 2**11
 MAX_LINE_BYTES = 2**16
 # More unreadable lines than this are not damage, but a layout that was misread.
@@ -33,9 +33,10 @@ class TextRecording(TabularRecording):
 
     def _open(self) -> None:
         self._file = self._open_text()
-        _, head = next(self._blocks(0, SAMPLE_BYTES))
+        head_lines = next(self._blocks(0, MAX_HEAD_BYTES))[1].splitlines(keepends=True)[:MAX_HEAD_LINES]
+        head = b"".join(head_lines)
         self._layout = layout = find_layout(
-            split_lines(head), self._later_lines(), self.options.columns, str(self.path)
+            split_lines(head), self._later_lines(len(head)), self.options.columns, str(self.path)
         )
         if layout.may_be_grouped and not self.options.time_unit:
             raise RecordingError(
@@ -47,7 +48,7 @@ class TextRecording(TabularRecording):
         self._order, self._counts_from_bottom = layout.places, layout.counts_from_bottom
         self._parsed_places = layout.places + list((layout.no_event or ())[:1])
         self._unread += [f"column {place + 1}" for place in layout.other_places]
-        data_start = sum(map(len, head.splitlines(keepends=True)[: layout.first_line]))
+        data_start = sum(map(len, head_lines[: layout.first_line]))
         # Parsing is slow, and a view reads the same blocks again and again.
         self._parse = lru_cache(maxsize=16)(self._parse_lines)
         index = self._cached(lambda: self._build_index(data_start))
@@ -61,9 +62,9 @@ class TextRecording(TabularRecording):
     def _open_text(self) -> SharedFile:
         return self._open_file()
 
-    def _later_lines(self) -> list[str]:
+    def _later_lines(self, head_size: int) -> list[str]:
         """Some whole lines from all over the file, after its head."""
-        starts = range(SAMPLE_BYTES, self._file.size, max(PIECE_BYTES, self._file.size // SAMPLE_PIECES))
+        starts = range(head_size, self._file.size, max(PIECE_BYTES, self._file.size // SAMPLE_PIECES))
         pieces = (self._file.read_at(start, PIECE_BYTES) for start in starts)
         return [line for piece in pieces for line in split_lines(piece)[1:-1]]
 

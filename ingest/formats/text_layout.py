@@ -12,12 +12,12 @@ from evtrack.errors import RecordingError
 from evtrack.ingest.columns import infer_order, match_names, parse_order, unit_in
 from evtrack.ingest.formats.text_rows import parse_rows
 from evtrack.ingest.spreadsheet import NUMBER, SEPARATORS, count_numbers, is_comment, split_cells
+from evtrack.quantities import AMBIGUOUS_NUMBER
 
 MAX_LINES_ABOVE = 200
 SIZE_LINE = re.compile(r"\W*(?:geometry\W*)?(\d{2,5})[\s,;x]+(\d{2,5})\W*", re.IGNORECASE | re.ASCII)
 # What a spreadsheet makes of a long whole number: 1.63395E+15.
 ROUNDED_TIME = re.compile(r"\d([.,]\d{1,5})?E\+(1\d)")
-GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}|\d{1,3}")
 
 # The legend of jAER's text export. Its words are joined by the rows' separator.
 JAER_LEGEND = re.compile(r"#\W*dvs-events: One event per line:\W*(timestamp)?.*", re.IGNORECASE)
@@ -56,6 +56,11 @@ def find_layout(lines: list[str], later_lines: list[str], order: str | None, sub
     for separator in SEPARATORS:
         if lines and (places := match_names(split_cells(lines[-1].lstrip("#% "), separator))):
             return TextLayout(separator, len(lines), places)
+    if lines and all(re.fullmatch(r"\d+,\d+,\d+", line) for line in lines[:-1] or lines):
+        raise RecordingError(
+            f"{subject} has three columns, as a CeleX writes in the modes that give no polarity; record in its "
+            "intensity mode, or add a column of ones."
+        )
     raise RecordingError(
         f"{subject} is not a recording that evtrack reads: it has no rows of four plain numbers; choose another file."
     )
@@ -97,12 +102,13 @@ def _layout_from(
     # A damaged first row must be reported like any other, not pass for a title.
     while first_line and _is_damaged_row(lines[first_line - 1], separator):
         first_line -= 1
-    times = (cell for line in lines[first_line:] for cell in split_cells(line, separator)[places[0] :][:1] if cell)
+    rows = (split_cells(line, separator) for line in lines[first_line:] + later_lines)
+    times = (cell for row in rows for cell in row[places[0] :][:1] if cell)
     return replace(
         layout,
         first_line=first_line,
         places=places,
-        unit=unit_in(names[places[0]]) if names and places[0] < len(names) else layout.unit,
+        unit=layout.unit or (unit_in(names[places[0]]) if names and places[0] < len(names) else None),
         may_be_grouped=separator in (";", "\t", "|") and _may_be_grouped(times),
         other_places=tuple(place for place, cell in enumerate(cells) if cell and place not in places),
     )
@@ -111,7 +117,7 @@ def _layout_from(
 def _may_be_grouped(times: Iterable[str]) -> bool:
     has_marks = False
     for time in times:
-        if not GROUPED.fullmatch(time):
+        if not AMBIGUOUS_NUMBER.fullmatch(time) and not (time.isdigit() and len(time) <= 3):
             return False
         has_marks |= not time.isdigit()
     return has_marks
@@ -141,8 +147,12 @@ def _as_jaer_writes(layout: TextLayout, legend: re.Match[str]) -> TextLayout:
 def _is_celex(sample: NDArray[np.float64]) -> bool:
     y, x, level, polarity, t = sample[np.isfinite(sample).all(axis=1)].T
     is_within = (x < CELEX_SENSOR[0]).all() and (y < CELEX_SENSOR[1]).all() and (level < CELEX_LEVELS).all()
-    has_three_polarities = set(np.unique(polarity).tolist()) == {-1, 0, 1}
-    return bool(has_three_polarities and is_within and np.mean(np.diff(t) < 0) < 0.1 < np.mean(np.diff(x) < 0))
+    # Polarity 0 needs a brightness to be measured twice alike, which a brief or sparse file may lack.
+    signs = set(np.unique(polarity).tolist())
+    has_signs = signs == {-1, 0, 1} or (signs == {-1, 1} and level.max() >= CELEX_SENSOR[0])
+    # The sensor is read out row by row, so in a busy scene x seldom falls.
+    falls = [np.mean(np.diff(values) < 0) for values in (t, x, level)]
+    return bool(has_signs and is_within and falls[0] < min(0.1, *falls[1:]))
 
 
 def _is_damaged_row(line: str, separator: str | None) -> bool:

@@ -132,6 +132,8 @@ def zip_bomb():
         (lambda: b"% format HISTO3D;height=320;width=320\n% end\n\0\0", "names HISTO3D"),
         (lambda: b"#ROSBAG V1.2\n", "ROS bag of a version before 2.0"),
         (lambda: b"\x89MCAP0\r\n", "no ROS bag that evtrack can read"),
+        (lambda: b"rosbag2_bagfile_information:\n  version: 9\n", "choose the folder"),
+        (lambda: b"192,263,38\n184,194,307\n", "three columns, as a CeleX"),
         (lambda: "t,x,y,p\n".encode("utf-16"), "UTF-16"),
         (lambda: pickle.dumps({"t": [1]}), "pickle"),
         (lambda: gzip.compress(MAGIC + bytes(100)), "unpack it first"),

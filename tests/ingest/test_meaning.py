@@ -347,3 +347,61 @@ def test_a_damaged_file_in_a_numpy_folder_costs_only_itself(tmp_path):
     (folder / "3.npz").write_bytes((folder / "3.npz").read_bytes()[:-50])
     with pytest.warns(EvtrackWarning, match="3.npz is damaged"):
         assert same_events(read(folder), np.delete(EVENTS, range(450, 900)))
+
+
+@pytest.mark.parametrize(
+    ("chip", "size", "shifts"),
+    [
+        ("ch.unizh.ini.jaer.chip.retina.DVS1280x720SD", (1280, 720), (1, 12, 0)),
+        ("eu.seebetter.ini.chips.davis.Davis128Color", (128, 128), (12, 22, 11)),
+        ("eu.seebetter.ini.chips.davis.Davis208PixelParade", (208, 192), (12, 22, 11)),
+        ("eu.seebetter.ini.chips.davis.DVS240", (240, 180), (12, 22, 11)),
+        ("eu.seebetter.ini.chips.sbret20.SBret20", (240, 180), (12, 22, 11)),
+    ],
+)
+def test_the_rarer_chips_of_jaer(tmp_path, chip, size, shifts):
+    t, x, y, p = formats.columns(events := random_events(3000, *size))
+    address = size[0] - 1 - x << shifts[0] | size[1] - 1 - y << shifts[1] | p << shifts[2]
+    formats.aedat2(tmp_path / "a", None, chip, np.stack([address, t], axis=1))
+    with evtrack.open(tmp_path / "a") as recording:
+        assert (recording.width, recording.height) == size and same_events(read_all(recording), events)
+
+
+def test_v2e_writes_no_davis_larger_than_a_346(tmp_path):
+    events = EVENTS[(EVENTS["x"] > 50) & (EVENTS["y"] > 50)]
+    records = formats.aedat2_records(events).astype(">u4").tobytes()
+    (tmp_path / "a").write_bytes(b"#!AER-DAT2.0\r\n# created by AEDat2Output in v2e\r\n" + records)
+    assert same_events(read(tmp_path / "a"), events)
+
+
+def test_evt21_whose_unused_bits_are_set_goes_by_its_header(tmp_path):
+    words = np.array([[0x8 << 28 | 1, 5], [1 << 28 | 6 << 22 | 32 << 11 | 9, 1 << 3]], "<u4")
+    (tmp_path / "a").write_bytes(b"% format EVT21;height=99;width=99;endianness=legacy\n% end\n" + words.tobytes())
+    assert read(tmp_path / "a").tolist() == [(70, 35, 9, True)]
+
+
+@pytest.mark.parametrize("name", ["evt2", "evt2.1"])
+def test_a_reset_of_evt2s_clock_is_no_roll_over(tmp_path, name):
+    WRITERS[name](path := tmp_path / "a", later := random_events(3000, start_us=5_000_000))
+    first = path.read_bytes()
+    WRITERS[name](path, EVENTS)
+    path.write_bytes(first + re.sub(rb"\A(% [ -~]*\n)*", b"", path.read_bytes()))
+    wanted_us = EVENTS["t_us"] - EVENTS["t_us"][0] + later["t_us"][-1] + 1
+    assert np.array_equal(read(path)["t_us"], np.append(later["t_us"], wanted_us))
+
+
+@pytest.mark.parametrize("polarities", [(-1, 1), (-1, 0, 1)])
+def test_a_celex_that_reads_out_long_rows(tmp_path, polarities):
+    rng, index = np.random.default_rng(0), np.arange(3000)
+    t_us, x, y, p = index // 50 * 14, index % 50 * 20, index // 50 * 7, rng.choice(polarities, 3000)
+    np.savetxt(tmp_path / "a", np.stack([y, x, rng.integers(4096, size=3000), p, t_us], axis=1), "%d", ",")
+    assert same_events(read(tmp_path / "a", time_unit="us"), make_events(t_us, x, y, p > 0)[p != 0])
+
+
+def test_an_empty_matlab_structure_gives_no_events(tmp_path):
+    formats.matlab73(lambda *columns: {})(tmp_path / "a", EVENTS)
+    with h5py.File(tmp_path / "a", "r+") as file:
+        for name in ("x", "y", "p", "ts"):
+            file.create_dataset(f"TD/{name}", data=[1, 0], dtype="u8").attrs["MATLAB_empty"] = 1
+    with pytest.raises(RecordingError, match="no table of events"):
+        read(tmp_path / "a")

@@ -1,7 +1,8 @@
 """ROS bags, serialised and written by the rosbags library."""
 
+import struct
 import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -11,18 +12,20 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 SIZE = 346, 260
 HEAD = "std_msgs/Header header\nuint32 height\nuint32 width\n"
 PACKET = HEAD + "uint64 seq\nuint64 time_base\nstring encoding\nbool is_bigendian\nuint8[] events"
+EVENT = "uint16 x\nuint16 y\nbuiltin_interfaces/Time ts\nbool polarity"
 LISTS = ("dvs_msgs", "prophesee_event_msgs")
 ROS1_EVENT = np.dtype([("x", "<u2"), ("y", "<u2"), ("s", "<u4"), ("ns", "<u4"), ("on", "u1")])
 
 
 @cache
-def typestore(is_ros1):
+def typestore(is_ros1, definitions=()):
+    """`definitions` are further pairs of a name and a text."""
     store = get_typestore(Stores.ROS1_NOETIC if is_ros1 else Stores.ROS2_HUMBLE)
-    definitions = {"event_camera_msgs/msg/EventPacket": PACKET, "event_array_msgs/msg/EventArray": PACKET}
+    usual = {"event_camera_msgs/msg/EventPacket": PACKET, "event_array_msgs/msg/EventArray": PACKET}
     for package in LISTS:
-        definitions[f"{package}/msg/Event"] = "uint16 x\nuint16 y\nbuiltin_interfaces/Time ts\nbool polarity"
-        definitions[f"{package}/msg/EventArray"] = HEAD + f"{package}/Event[] events"
-    for name, text in definitions.items():
+        usual[f"{package}/msg/Event"] = EVENT
+        usual[f"{package}/msg/EventArray"] = HEAD + f"{package}/Event[] events"
+    for name, text in (usual | dict(definitions)).items():
         store.register(get_types_from_msg(text, name))
     return store
 
@@ -60,17 +63,20 @@ def encode(events, encoding):
 class Bag:
     """Collects messages. The container is `ros1`, `mcap` or `db3`."""
 
-    def __init__(self, container, frame_id="dvs"):
+    def __init__(self, container, frame_id="dvs", definitions=(), is_little_endian=True):
         self.container, self.frame_id, self.is_ros1, self.messages = container, frame_id, container == "ros1", []
-        self.store = typestore(self.is_ros1)
+        self.store = typestore(self.is_ros1, definitions)
+        cdr = partial(self.store.serialize_cdr, little_endian=is_little_endian)
+        self.serialise = self.store.serialize_ros1 if self.is_ros1 else cdr
 
     def time(self, t_us):
         return self.store.types["builtin_interfaces/msg/Time"](t_us // 10**6, t_us % 10**6 * 1000)
 
+    def header(self, t_us):
+        return self.store.types["std_msgs/msg/Header"](*[0] * self.is_ros1, self.time(t_us), self.frame_id)
+
     def add(self, topic, kind, t_us, *fields, tail=b""):
-        header = self.store.types["std_msgs/msg/Header"](*[0] * self.is_ros1, self.time(t_us), self.frame_id)
-        serialise = self.store.serialize_ros1 if self.is_ros1 else self.store.serialize_cdr
-        data = bytes(serialise(self.store.types[kind](header, *fields), kind))
+        data = bytes(self.serialise(self.store.types[kind](self.header(t_us), *fields), kind))
         self.messages.append((t_us, topic, kind, data[:-4] + tail if tail else data))
 
     def add_events(self, topic, events, encoding, message_events=150, size=SIZE):
@@ -106,8 +112,8 @@ class Bag:
             rows.ravel(),
         )
 
-    def write(self, path, compression=None, chunk_bytes=4000):
-        """`compression` is a format for ROS 1, and a mode for ROS 2. Only the storage file is kept."""
+    def write(self, path, compression=None, chunk_bytes=4000, is_sorted=True, keeps_folder=False):
+        """`compression` is a format for ROS 1, and a mode for ROS 2. Usually only the storage file is kept."""
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             made = Path(folder) / "bag"
             if self.is_ros1:
@@ -122,7 +128,7 @@ class Bag:
                     writer.set_compression(rosbag2.CompressionMode[compression], rosbag2.CompressionFormat.ZSTD)
             with writer:
                 connections, unchunked_bytes = {}, 0
-                for t_us, topic, kind, data in sorted(self.messages, key=lambda message: message[0]):
+                for t_us, topic, kind, data in sorted(self.messages, key=lambda message: message[0] * is_sorted):
                     if topic not in connections:
                         connections[topic] = writer.add_connection(topic, kind, typestore=self.store)
                     if self.container == "mcap" and unchunked_bytes > chunk_bytes:
@@ -130,7 +136,7 @@ class Bag:
                         unchunked_bytes = 0
                     writer.write(connections[topic], 1000 * t_us, data)
                     unchunked_bytes += len(data)
-            (made if self.is_ros1 else next(made.glob("bag*"))).replace(path)
+            (made if self.is_ros1 or keeps_folder else next(made.glob("bag*"))).replace(path)
         return path
 
 
@@ -141,6 +147,18 @@ def writer(container, encoding, compression=None, **options):
         bag.write(path, compression)
 
     return write
+
+
+def loose_mcap(path, events):
+    """Without chunks or a summary, as the recorder's preset `fastwrite` may leave it."""
+    bag = Bag("mcap")
+    bag.add_events("/dvs/events", events, "mono")
+    data, records, start = bag.write(path).read_bytes(), [], 8
+    while data[start] != 0x0F:
+        stop = start + 9 + int.from_bytes(data[start + 1 : start + 9], "little")
+        records.append({0x01: data[start:stop], 0x06: data[start + 49 : stop]}.get(data[start], b""))
+        start = stop
+    path.write_bytes(data[:8] + b"".join(records) + data[start : start + 13] + struct.pack("<BQ20x", 2, 20) + data[:8])
 
 
 def folder(path, events):
@@ -157,6 +175,7 @@ WRITERS = {
     "ros1 mono": writer("ros1", "mono"),
     "mcap dvs_msgs": writer("mcap", "dvs_msgs"),
     "mcap zstd libcaer_cmp": writer("mcap", "libcaer_cmp", "STORAGE"),
+    "mcap loose": loose_mcap,
     "mcap zstd file": writer("mcap", "mono", "FILE"),
     "db3 libcaer": writer("db3", "libcaer"),
     "db3 zstd messages": writer("db3", "prophesee_event_msgs", "MESSAGE"),

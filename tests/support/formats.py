@@ -27,8 +27,8 @@ def use_small_blocks(monkeypatch, rows, text_bytes):
         monkeypatch.setattr(module, "BLOCK_ROWS", rows)
     for name in ("aedat2", "nmnist"):
         monkeypatch.setattr(f"evtrack.ingest.formats.{name}.BLOCK_RECORDS", rows)
-    monkeypatch.setattr("evtrack.ingest.formats.ros.sqlite.CHUNK_BYTES", text_bytes)
     monkeypatch.setattr("evtrack.ingest.formats.prophesee.BLOCK_WORDS", rows)
+    monkeypatch.setattr("evtrack.ingest.scanned.MAX_KEPT_BYTES", 1)
     for name in ("aedat3", "event_stream", "text", "ros.reader"):
         monkeypatch.setattr(f"evtrack.ingest.formats.{name}.BLOCK_BYTES", text_bytes)
 

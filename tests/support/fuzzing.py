@@ -13,7 +13,9 @@ import numpy as np
 
 import evtrack
 from evtrack.events import RISING_EDGE, CameraFrame, make_triggers
+from evtrack.ingest import scanned
 from evtrack.ingest.formats.ecf import decode_chunk
+from evtrack.ingest.formats.ros import reader as ros_reader
 from support.data import FIXTURES, random_events, write_aedat4
 from support.formats import WRITERS, columns, ecf_chunk, nmnist
 
@@ -40,7 +42,9 @@ SEEDS = [
     "ros1 lz4 evt3",
     "mcap dvs_msgs",
     "mcap zstd libcaer_cmp",
+    "mcap loose",
     "db3 libcaer",
+    "db3 zstd messages",
 ]
 EXTREMES = [
     b"\xff\xff\xff\x7f",
@@ -125,6 +129,8 @@ def main(seconds, failures, *names):
             path, deadline = Path(failures) / f"current-{name}", time.process_time() + float(seconds)
             while time.process_time() < deadline:
                 path.write_bytes(mutated(rng, data))
+                # Every other file is indexed as a large one is.
+                scanned.MAX_KEPT_FILE_BYTES = ros_reader.MIN_PEEKED_BYTES = runs % 2 * 2**24
                 signal.setitimer(signal.ITIMER_PROF, 60)
                 try:
                     exercise(path)

@@ -2,25 +2,57 @@
 
 import re
 import struct
-from collections.abc import Callable, Container
+from collections.abc import Callable
 
-from evtrack.ingest.formats.ros.storage import MAX_CHUNK_BYTES, Messages, RecordStorage, decompress
+import numpy as np
+from numpy.typing import NDArray
+
+from evtrack.ingest.formats.ros.records import Chunk, RecordStorage
+from evtrack.ingest.formats.ros.storage import MAX_CHUNK_BYTES, ROW_LENGTH, number_at
 from evtrack.ingest.shared_file import SharedFile
+from evtrack.jit import cached_njit
 
 MAGIC = b"#ROSBAG V2.0\n"
 LENGTH = struct.Struct("<I")
-MESSAGE, CHUNK, CONNECTION = b"\x02", b"\x05", b"\x07"
-INDEXES = b"\x04", b"\x06"
+MESSAGE, INDEX, CHUNK, CHUNK_INDEX, CONNECTION = 2, 4, 5, 6, 7
 MAX_HEADER_BYTES = 2**12
-# A message's three fields, in any order: its connection, then the length of its data. It saves parsing each field.
-MESSAGE_HEAD = re.compile(
-    rb"\x26\0\0\0(?:\x09\0\0\0conn=(....)|\x04\0\0\0op=\x02|\x0d\0\0\0time=.{8}){3}(....)", re.DOTALL
-)
+OP_NAME, CONNECTION_NAME, TIME_NAME = (int.from_bytes(name, "little") for name in (b"op=", b"conn=", b"time="))
+
+
+@cached_njit(nogil=True)
+def _walk(data: NDArray[np.uint8]) -> tuple[NDArray[np.int64], list[int], bool]:
+    numbers, declarations, record = [], [], 0
+    while record + 4 <= len(data):
+        end, header_end = record + 4, record + 4 + number_at(data, record, 4)
+        if header_end + 4 > len(data):
+            break
+        op = channel = log_ns = -1
+        while end + 4 <= header_end:
+            field, size = end + 4, number_at(data, end, 4)
+            end = field + size
+            if end > header_end:
+                break
+            if size == 4 and number_at(data, field, 3) == OP_NAME:
+                op = number_at(data, end - 1, 1)
+            elif size == 9 and number_at(data, field, 5) == CONNECTION_NAME:
+                channel = number_at(data, end - 4, 4)
+            elif size == 13 and number_at(data, field, 5) == TIME_NAME:
+                log_ns = number_at(data, end - 8, 4) * 10**9 + number_at(data, end - 4, 4)
+        stop = header_end + 4 + number_at(data, header_end, 4)
+        if op == MESSAGE and min(channel, log_ns) >= 0:
+            numbers.extend((channel, log_ns, header_end + 4, min(stop, len(data)), stop))
+        elif op == CONNECTION and stop <= len(data):
+            declarations.append(record)
+        elif op != CHUNK_INDEX:
+            break
+        record = stop
+    return np.array(numbers).reshape(-1, ROW_LENGTH), declarations, record == len(data)
 
 
 class Bag(RecordStorage):
     format = "ROS 1 bag"
     chunk_pattern = re.compile(rb"[\x28\x29]\0\0\0(\x04\0\0\0op=\x05|[\x0f\x10]\0\0\0compression=|\x09\0\0\0size=)")
+    _walk = staticmethod(_walk)
 
     def __init__(self, file: SharedFile, report_loss: Callable[[str], object]) -> None:
         super().__init__(file, report_loss)
@@ -32,38 +64,25 @@ class Bag(RecordStorage):
         self.summary_start = index_start if self.start <= index_start <= file.size else 0
         self.end = self.summary_start or file.size
 
-    def _read_record(self, position: int) -> tuple[bytes, int]:
-        fields, start, size = _split(self._file.read_at(position, MAX_HEADER_BYTES), 0)
-        following = position + start + size
-        if fields[b"op"] in INDEXES:
-            return b"", following
-        if fields[b"op"] != CHUNK:
-            return self._read_bytes(position, start + size), following
+    def _locate(self, position: int, size: int) -> tuple[Chunk | None, int]:
+        fields, start, stored_size = _split(self.file.read_at(position, MAX_HEADER_BYTES), 0)
+        (op,), following = fields[b"op"], position + start + stored_size
+        if op != CHUNK:
+            return None if op == INDEX else Chunk(position, following - position), following
         # The recorder fills in a chunk's sizes only when it is complete.
-        if not size and not self.summary_start:
-            size, following = min(MAX_CHUNK_BYTES, self.end - following), self.end
-        unpacked_size = LENGTH.unpack(fields[b"size"])[0] or MAX_CHUNK_BYTES
-        return decompress(self._read_bytes(position + start, size), fields[b"compression"], unpacked_size), following
+        if not stored_size and not self.summary_start:
+            stored_size, following = min(MAX_CHUNK_BYTES, self.end - following), self.end
+        if fields[b"compression"] == b"none":
+            return Chunk(position + start, stored_size), following
+        return Chunk(position + start, stored_size, fields[b"compression"], *LENGTH.unpack(fields[b"size"])), following
 
-    def _parse(self, records: bytes, channels: Container[int], messages: Messages) -> None:
-        view, end = memoryview(records), 0
-        while end < len(records):
-            if head := MESSAGE_HEAD.match(records, end):
-                op, connection, start, size = MESSAGE, head[1], head.end(), int.from_bytes(head[2], "little")
-            else:
-                fields, start, size = _split(records, end)
-                op, connection = fields[b"op"], fields.get(b"conn")
-            if (end := start + size) > len(records):
-                raise ValueError("the record is cut")
-            if op in INDEXES:
-                continue
-            (channel,) = LENGTH.unpack(connection or b"")
-            if op == CONNECTION:
-                self._declare(channel, fields[b"topic"].decode(), _fields(records[start:end])[b"type"].decode(), False)
-            elif op != MESSAGE:
-                raise ValueError("the record is of no known kind")
-            elif channel in channels:
-                messages.append((channel, view[start:end]))
+    def _read_declaration(self, records: bytes, start: int) -> None:
+        fields, start, size = _split(records, start)
+        details = _fields(records[start : start + size])
+        (channel,), definition = LENGTH.unpack(fields[b"conn"]), details.get(b"message_definition", b"")
+        self._declare(
+            channel, fields[b"topic"].decode(), details[b"type"].decode(), False, definition.decode("latin-1")
+        )
 
 
 def _split(data: bytes, offset: int) -> tuple[dict[bytes, bytes], int, int]:

@@ -1,4 +1,4 @@
-"""The encodings of events in ROS messages, decoded many messages at a time.
+"""The encodings of packets of events, decoded many messages at a time.
 
 The layouts are those of ros-event-camera's event_camera_codecs. Times in nanoseconds are rounded down.
 """
@@ -8,68 +8,47 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from evtrack.events import EVENT_DTYPE, FALLING_EDGE, RISING_EDGE, Events, make_triggers
-from evtrack.ingest.formats.prophesee_codecs import count_bits, decode_evt3, put_event
-from evtrack.ingest.formats.ros.messages import CDR_LIST, ROS1_LIST, Content
+from evtrack.ingest.formats.prophesee_codecs import count_bits, decode_evt3, put_event, skim_evt3
+from evtrack.ingest.formats.ros.messages import START, STOP, TIME_BASE_NS, Batch
 from evtrack.ingest.scanned import Decoded, State
 from evtrack.jit import cached_njit
 
 TRIGGER, EVT3 = "trigger", "evt3"
-WORD_BYTES = {EVT3: 2, "libcaer_cmp": 2, "libcaer": 8, "mono": 8, TRIGGER: 8, ROS1_LIST: 13, CDR_LIST: 1}
+WORD_BYTES = {EVT3: 2, "libcaer_cmp": 2, "libcaer": 8, "mono": 8, TRIGGER: 8}
 """The encodings that are read. A message holds a whole number of their words."""
-ROS1_EVENT = np.dtype([("x", "<u2"), ("y", "<u2"), ("s", "<u4"), ("ns", "<u4"), ("on", "u1")])
 TIME_HIGH, TIME_LOW, COLUMN, ROW, VECTOR_ROW, VECTOR = range(6)
 """The kinds of word in libcaer_cmp."""
 
 
-def join(contents: list[Content], encoding: str) -> bytes:
-    """The messages' data, as `decode` takes it. None may be empty."""
-    if encoding == CDR_LIST:
-        # Each list ends with a polarity byte, so three more make it whole words.
-        return b"\0\0\0".join([*(content.data for content in contents), b""])
-    return b"".join([content.data for content in contents])
-
-
-def decode(data: bytes, contents: list[Content], encoding: str, state: State) -> Decoded:
-    """The messages' events and triggers. `state` is EVT 3.0's; the other encodings start afresh in each message."""
-    if encoding == CDR_LIST:
-        starts = np.cumsum([0, *((len(content.data) + 3) // 16 for content in contents)])
-        return Decoded(_decode_cdr_lists(np.frombuffer(data, "<u4"), starts))
-    if encoding == ROS1_LIST:
-        return Decoded(_decode_ros1_lists(np.frombuffer(data, ROS1_EVENT)))
+def decode_packets(batch: Batch, encoding: str, state: State, is_skim: bool = False) -> Decoded:
+    """`state` is EVT 3.0's; the other encodings start afresh in each message. A skim may leave out inner events."""
+    data, starts = _join_payloads(*batch, WORD_BYTES[encoding])
     if encoding == EVT3:
-        return Decoded(*decode_evt3(np.frombuffer(data, "<u2"), state))
-    starts = np.cumsum([0, *(len(content.data) // WORD_BYTES[encoding] for content in contents)])
-    bases_ns = np.array([content.time_base_ns for content in contents], np.uint64).view(np.int64)
+        return Decoded(*(skim_evt3 if is_skim else decode_evt3)(data.view("<u2"), state))
+    bases_ns = batch.heads[:, TIME_BASE_NS].copy()
     if encoding == "libcaer_cmp":
-        return Decoded(_decode_libcaer_cmp(np.frombuffer(data, "<u2"), starts, bases_ns))
-    events = _decode_64_bit(np.frombuffer(data, "<i8"), starts, bases_ns, encoding == "libcaer")
+        return Decoded(_decode_libcaer_cmp(data.view("<u2"), starts, bases_ns))
+    events = _decode_64_bit(data.view("<i8"), starts, bases_ns, encoding == "libcaer")
     if encoding == TRIGGER:
         return Decoded(events[:0], make_triggers(events["t_us"], np.where(events["on"], RISING_EDGE, FALLING_EDGE)))
     return Decoded(events)
 
 
 @cached_njit(nogil=True)
-def _decode_ros1_lists(records: NDArray[np.void]) -> Events:
-    packed = np.empty(2 * len(records), np.int64)
-    for index in range(len(records)):
-        record = records[index]
-        t_us = np.int64(record["s"]) * 1_000_000 + np.int64(record["ns"]) // 1000
-        put_event(packed, index, t_us, np.int64(record["x"]), np.int64(record["y"]), np.int64(record["on"] != 0))
-    return packed.view(EVENT_DTYPE)
-
-
-@cached_njit(nogil=True)
-def _decode_cdr_lists(words: NDArray[np.uint32], starts: NDArray[np.int64]) -> Events:
-    """An event takes four words: y, seconds, nanoseconds and polarity. Its x shares the word before with a polarity,
-    except in a message's first event, where it comes before y."""
-    packed = np.empty(2 * starts[-1], np.int64)
-    for message in range(len(starts) - 1):
-        for index in range(starts[message], starts[message + 1]):
-            place = np.int64(words[4 * index])
-            x, y = (place, place >> 16) if index == starts[message] else (np.int64(words[4 * index - 1]) >> 16, place)
-            t_us = np.int64(words[4 * index + 1]) * 1_000_000 + np.int64(words[4 * index + 2]) // 1000
-            put_event(packed, index, t_us, x, y & 0xFFFF, np.int64(words[4 * index + 3] & 0xFF != 0))
-    return packed.view(EVENT_DTYPE)
+def _join_payloads(
+    data: NDArray[np.uint8], heads: NDArray[np.int64], word_bytes: int
+) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """And the word at which each begins, with one more for the end."""
+    starts = np.zeros(len(heads) + 1, np.int64)
+    for message in range(len(heads)):
+        starts[message + 1] = starts[message] + (heads[message, STOP] - heads[message, START]) // word_bytes
+    joined = np.empty(starts[-1] * word_bytes, np.uint8)
+    for message in range(len(heads)):
+        payload, target = data[heads[message, START] : heads[message, STOP]], joined[starts[message] * word_bytes :]
+        # Numba's assignment to a slice is many times slower.
+        for index in range(len(payload)):
+            target[index] = payload[index]
+    return joined, starts
 
 
 @cached_njit(nogil=True)

@@ -2,11 +2,15 @@
 
 import re
 import struct
-import zlib
-from collections.abc import Callable, Container
+from collections.abc import Callable
 
-from evtrack.ingest.formats.ros.storage import MAX_CHUNK_BYTES, Messages, RecordStorage, decompress
+import numpy as np
+from numpy.typing import NDArray
+
+from evtrack.ingest.formats.ros.records import Chunk, RecordStorage
+from evtrack.ingest.formats.ros.storage import MAX_CHUNK_BYTES, ROW_LENGTH, number_at
 from evtrack.ingest.shared_file import SharedFile
+from evtrack.jit import cached_njit
 
 MAGIC = b"\x89MCAP0\r\n"
 FOOTER, SCHEMA, CHANNEL, MESSAGE, CHUNK = range(2, 7)
@@ -15,17 +19,38 @@ RECORD = struct.Struct("<BQ")
 FOOTER_RECORD = struct.Struct("<BQQ12x8s")
 # After the record's own head and two times: the unpacked size, its checksum, and the length of the compression's name.
 CHUNK_HEAD = struct.Struct("<25xQII")
-# The channel, a sequence number and two times.
-MESSAGE_HEAD = struct.Struct("<H20x")
+# A message has a 16-bit channel, a 32-bit sequence number, and the 64-bit times of its recording and its publishing.
+RECORD_BYTES, LOG_TIME_PLACE, MESSAGE_HEAD_BYTES = RECORD.size, 6, 22
+
+
+@cached_njit(nogil=True)
+def _walk(data: NDArray[np.uint8]) -> tuple[NDArray[np.int64], list[int], bool]:
+    numbers, declarations, record = [], [], 0
+    while record + RECORD_BYTES <= len(data):
+        opcode, size, start = data[record], number_at(data, record + 1, 8), record + RECORD_BYTES
+        if opcode == FOOTER or not opcode or not 0 <= size <= MAX_CHUNK_BYTES:
+            break
+        stop = start + size
+        if opcode == MESSAGE:
+            if start + MESSAGE_HEAD_BYTES > min(stop, len(data)):
+                break
+            channel, log_ns = number_at(data, start, 2), number_at(data, start + LOG_TIME_PLACE, 8)
+            numbers.extend((channel, log_ns, start + MESSAGE_HEAD_BYTES, min(stop, len(data)), stop))
+        elif SCHEMA <= opcode <= CHANNEL and stop <= len(data):
+            declarations.append(record)
+        record = stop
+    is_whole = record == len(data) or (record < len(data) and data[record] == FOOTER)
+    return np.array(numbers).reshape(-1, ROW_LENGTH), declarations, is_whole
 
 
 class Mcap(RecordStorage):
     format = "ROS 2 bag (MCAP)"
     chunk_pattern = re.compile(rb"\x06.{4}\0{4}.{20}\0{4}.{4}(\0{4}|\x03\0\0\0lz4|\x04\0\0\0zstd).{4}\0{4}", re.DOTALL)
+    _walk = staticmethod(_walk)
 
     def __init__(self, file: SharedFile, report_loss: Callable[[str], object]) -> None:
         super().__init__(file, report_loss)
-        self._schemas: dict[int, str] = {}
+        self._schemas: dict[int, tuple[str, str]] = {}
         self.start, self.end = len(MAGIC), file.size
         footer_start = max(0, file.size - FOOTER_RECORD.size)
         opcode, _, summary_start, magic = FOOTER_RECORD.unpack(file.read_at(footer_start, FOOTER_RECORD.size))
@@ -33,50 +58,49 @@ class Mcap(RecordStorage):
             # The summary is optional.
             self.summary_start = self.end = summary_start if self.start < summary_start < footer_start else footer_start
 
-    def _read_record(self, position: int) -> tuple[bytes, int]:
-        head = self._file.read_at(position, CHUNK_HEAD.size + 16)
-        opcode, size = RECORD.unpack_from(head)
-        following = position + RECORD.size + size
-        if opcode in (SCHEMA, CHANNEL, MESSAGE):
-            return self._read_bytes(position, RECORD.size + size), following
+    def _locate(self, position: int, size: int) -> tuple[Chunk | None, int]:
+        head = self.file.read_at(position, CHUNK_HEAD.size + 16)
+        opcode, length = RECORD.unpack_from(head)
+        following = position + RECORD.size + length
+        if SCHEMA <= opcode <= MESSAGE:
+            following = self._after_loose_messages(following, position + size)
+            return Chunk(position, following - position), following
         if opcode != CHUNK:
             if not opcode or following > self.end:
                 raise ValueError("the record is damaged")
-            return b"", following
+            return None, following
         unpacked_size, checksum, name_size = CHUNK_HEAD.unpack_from(head)
         start = position + CHUNK_HEAD.size + name_size + 8
         (packed_size,) = struct.unpack_from("<Q", head, CHUNK_HEAD.size + name_size)
         if start + packed_size > following:
             raise ValueError("the chunk is damaged")
         compression = head[CHUNK_HEAD.size : CHUNK_HEAD.size + name_size]
-        records = decompress(self._read_bytes(start, packed_size), compression, unpacked_size or MAX_CHUNK_BYTES)
-        # What is left of a cut chunk cannot be checked.
-        if following <= self.end and (len(records) != unpacked_size or (checksum and checksum != zlib.crc32(records))):
-            raise ValueError("the chunk is damaged")
-        return records, following
+        return Chunk(start, packed_size, compression, unpacked_size, checksum), following
 
-    def _parse(self, records: bytes, channels: Container[int], messages: Messages) -> None:
-        view, end = memoryview(records), 0
-        while end < len(records):
-            opcode, size = RECORD.unpack_from(records, end)
-            if opcode == FOOTER:
-                return
-            start, end = end + RECORD.size, end + RECORD.size + size
-            if not opcode or end > len(records):
-                raise ValueError("the record is cut")
-            if opcode == MESSAGE:
-                if (channel := MESSAGE_HEAD.unpack_from(records, start)[0]) in channels:
-                    messages.append((channel, view[start + MESSAGE_HEAD.size : end]))
-            elif opcode == SCHEMA:
-                self._schemas[struct.unpack_from("<H", records, start)[0]] = _string(records, start + 2)[0]
-            elif opcode == CHANNEL:
-                channel, schema = struct.unpack_from("<HH", records, start)
-                name, after = _string(records, start + 4)
-                if schema in self._schemas:
-                    self._declare(channel, name, self._schemas[schema], _string(records, after)[0] != "ros1")
+    def _after_loose_messages(self, position: int, stop: int) -> int:
+        """The recorder's preset `fastwrite` makes no chunks."""
+        while position < min(stop, self.end - RECORD.size):
+            opcode, length = RECORD.unpack(self.file.read_at(position, RECORD.size))
+            if opcode != MESSAGE or length > stop - position:
+                break
+            position += RECORD.size + length
+        return position
+
+    def _read_declaration(self, records: bytes, start: int) -> None:
+        number, schema = struct.unpack_from("<HH", records, start + RECORD.size)
+        if records[start] == SCHEMA:
+            type_name, _, definition = _strings(records, start + RECORD.size + 2, 3)
+            self._schemas[number] = type_name, definition
+        elif schema in self._schemas:
+            name, serialisation = _strings(records, start + RECORD.size + 4, 2)
+            type_name, definition = self._schemas[schema]
+            self._declare(number, name, type_name, serialisation != "ros1", definition)
 
 
-def _string(data: bytes, offset: int) -> tuple[str, int]:
-    """And the offset after it."""
-    end = offset + 4 + struct.unpack_from("<I", data, offset)[0]
-    return data[offset + 4 : end].decode(), end
+def _strings(data: bytes, offset: int, count: int) -> list[str]:
+    """Each follows its length. Some schemas, such as Protobuf's, are no text."""
+    strings = []
+    for _ in range(count):
+        start, offset = offset + 4, offset + 4 + struct.unpack_from("<I", data, offset)[0]
+        strings.append(data[start:offset].decode(errors="replace"))
+    return strings

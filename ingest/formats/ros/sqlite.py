@@ -2,19 +2,20 @@
 
 import os
 import shutil
-import sqlite3
 from bisect import bisect_left
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
-from evtrack.ingest.formats.ros.storage import MAX_CHUNK_BYTES, Messages, Storage
+import apsw
+
+from evtrack.ingest.formats.ros.storage import MAX_CHUNK_BYTES, Messages, Storage, gather
 from evtrack.ingest.shared_file import FORK_LOCK, SharedFile
 
 MAGIC = b"SQLite format 3\0"
-CHUNK_BYTES, CHUNK_ROWS = 2**18, 2**12
+MAX_BLOCK_ROWS = 2**12
 # A damaged schema's message may not be text, and a damaged row's length may be more than SQLite will allocate.
-DAMAGE = (sqlite3.Error, UnicodeDecodeError, MemoryError)
+DAMAGE = (apsw.Error, UnicodeDecodeError, MemoryError)
 
 
 def write_ahead_logs(paths: list[Path]) -> list[Path]:
@@ -43,49 +44,56 @@ class Sqlite(Storage):
             uri = copy.as_uri()
         with FORK_LOCK:
             try:
-                self._database = sqlite3.connect(uri, uri=True, check_same_thread=False)
-                self._database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_CHUNK_BYTES)
+                self._database = apsw.Connection(uri, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_URI)
+                self._database.limit(apsw.SQLITE_LIMIT_LENGTH, MAX_CHUNK_BYTES)
                 # Without this, a file that is shorter than its header says is refused whole.
                 self._database.execute("PRAGMA writable_schema = ON")
-                for channel, name, type_name in self._database.execute("SELECT id, name, type FROM topics"):
-                    self._declare(int(channel), str(name), str(type_name), True)
-                self._database.execute("SELECT topic_id, data FROM messages LIMIT 0")
+                self._read_topics()
+                self._database.execute("SELECT topic_id, timestamp, data FROM messages LIMIT 0")
             except (*DAMAGE, TypeError) as error:
                 raise ValueError(f"its SQLite database lacks a bag's tables: {error}") from error
             # No row takes less than a byte.
             self.start, self.end = 0, file.size
             with suppress(*DAMAGE):
-                self.end = 1 + (self._database.execute("SELECT max(rowid) FROM messages").fetchone()[0] or 0)
+                self.end = 1 + (self._database.execute("SELECT max(rowid) FROM messages").get or 0)
 
     def close(self) -> None:
         with FORK_LOCK:
             self._database.close()
 
-    def read_summary(self) -> bool:
-        return True
-
-    def read(self, position: int, channels: Container[int]) -> tuple[Messages, int]:
-        self._file.check_whole()
-        wanted = ",".join(str(channel) for channel in self.topics if channel in channels)
+    def read(self, position: int, size: int, channels: Collection[int], is_peek: bool = False) -> tuple[Messages, int]:
+        self.file.check_whole()
+        # SQLite reads a row's data only if it is asked for.
         query = (
-            f"SELECT rowid, topic_id, ifnull(length(data), 0), CASE WHEN topic_id IN ({wanted}) THEN data END "
-            "FROM messages WHERE rowid >= ?"
+            "SELECT rowid, topic_id, CAST(ifnull(timestamp, 0) AS INTEGER), ifnull(length(data), 0), "
+            f"CASE WHEN topic_id IN ({','.join(map(str, channels))}) AND rowid <= ? THEN data END "
+            f"FROM messages WHERE rowid >= ? LIMIT {MAX_BLOCK_ROWS}"
         )
-        messages: Messages = []
-        size = 0
+        messages, following = [], self.end
         with FORK_LOCK:
             try:
-                for count, (row, channel, length, data) in enumerate(self._database.execute(query, [position])):
-                    position = max(position, row) + 1
+                last_wanted = position if is_peek else self.end - 1
+                for row, channel, log_ns, length, data in self._database.execute(query, [last_wanted, position]):
+                    position = following = max(position, row) + 1
                     if isinstance(data, bytes):
-                        messages.append((channel, memoryview(data)))
-                    size += length
-                    if size >= CHUNK_BYTES or count == CHUNK_ROWS:
-                        return messages, min(position, self.end)
+                        messages.append((channel, log_ns, data))
+                    if (size := size - length) <= 0:
+                        break
             except DAMAGE:
                 self._report_loss(f"The database is cut or damaged at message {position:,}; messages there are lost.")
-                return messages, self._next_readable(position)
-        return messages, self.end
+                following = self._next_readable(position)
+        return gather(messages), min(following, self.end)
+
+    def _read_topics(self) -> None:
+        definitions = {}
+        # Recorders before ROS 2 Iron store none.
+        with suppress(*DAMAGE):
+            query = "SELECT topic_type, encoded_message_definition FROM message_definitions"
+            definitions = dict(self._database.execute(query).fetchall())
+        query = "SELECT id, name, type, serialization_format FROM topics"
+        for channel, name, type_name, serialisation in self._database.execute(query):
+            definition = str(definitions.get(type_name, ""))
+            self._declare(int(channel), str(name), str(type_name), serialisation != "ros1", definition)
 
     def _next_readable(self, damaged: int) -> int:
         def is_readable(row: int) -> bool:

@@ -1,26 +1,32 @@
 """What a bag's topics hold, learnt from their first messages, and which of them belong to one camera."""
 
-from collections.abc import Container
-from contextlib import suppress
+from functools import cached_property
 from pathlib import PurePosixPath
 
 from msgspec import Struct
 
 from evtrack.ingest.formats.ros import codecs
-from evtrack.ingest.formats.ros.messages import EVENT_LISTS, EVENT_PACKETS, IMAGE, PIXELS, parse
-from evtrack.ingest.formats.ros.storage import DAMAGE, Storage, Topic
+from evtrack.ingest.formats.ros.definitions import Layout, layout_of
+from evtrack.ingest.formats.ros.images import PIXELS
+from evtrack.ingest.formats.ros.messages import HEIGHT, WIDTH, ZSTD_MAGIC, Parser
+from evtrack.ingest.formats.ros.storage import Messages, Storage, Topic
 from evtrack.ingest.recording import Progress
 
-KNOWN_TYPES = (*EVENT_LISTS, *EVENT_PACKETS, IMAGE)
 
-
-class Stream(Struct):
+class Stream(Struct, dict=True):
     topic: Topic
-    channels: list[tuple[int, int]] = []
-    """The number of a part of the bag, and the topic's channel in it."""
-    encoding: str | None = None
-    """None if the type is unknown, or no message is intact and has content."""
+    channels: list[list[int]] = []
+    """For each part of the bag, the topic's channels in it."""
+    layout: Layout | None = None
+    """None unless it holds pictures or events, and most of some block's messages are intact."""
+    encoding: str = ""
     size: tuple[int, int] = (0, 0)
+    is_packed: bool = False
+    """Whether the recorder compressed each message by itself."""
+
+    @property
+    def kind(self) -> str | None:
+        return self.layout.kind if self.layout else None
 
     @property
     def namespace(self) -> PurePosixPath:
@@ -28,42 +34,53 @@ class Stream(Struct):
 
     @property
     def has_events(self) -> bool:
-        return self.topic.type != IMAGE and self.encoding not in (None, codecs.TRIGGER)
+        return self.kind in ("packet", "list") and self.encoding != codecs.TRIGGER
+
+    @cached_property
+    def parser(self) -> Parser:
+        assert self.layout
+        if self.kind == "packet":
+            return Parser(self.layout, self.is_packed, self.encoding, codecs.WORD_BYTES[self.encoding])
+        return Parser(self.layout, self.is_packed)
 
 
-class _Unseen(Container[int]):
-    """The channels of a part whose first message is yet to be found. The part may declare more while it is read."""
-
-    def __init__(self, part: Storage, streams: dict[Topic, Stream]) -> None:
-        self._topics, self._streams = part.topics, streams
-
-    def __contains__(self, channel: object) -> bool:
-        topic = self._topics.get(channel) if isinstance(channel, int) else None
-        return topic is not None and topic.type in KNOWN_TYPES and topic not in self._streams
-
-
-def find_streams(parts: list[Storage], progress: Progress) -> list[Stream]:
+def find_streams(parts: list[Storage], block_bytes: int, progress: Progress) -> list[Stream]:
     """Every topic, in name order."""
     streams: dict[Topic, Stream] = {}
+
+    def unseen(part: Storage) -> dict[int, Layout]:
+        """By channel. A part may declare more while it is read."""
+        layouts = {c: layout_of(t, part.definitions[t.type]) for c, t in part.topics.items() if t not in streams}
+        return {channel: layout for channel, layout in layouts.items() if layout}
+
     for part in parts:
-        is_listed, unseen, position = part.read_summary(), _Unseen(part, streams), part.start
-        while position < part.end and (not is_listed or any(channel in unseen for channel in part.topics)):
+        is_listed, position = part.read_summary(), part.start
+        while position < part.end and (unseen(part) or not is_listed):
             progress(position / part.end)
-            messages, position = part.read(position, unseen)
-            for channel, message in messages:
-                if channel in unseen:
-                    with suppress(*DAMAGE):
-                        content = parse(message, topic := part.topics[channel])
-                        if len(content.data):
-                            streams[topic] = Stream(topic, [], content.encoding, (content.width, content.height))
-    for number, part in enumerate(parts):
-        for channel, topic in part.topics.items():
-            streams.setdefault(topic, Stream(topic)).channels.append((number, channel))
+            messages, position = part.read(position, block_bytes, unseen(part))
+            for channel, layout in unseen(part).items():
+                if stream := _first_seen(part.topics[channel], layout, messages, channel):
+                    streams.setdefault(stream.topic, stream)
+    for topic in {topic for part in parts for topic in part.topics.values()}:
+        channels = [[channel for channel, own in part.topics.items() if own == topic] for part in parts]
+        streams.setdefault(topic, Stream(topic)).channels = channels
     return [streams[topic] for topic in sorted(streams)]
 
 
+def _first_seen(topic: Topic, layout: Layout, messages: Messages, channel: int) -> Stream | None:
+    starts = messages.rows[messages.rows[:, 0] == channel, 2]
+    is_packed = topic.is_cdr and any(messages.data[start : start + 4].tobytes() == ZSTD_MAGIC for start in starts)
+    batch, damaged = Parser(layout, is_packed).parse(messages, [channel])
+    # Where the bag has no definitions, a brief message may fit the usual layout by chance.
+    if len(batch.heads) <= damaged:
+        return None
+    width, height = batch.heads[0, [WIDTH, HEIGHT]].tolist()
+    return Stream(topic, [], layout, batch.encoding(0) if layout.kind != "list" else "", (width, height), is_packed)
+
+
 def triggers_of(camera: Stream, streams: list[Stream]) -> Stream | None:
-    return next((s for s in streams if s.encoding == codecs.TRIGGER and s.namespace == camera.namespace), None)
+    pulses = (stream for stream in streams if (stream.kind, stream.encoding) == ("packet", codecs.TRIGGER))
+    return next((stream for stream in pulses if stream.namespace == camera.namespace), None)
 
 
 def frames_of(camera: Stream, streams: list[Stream]) -> Stream | None:
@@ -71,7 +88,7 @@ def frames_of(camera: Stream, streams: list[Stream]) -> Stream | None:
     own = [
         stream
         for stream in streams
-        if stream.topic.type == IMAGE
+        if stream.kind == "image"
         and stream.encoding in PIXELS
         and (stream.namespace, stream.size) == (camera.namespace, camera.size)
         and not any(word in PurePosixPath(stream.topic.name).name.lower() for word in ("render", "event", "depth"))
