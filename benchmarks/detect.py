@@ -64,6 +64,16 @@ def traffic(rng: Generator) -> Scene:
     return builder.build()
 
 
+def large(rng: Generator) -> Scene:
+    """One thing, up to half as wide as the view, comes in and crosses it. Its parts must not become targets."""
+    builder, size_px = stage(rng, log_uniform(rng, 0.05, 0.4)), log_uniform(rng, 45, 90)
+    heading = np.exp(1j * (rng.choice([0, np.pi]) + rng.normal(0, 0.25)))
+    centre = complex(WIDTH, HEIGHT) / 2 + heading * np.linspace(-WIDTH / 2 - size_px, 60, STEPS + 1)
+    gait = np.sin(rng.uniform(0.1, 0.4) * np.arange(STEPS + 1))
+    builder.add_body(random_body(rng, size_px), plain_course(centre, size_px, gait=gait), 0)
+    return builder.build()
+
+
 def nothing(rng: Generator) -> Scene:
     """Two things that stand still, before a background with much contrast."""
     builder = stage(rng, log_uniform(rng, 0.2, 1))
@@ -79,6 +89,7 @@ def challenge(name: str) -> Callable[[Generator], Scene]:
 
 SCENES: dict[str, Callable[[Generator], Scene]] = {
     "traffic": traffic,
+    "large": large,
     "arena": lambda rng: arena_scene(rng, 4, STEPS),
     **{name: challenge(name) for name in ("small target", "fast motion", "stop and go", "flicker", "turning")},
     **{name: challenge(name) for name in ("camera motion", "dense clutter")},

@@ -4,15 +4,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from datetime import timedelta
-from os import PathLike, fspath
+from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from evtrack.boxes import Box
 from evtrack.errors import DeviceError, EvtrackError, SettingsError
 from evtrack.export.sinks import Sink
 from evtrack.ingest.arrays import ArrayRecording, ChunkSource
@@ -21,16 +19,15 @@ from evtrack.ingest.live.source import LiveSource
 from evtrack.ingest.opening import open_recording
 from evtrack.ingest.options import parse_options
 from evtrack.ingest.recording import Recording
-from evtrack.quantities import parse_box, parse_boxes, parse_duration_us, parse_span_us, parse_windowing
+from evtrack.requesting import Boxes, BoxLike, Duration, Request, parse_request
 from evtrack.results import Result
-from evtrack.settings import Filters, ModelChoice, Settings, checked
+from evtrack.settings import Settings
 
 if TYPE_CHECKING:
     from evtrack.pipeline.run import Batches
+    from evtrack.session.state import SessionState
     from evtrack.tracking.protocol import Tracker
 
-Duration: TypeAlias = str | timedelta
-BoxLike: TypeAlias = str | Sequence[float]
 Openable: TypeAlias = str | PathLike[str] | NDArray[Any] | Iterable[NDArray[Any]]
 OpenSource: TypeAlias = Recording | ChunkSource | LiveSource
 
@@ -61,8 +58,13 @@ def open(source: Openable, **read_options: Any) -> OpenSource:
 
 def track(
     source: Openable | OpenSource,
-    box: BoxLike | Sequence[BoxLike] | Mapping[str, BoxLike],
+    box: Boxes | None = None,
     *,
+    detect: bool = False,
+    min_size: float | None = None,
+    max_size: float | None = None,
+    max_targets: int | None = None,
+    like: str | PathLike[str] | None = None,
     at: Duration | None = None,
     start: Duration = "0s",
     end: Duration | None = None,
@@ -82,53 +84,45 @@ def track(
     callback: Callable[[Result], object] | None = None,
     **tuning: Any,
 ) -> "Track":
-    """Track the object in `box` (x, y, w, h), or those in a list or a dictionary of boxes.
+    """Track the object in `box` (x, y, w, h), those in a list or a dictionary of boxes, or with `detect` all that move.
 
     The track yields one Result for each window and target, in time order. The arguments are the options of
     `evtrack track`; `tuning` takes its memory and template options. `callback` is called with each result on a thread
     of its own. A replay waits for one that falls far behind; a live track does not.
     """
-    filters = checked(
-        Filters,
+    request = parse_request(
+        _work_of(like) if like else None,
+        box=box,
+        detect=detect,
+        min_size=min_size,
+        max_size=max_size,
+        max_targets=max_targets,
+        at=at,
+        start=start,
+        end=end,
+        window=window,
+        stride=stride,
+        window_scale=window_scale,
+        model=model,
+        weights=weights,
+        device=device,
+        raw=raw,
         hot_pixels=hot_pixels,
-        noise_us=None if noise_filter is None else parse_duration_us(noise_filter),
-        refractory_us=None if refractory is None else parse_duration_us(refractory),
-        excluded=[list(parse_box(region)) for region in exclude],
+        noise_filter=noise_filter,
+        refractory=refractory,
+        exclude=exclude,
+        **tuning,
     )
-    name, own = (model and model.lower(), None) if isinstance(model, str | None) else (None, model)
-    choice = checked(ModelChoice, name=name, weights=weights and fspath(weights), **tuning)
-    if own is not None and choice != ModelChoice():
-        raise SettingsError("Weights and model options do not apply to your own tracker; leave them out.")
-    start_us, end_us = parse_span_us(start, end)
-    at_us = start_us if at is None else parse_duration_us(at)
-    if at_us < start_us or (end_us is not None and at_us >= end_us):
-        raise SettingsError("--at lies outside the span from --start to --end; all three count from the first event.")
-    settings = Settings(parse_windowing(window, stride, window_scale), choice, filters, raw)
-    request = Request(parse_boxes(box), start_us, at_us, end_us, settings, own, device)
     started = Track(source, request, read or {}, Path(record) if record else None)
     if callback:
         started.send_to(callback)
     return started
 
 
-class Request(NamedTuple):
-    boxes: dict[str, Box]
-    start_us: int
-    at_us: int
-    end_us: int | None
-    """All three count from the first event."""
-    settings: Settings
-    own_tracker: "Tracker | None"
-    device: str
+def _work_of(session: str | PathLike[str]) -> "SessionState":
+    from evtrack.session.document import read_document
 
-    def tracker(self, source: OpenSource | None) -> "Tracker":
-        if self.own_tracker is not None:
-            from evtrack.tracking.checking import CheckedTracker
-
-            return CheckedTracker(self.own_tracker)
-        from evtrack.models.loading import load_model_for
-
-        return load_model_for(source, self.settings.model, self.device)
+    return read_document(Path(session)).work
 
 
 def _check_open(source: OpenSource) -> None:
@@ -151,7 +145,13 @@ class Track(Iterator[Result]):
     def __init__(
         self, source: Openable | OpenSource, request: Request, read: Mapping[str, Any], record: Path | None
     ) -> None:
-        self.targets, self.sinks = list(request.boxes), list[Sink]()
+        from evtrack.measuring.rows import measured
+        from evtrack.pipeline.roster import Roster
+
+        self.request, self.sinks, self.roster = request, list[Sink](), Roster(request.detect)
+        self.on_window: Callable[[], object] = lambda: None
+        """Called after each window that has been tracked, also if that gives no result."""
+        self._last_span_us: tuple[int, int] | None = None
         self._resources, self._stop, self._ready = ExitStack(), threading.Event(), deque[Result]()
         self._is_closed = self._has_ended = False
         if isinstance(source, OpenSource):
@@ -160,24 +160,36 @@ class Track(Iterator[Result]):
             raise SettingsError("Reading options apply to a file that is yet to be opened; leave them out.")
         try:
             if is_live(source) or isinstance(source, LiveSource):
-                self._batches = self._live(source, request, record)
+                batches = self._live(source, request, record)
             elif record:
                 raise SettingsError("Only a live source can be recorded; to copy a file, use evtrack convert.")
             elif isinstance(source, OpenSource):
-                self._batches = self._replay(source, request)
+                batches = self._replay(source, request)
             else:
                 opened = open(source, **read)
                 self._resources.callback(opened.close)
-                self._batches = self._replay(opened, request)
+                batches = self._replay(opened, request)
+            self._batches = measured(batches, self.source.t_origin_us or 0, self.source.is_live)
         except BaseException:
             self.close()
             raise
+
+    @property
+    def max_targets(self) -> int:
+        """At one time."""
+        return max(len(self.request.boxes), self.request.detect.max_targets if self.request.detect else 0)
+
+    @property
+    def progress(self) -> float:
+        """The share of a recording's span that has been tracked."""
+        start_us, end_us = self.span_us
+        return max(0, self.roster.reached_us - start_us) / max(1, (end_us or self.source.t_last_us or 0) - start_us)
 
     def send_to(self, consumer: Callable[[Result], object]) -> None:
         """Also call `consumer` with each later result, on a thread of its own."""
         if self._is_closed:
             raise EvtrackError(CLOSED_TRACK)
-        self.sinks.append(Sink(consumer, self.source.is_live, len(self.targets)))
+        self.sinks.append(Sink(consumer, self.source.is_live, self.max_targets))
         self._resources.callback(self.sinks[-1].close)
 
     def stop(self) -> None:
@@ -224,8 +236,14 @@ class Track(Iterator[Result]):
     def _next_result(self) -> Result | None:
         while not self._ready and not self._has_ended and (batch := next(self._batches, None)) is not None:
             self._ready.extend(batch)
-        is_between_windows = len(self._ready) % len(self.targets) == 0
-        return None if not self._ready or (self._has_ended and is_between_windows) else self._ready.popleft()
+            self.on_window()
+        if not self._ready:
+            return None
+        span_us = self._ready[0].t_start_us, self._ready[0].t_us
+        if self._has_ended and span_us != self._last_span_us:
+            return None
+        self._last_span_us = span_us
+        return self._ready.popleft()
 
     def _replay(self, source: OpenSource, request: Request) -> "Batches":
         from evtrack.pipeline.replay import replay_both_ways
@@ -233,9 +251,10 @@ class Track(Iterator[Result]):
 
         self.source, self.span_us = source, span_us(source, request.start_us, request.end_us)
         at_us = source_time_us(source, request.at_us, "--at")
-        self.settings = resolve(source, request.boxes.values(), at_us, request.settings)
+        self.settings = resolve(source, request.boxes.values(), at_us, request.settings, request.detect)
         # Torch comes last, so that a mistake in the request is reported at once.
-        return replay_both_ways(source, request.boxes, at_us, self.span_us, self.settings, request.tracker(source))
+        tracker = request.tracker(source)
+        return replay_both_ways(source, request.boxes, at_us, self.span_us, self.settings, tracker, self.roster)
 
     def _live(self, source: Any, request: Request, record: Path | None) -> "Batches":
         from evtrack.pipeline.live import track_live
@@ -265,5 +284,5 @@ class Track(Iterator[Result]):
         sample_us = WINDOW_SAMPLE_US if request.settings.windowing is None else 0
         if not source.wait_until(start_us + sample_us, self._stop) and not source.reaches(start_us):
             raise SettingsError("The stream ended before --start; start earlier.")
-        self.settings = resolve(source, request.boxes.values(), start_us, request.settings)
-        return track_live(source, request.boxes, *self.span_us, self.settings, tracker, self._stop)
+        self.settings = resolve(source, request.boxes.values(), start_us, request.settings, request.detect)
+        return track_live(source, request.boxes, *self.span_us, self.settings, tracker, self._stop, self.roster)

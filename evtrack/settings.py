@@ -14,7 +14,6 @@ MODEL_TITLES = {"mambaevt": "MambaEVT", "sttrack": "STTrack"}
 MIN_WINDOW_US, MAX_WINDOW_US = 100, 60_000_000
 MAX_WINDOW_EVENTS = 50_000_000
 MAX_TARGETS = 256
-MAX_SIZE_SHARE = 0.6
 OPTION_NAMES = {
     "name": "model",
     "noise_us": "noise-filter",
@@ -94,7 +93,7 @@ class Detect(Struct, frozen=True, forbid_unknown_fields=True):
 
     min_size_px: Size = 6
     max_size_px: Size | None = None
-    """None: MAX_SIZE_SHARE of the sensor's shorter side."""
+    """None: the sensor's shorter side."""
     max_targets: Annotated[int, Meta(ge=1, le=MAX_TARGETS)] = 20
     """At one time."""
 
@@ -106,7 +105,7 @@ class Detect(Struct, frozen=True, forbid_unknown_fields=True):
 
     def size_range_px(self, width: int, height: int) -> tuple[float, float]:
         """On a sensor of this size."""
-        return self.min_size_px, self.max_size_px or max(MAX_SIZE_SHARE * min(width, height), 2 * self.min_size_px)
+        return self.min_size_px, self.max_size_px or max(min(width, height), self.min_size_px)
 
 
 def checked(kind: type[Checked], **fields: Any) -> Checked:

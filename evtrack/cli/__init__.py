@@ -9,7 +9,19 @@ from difflib import get_close_matches
 
 import typer
 
-from evtrack.cli import bench, doctor, evaluating, files, live, simulating, stopping, tracking, training, window
+from evtrack.cli import (
+    bench,
+    doctor,
+    evaluating,
+    exporting,
+    files,
+    live,
+    simulating,
+    stopping,
+    tracking,
+    training,
+    window,
+)
 from evtrack.cli.console import complain, reporting, show
 from evtrack.cli.help import Command
 from evtrack.errors import EvtrackError, SettingsError
@@ -20,7 +32,8 @@ COMMANDS = (
     files.info,
     tracking.track,
     files.convert,
-    files.render,
+    exporting.export,
+    exporting.render,
     live.cameras,
     live.record,
     live.serve,

@@ -64,6 +64,10 @@ def show(lines: Iterable[str]) -> None:
         print(*map(_harmless, lines), sep="\n", flush=True)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def complain(message: str) -> None:
     tell(f"evtrack: {message}")
 

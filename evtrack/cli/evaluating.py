@@ -19,6 +19,7 @@ from evtrack.cli.options import (
     Raw,
     Read,
     Scan,
+    Scheduler,
     ShortTerm,
     UpdateInterval,
     UpdateThreshold,
@@ -32,6 +33,7 @@ from evtrack.files import output_errors
 from evtrack.outputs import check_output
 
 if TYPE_CHECKING:
+    from evtrack.batch.workers import Placement
     from evtrack.evaluation.ledger import Run
     from evtrack.evaluation.result_folder import ResultFolder
     from evtrack.evaluation.scoring import Scored
@@ -64,6 +66,7 @@ def eval(
     from_events: Annotated[bool, Option("--from-events", help="Use EventVOT's raw CSV, not its pictures.")] = False,
     read: Read = None,
     jobs: Annotated[int | None, Option(min=1, max=256, help="Processes. Default: one per GPU, or per core.")] = None,
+    scheduler: Scheduler = None,
     device: Device = "auto",
     scan: Scan = "auto",
     precision: Precision = "auto",
@@ -100,6 +103,7 @@ def eval(
         name = name or "+".join(scored.tracker for scored in trackers)[:100]
         _report(trackers, len(sequences), out, name, overwrite, datasets)
         return 0
+    from evtrack.batch.workers import Placement
     from evtrack.evaluation.ledger import Ledger, Run
     from evtrack.evaluation.result_folder import ResultFolder
 
@@ -107,7 +111,7 @@ def eval(
     run = Run(choice, raw, windowing.length_us if windowing else None, window_scale)
     ledger = Ledger.begin(run, datasets, (options, from_events))
     folder = ResultFolder(out / f"{name}{RESULT_SUFFIX}", ledger, sequences, report_files(out, name), overwrite)
-    if not _fill(folder, sequences, run, device, jobs):
+    if not _fill(folder, sequences, run, Placement(device, jobs, scheduler)):
         return 1
     scored = replace(score_results(folder.filling, sequences), tracker=name)
     with interrupts.deferred():
@@ -117,19 +121,18 @@ def eval(
     return 0
 
 
-def _fill(folder: "ResultFolder", sequences: list["Sequence"], run: "Run", device: str, jobs: int | None) -> bool:
+def _fill(folder: "ResultFolder", sequences: list["Sequence"], run: "Run", placement: "Placement") -> bool:
     """Tracks the sequences that the folder lacks. Returns whether all now have results."""
     from evtrack.evaluation.runs import tracking
 
     faults, count = [], len(sequences)
     tell(f"Tracking {count:,} sequences {'raw' if run.raw else 'with the engine'}, into {folder.path}.")
-    with progress_bar("Tracking") as progress, tracking(folder.waiting, run, device, jobs) as outcomes:
-        for done, (sequence, outcome) in enumerate(outcomes, start=count - len(folder.waiting) + 1):
+    with progress_bar("Tracking") as progress, tracking(folder.waiting, run, placement, progress) as outcomes:
+        for sequence, outcome in outcomes:
             if isinstance(outcome, str):
                 faults.append(outcome)
             else:
                 folder.add(sequence, outcome)
-            progress(done / count)
     for sequence in sequences:
         add_assumptions(sequence.source, folder.ledger.assumptions.get(sequence.name, ()))
     for fault in list(dict.fromkeys(faults))[:MAX_SHOWN_FAULTS]:

@@ -1,4 +1,4 @@
-"""Commands that read a recording: info, convert and render."""
+"""Commands that read a recording: info and convert."""
 
 import json
 from pathlib import Path
@@ -57,26 +57,3 @@ def convert(
         start_us, end_us = span_us(recording, *parse_span_us(start or "0s", end)) if start or end else (None, None)
         count = converting.convert(recording, target, start_us if start else None, end_us, progress)
     say(f"Wrote {count:,} events to {target}.")
-
-
-def render(
-    source: Recording,
-    track: Annotated[Path, Option(metavar="CSV", help="A track of this recording.")],
-    out: Annotated[Path, Option(metavar="FILE", help="Ends in .mp4 or .gif.")],
-    speed: Annotated[
-        float | None, Option(help="1 is real time, 0.01 a hundred times slower. Default: a row a frame.")
-    ] = None,
-    window: Annotated[str | None, Option(metavar="TIME", help="Events shown per frame. Default: one row's.")] = None,
-    read: Read = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """Draw a track over its events, as a video."""
-    from evtrack.export.tables import read_tracks
-    from evtrack.export.video import Film, render_video
-    from evtrack.quantities import parse_duration_us
-
-    check_output(out, overwrite, source, track)
-    tracks, window_us = read_tracks(track), parse_duration_us(window) if window else None
-    with open_file(source, read) as recording, progress_bar("Rendering") as progress:
-        count = render_video(Film(recording, tracks, speed, window_us), out, progress)
-    say(f"Wrote {count:,} frames to {out}.")

@@ -31,6 +31,9 @@ Precision = Annotated[str, Option(metavar="auto|float32|half", help="auto is flo
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace an earlier output, but never a recording or a session.")
 ]
+Scheduler = Annotated[
+    str | None, Option(metavar="tcp://HOST:PORT", help="Hand the jobs to this Dask scheduler; needs evtrack[dask].")
+]
 WindowScale = Annotated[float, Option(help="Lengthen the window but not the stride; the paper uses 1, 4 and 6.")]
 ModelName = Annotated[str | None, Option(metavar="mambaevt|sttrack", help="Default: the weights file's, or mambaevt.")]
 Weights = Annotated[Path | None, Option(metavar="FILE", help="Your own weights, or the authors' checkpoint.")]

@@ -15,9 +15,9 @@ from evtrack.evaluation.sequences import EVENTVOT_CSV, Sequence
 from evtrack.export.tables import read_tracks
 from evtrack.ingest.formats.image_folder import IMAGE_SUFFIXES, LAYOUTS
 from evtrack.ingest.options import ReadOptions
+from evtrack.results import STATES
 from evtrack.session.document import SUFFIX as SESSION_SUFFIX
 from evtrack.session.document import is_session, read_session
-from evtrack.session.rows import STATES
 
 TRUTH_FILES = ("groundtruth.txt", "groundtruth_rect.txt", "init.txt", "visible.txt")
 FLAG_FILES = ("absent.txt", "absent_label.txt")

@@ -61,11 +61,15 @@ def replay_both_ways(
     span_us: tuple[int, int | None],
     settings: Settings,
     tracker: Tracker,
+    roster: Roster | None = None,
 ) -> Batches:
-    """Every window of the span, in time order, for boxes that belong to the window that begins at `at_us`."""
-    forwards = replay(source, boxes, at_us, span_us[1], settings, tracker)
+    """Every window of the span, in time order, for boxes that belong to the window that begins at `at_us`.
+
+    The roster applies from there on.
+    """
+    forwards = replay(source, boxes, at_us, span_us[1], settings, tracker, roster)
     own, earlier = next(forwards), list[Result]()
-    if own[0].t_start_us > span_us[0]:
+    if own and own[0].t_start_us > span_us[0]:
         # In reverse, so that turning the whole list round leaves each window's targets in order.
         for batch in replay_backwards(
             source, dict(reversed(list(boxes.items()))), own[0].t_us, span_us[0], settings, tracker

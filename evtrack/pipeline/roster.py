@@ -1,15 +1,18 @@
 """Adds targets to a run and ends them: when it is told to, and when Detect finds an object."""
 
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from itertools import chain, count
 from typing import NamedTuple
 
 from evtrack.boxes import Box
+from evtrack.errors import EvtrackWarning
+from evtrack.events import EARLIEST_US
 from evtrack.representations.observation import Observation
 from evtrack.results import Result
 from evtrack.settings import Detect
-from evtrack.tracking.detector import Detector, claim
+from evtrack.tracking.detector import Detector, claim, is_part, is_sought
 from evtrack.tracking.engine import BaseEngine, Engine
 
 
@@ -33,9 +36,13 @@ class Roster:
         self.detect, self._taken, self._occupied = detect, set(taken), occupied
         self.detected: set[str] = set()
         """The names of the targets that Detect began. It ends no others."""
+        self.reached_us = EARLIEST_US
+        """The end of the latest window."""
         self._changes: list[Change] = []
         self._lock, self._names = threading.Lock(), (f"target {number}" for number in count(1))
         self._detector: Detector | None = None
+        self._leaps: dict[str, int] = {}
+        self._was_full = False
 
     def add(self, name: str, box: Box, t_start_us: int) -> None:
         """Starts a target, in place of any of that name. The box belongs to the window that begins at `t_start_us`.
@@ -44,6 +51,7 @@ class Roster:
         """
         with self._lock:
             self._taken.add(name)
+            self.detected.discard(name)
             self._changes.append(Change(name, t_start_us, box))
 
     def end(self, name: str, t_us: int | None = None) -> None:
@@ -66,10 +74,11 @@ class Roster:
         rows = engine.advance(row) + self._additions(engine, row, changes)
         if engine.source.is_live and (ended := set(names).difference(engine.names)):
             rows += [Result(row.t_start_us, row.t_us, None, 0.0, "lost", target=one) for one in names if one in ended]
-        return rows
+        return list(map(self._flagged, rows)) if self._leaps else rows
 
     def _due(self, row: Observation) -> dict[str, Change]:
         """Takes out the changes that apply from this window on, and returns the last for each name."""
+        self.reached_us = row.t_us
         with self._lock:
             due = [one for one in self._changes if one.t_us is None or one.t_us <= row.t_start_us]
             self._changes = [one for one in self._changes if one not in due] if due else self._changes
@@ -79,7 +88,6 @@ class Roster:
         rows = []
         for name, t_us, box in changes.values():
             if box and t_us is not None:
-                self.detected.discard(name)
                 rows += _begin(engine, row, name, box, t_us)
         if (detect := self.detect) and isinstance(engine, Engine):
             return rows + self._detections(engine, row, detect)
@@ -88,18 +96,32 @@ class Roster:
 
     def _detections(self, engine: Engine, row: Observation, detect: Detect) -> list[Result]:
         self._detector = self._detector or Detector(engine.reader, row.t_start_us)
-        claims = (claim(target) for target in engine.targets if target.state != "lost")
-        taken, rows = chain(claims, self._occupied(row.t_start_us) if self._occupied else ()), []
-        for mover in self._detector.new_movers(row.t_start_us, row.t_us, detect, taken):
-            if not self._make_room(engine, detect.max_targets):
-                break
-            name = next(name for name in self._names if name not in self._taken)
-            self.detected.add(name)
+        present = [target for target in engine.targets if target.state != "lost"]
+        loose = [target for target in present if target.name in self.detected and not is_sought(target)]
+        taken = [claim(target) for target in present if target not in loose]
+        taken += self._occupied(row.t_start_us) if self._occupied else ()
+        span_us, rows = (row.t_start_us, row.t_us), []
+        for mover in self._detector.new_movers(*span_us, detect, taken, map(claim, loose)):
             # Live, the object's template comes from the past, since a row alone may be too short to show it.
             t_us = mover.t_start_us if _has_passed(mover.t_start_us, row) else row.t_start_us
             box = mover.box_for(t_us, t_us + row.window.duration_us).intersection(Box(0, 0, row.width, row.height))
-            rows += _begin(engine, row, name, box, t_us)
+            if parts := [target.name for target in loose if is_part(target, mover.box_for(*span_us), mover)]:
+                # The oldest goes on as the whole from the next window, which has no row of theirs yet.
+                with self._lock:
+                    self._changes[:0] = [Change(parts[0], t_us, box), *(Change(one, None, None) for one in parts[1:])]
+                self._leaps[parts[0]] = row.t_us
+            elif self._make_room(engine, detect.max_targets):
+                name = next(name for name in self._names if name not in self._taken)
+                self.detected.add(name)
+                rows += _begin(engine, row, name, box, t_us)
         return rows
+
+    def _flagged(self, row: Result) -> Result:
+        """A box that leaps from a part to its whole is uncertain, so that the rows before it get a look."""
+        if row.t_us <= self._leaps.get(row.target, row.t_us):
+            return row
+        del self._leaps[row.target]
+        return row.as_uncertain() if row.box else row
 
     def _make_room(self, engine: Engine, max_targets: int) -> bool:
         """Whether there is room for one more. If need be, the detected target that has rested longest gives way."""
@@ -108,6 +130,10 @@ class Roster:
         resting = (one for one in engine.targets if one.name in self.detected and one.is_settled)
         if stalest := min(resting, key=lambda one: one.last_seen.t_us, default=None):
             engine.end(stalest.name)
+        elif not self._was_full:
+            self._was_full = True
+            message = f"Detect is at its limit of {max_targets} targets at once, so some moving objects get none."
+            warnings.warn(f"{message} Narrow the size range, or raise --max-targets.", EvtrackWarning, stacklevel=2)
         return stalest is not None
 
 

@@ -17,13 +17,18 @@ from evtrack.results import Result
 from evtrack.settings import ByDuration, Filters
 from evtrack.tracking.engine import BaseEngine, Engine, RawEngine
 from evtrack.tracking.protocol import Tracker
+from evtrack.tracking.refinement import RefinedEngine
 
 Batches: TypeAlias = Iterator[list[Result]]
 """After each window, the rows that have become final. A batch may be empty."""
 
 
 def make_engine(tracker: Tracker, reader: WindowReader, raw: bool) -> BaseEngine:
-    return RawEngine(tracker, reader) if raw else Engine(tracker, reader)
+    if raw:
+        return RawEngine(tracker, reader)
+    # Refining needs later rows, and events with their own times.
+    is_refined = not reader.source.is_live and not reader.source.image_period_us
+    return RefinedEngine(tracker, reader) if is_refined else Engine(tracker, reader)
 
 
 def run(

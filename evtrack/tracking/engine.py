@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 from evtrack.boxes import Box
 from evtrack.errors import EvtrackWarning
 from evtrack.representations.observation import Observation
+from evtrack.representations.reversal import ReversedSource
 from evtrack.representations.window_reader import WindowReader
 from evtrack.results import Result
 from evtrack.tracking.conduct import conduct_of
@@ -108,7 +109,8 @@ class Engine(BaseEngine):
         window, rows = row.window, []
         for name, box in boxes.items():
             target = self._stepper.add(name, row, box)
-            if not target.has_template and name not in self.endable:
+            # A box that is tracked both ways gets one warning.
+            if not (target.has_template or name in self.endable or isinstance(self.source, ReversedSource)):
                 place = ",".join(f"{value:g}" for value in box)
                 message = f"Nothing moves in the box {place}; its rows are uncertain unless something starts there."
                 warnings.warn(message, EvtrackWarning, stacklevel=2)

@@ -18,25 +18,27 @@ from evtrack.representations.windows import Backlog
 from evtrack.tracking.border import outward
 from evtrack.tracking.clumps import MAX_PERIOD_US, SAMPLE_PERIODS, clump_period_us
 from evtrack.tracking.margin import swept
-from evtrack.tracking.outlining import MAX_EDGE_GAP, bounds, is_edge, with_other_edge
+from evtrack.tracking.outlining import MAX_EDGE_GAP, bounds, is_edge, whole_object
 from evtrack.tracking.patches import Patch, find_patches
 
-LENGTHS_US = (125, 500, 2000, 8000, 32_000, 128_000)
+LENGTHS_US = (125, 500, 2000, 8000, 32_000, 128_000, 512_000)
 PROBE_WINDOWS = 5
-# A patch is the same as in the window before with this IoU, after its last shift.
-MIN_LINK_IOU = 0.35
+# A patch is the same as in the window before with this IoU, after its last shift. Thin boxes get this aspect.
+MIN_LINK_IOU, MIN_ASPECT = 0.35, 0.4
 # Over a probe, both sides of its box go this far, in pixels and in sizes, and this share of its path is headway.
 MIN_TRAVEL_PX, MIN_TRAVEL, MIN_STRAIGHTNESS = 3, 0.12, 0.7
-# An object is outlined in a window in which it goes about this far, in pixels and in sizes.
-OUTLINE_WAY_PX, OUTLINE_WAY, MAX_OUTLINE_US = 3, 0.15, 256_000
-# It has so many moving pixels, and its box fires so many times as densely as the ring round it.
-MIN_OBJECT_PX, MIN_CONTRAST = 14, 3
-# With more events than this for each pixel, a longer window shows nothing new.
-MAX_EVENTS_PER_PX = 2
+# An object is outlined in a window in which it goes about this share of its extent, within these limits.
+OUTLINE_WAY, MIN_OUTLINE_WAY_PX, MAX_OUTLINE_WAY_PX, MAX_OUTLINE_US = 0.15, 5, 8, 512_000
+# It has so many moving pixels, and its box fires so many times as densely as its surroundings.
+MIN_OBJECT_PX, MIN_CONTRAST, MIN_RING_PX = 20, 4, 12
+# An object comes in over a border if this share of its velocity points away from it.
+MIN_INWARD = 0.15
+# A window is saturated above these. The second bounds the events that a probe holds in memory.
+MAX_FIRED_SHARE, MAX_EVENTS_PER_PX = 0.4, 3
 
 
 class Mover(NamedTuple):
-    box: Box
+    patch: Patch
     """What it covered in the window from `t_start_us` to `t_end_us`."""
     t_start_us: int
     t_end_us: int
@@ -48,7 +50,7 @@ class Mover(NamedTuple):
         """What it covers in another window near its own."""
         way_px = self.velocity_px_us * (t_start_us + t_end_us - self.t_start_us - self.t_end_us) / 2
         length_us = self.t_end_us - self.t_start_us
-        return swept(self.box, self.velocity_px_us, length_us, t_end_us - t_start_us).shifted(way_px)
+        return swept(self.patch.box, self.velocity_px_us, length_us, t_end_us - t_start_us).shifted(way_px)
 
 
 class Picture(NamedTuple):
@@ -59,6 +61,7 @@ class Picture(NamedTuple):
     motion: Motion
     patches: list[Patch]
     is_saturated: bool
+    """So much has fired that nothing can stand out, in this window or a longer one. It then has no patches."""
 
 
 class Probes:
@@ -97,16 +100,17 @@ class Probes:
                 self._ahead.slice(start_us, end_us, start_us) if self._ahead else self._reader.window(start_us, end_us)
             )
             motion = Motion(window.pieces, int(width), int(height))
-            is_saturated = window.event_count > MAX_EVENTS_PER_PX * width * height
-            picture = Picture(start_us, end_us, motion, find_patches(motion.everywhere), is_saturated)
-            self._pictures[start_us, length_us] = picture
+            fired_px, area_px = motion.fired(self._sensor)
+            is_saturated = fired_px > MAX_FIRED_SHARE * area_px or window.event_count > MAX_EVENTS_PER_PX * area_px
+            patches = [] if is_saturated else find_patches(motion.everywhere)
+            self._pictures[start_us, length_us] = Picture(start_us, end_us, motion, patches, is_saturated)
         return self._pictures[start_us, length_us]
 
-    def movers(self, t_us: int, length_us: int, is_wanted: Callable[[Box], bool]) -> Iterator[Mover]:
-        """The objects that one probe finds. It follows only the patches whose boxes are wanted."""
+    def movers(self, t_us: int, length_us: int, is_wanted: Callable[[Patch], bool]) -> Iterator[Mover]:
+        """The objects that one probe finds. It follows only the patches that are wanted."""
         for patch in self.picture(t_us, length_us).patches:
-            if is_wanted(patch.box) and (velocity_px_us := self._velocity_px_us(patch, t_us, length_us)):
-                seed = Mover(patch.box, *self.picture(t_us, length_us)[:2], velocity_px_us)
+            if is_wanted(patch) and (velocity_px_us := self._velocity_px_us(patch, t_us, length_us)):
+                seed = Mover(patch, *self.picture(t_us, length_us)[:2], velocity_px_us)
                 if mover := self._outlined(seed, t_us):
                     yield mover
 
@@ -114,10 +118,11 @@ class Probes:
         """Zero unless the patch lasts through the probe and travels."""
         boxes, shift_px = [patch.box], 0j
         for index in range(1, PROBE_WINDOWS):
-            expected = boxes[-1].shifted(shift_px)
+            expected = _thickened(boxes[-1].shifted(shift_px))
             patches = self.picture(t_us + index * self._direction * length_us, length_us).patches
-            box = max((one.box for one in patches), key=expected.iou, default=None)
-            if box is None or expected.iou(box) < MIN_LINK_IOU:
+            links = ((expected.iou(_thickened(one.box)), one.box) for one in patches if one.box.touches(expected))
+            iou, box = max(links, default=(0, expected))
+            if iou < MIN_LINK_IOU:
                 return 0
             shift_px = _common_shift_px(boxes[-1], box)
             boxes.append(box)
@@ -125,9 +130,7 @@ class Probes:
         path_px = np.abs(np.diff([box.position for box in boxes])).sum()
         if abs(travel_px) < max(MIN_TRAVEL_PX, MIN_TRAVEL * patch.size_px, MIN_STRAIGHTNESS * path_px):
             return 0
-        return (
-            self._direction * (boxes[2].position - boxes[0].position + travel_px) / (PROBE_WINDOWS + 1) / length_us or 0
-        )
+        return self._direction * travel_px / (PROBE_WINDOWS - 1) / length_us
 
     def _outlined(self, seed: Mover, t_us: int) -> Mover | None:
         """The whole object, of which the seed may be a part. None if it does not stand out from its surroundings."""
@@ -138,26 +141,34 @@ class Probes:
             patch = max(picture.patches, key=lambda one: math.prod(one.box.intersection(expected)[2:]), default=None)
             if patch is None or not patch.box.touches(expected):
                 return None
-            patch = with_other_edge(patch, picture.patches, way_px)
-            mover = Mover(bounds(patch), *picture[:2], velocity_px_us, self._is_entering(patch, way_px))
-        return mover if len(patch.points) >= MIN_OBJECT_PX and _stands_out(picture, patch.box) else None
+            patch = whole_object(patch, picture.patches, way_px)
+            mover = Mover(
+                patch._replace(box=bounds(patch)), *picture[:2], velocity_px_us, self._is_entering(patch, way_px)
+            )
+        return mover if len(patch.points) >= MIN_OBJECT_PX and _stands_out(picture.motion, patch.box) else None
 
     def _outline_length_us(self, mover: Mover) -> int:
         """A power of two times the shortest length, so that neighbours share their pictures."""
-        wanted_us = max(OUTLINE_WAY_PX, OUTLINE_WAY * mover.box.extent_px) / abs(mover.velocity_px_us)
+        way_px = min(max(OUTLINE_WAY * mover.patch.box.extent_px, MIN_OUTLINE_WAY_PX), MAX_OUTLINE_WAY_PX)
+        wanted_us = way_px / abs(mover.velocity_px_us)
         doublings = max(0, round(math.log2(min(wanted_us, MAX_OUTLINE_US) / LENGTHS_US[0])))
         return self._whole_clumps_us(LENGTHS_US[0] * 2**doublings)
 
     def _is_entering(self, patch: Patch, way_px: complex) -> bool:
         """Whether it comes from a border that it still touches. A lone front edge may have a body behind it."""
-        behind_px = MAX_EDGE_GAP * patch.size_px * is_edge(patch, way_px)
+        behind_px = MAX_EDGE_GAP * patch.size_px if is_edge(patch, way_px) else 0
         heading = way_px / abs(way_px)
         side = outward(patch.box.shifted(-behind_px * heading), self._sensor)
-        return (side.conjugate() * heading).real < -0.5
+        return (side.conjugate() * heading).real < -MIN_INWARD
 
     def _whole_clumps_us(self, length_us: int) -> int:
         period_us = self._period_us
         return period_us * max(1, round(length_us / period_us)) if period_us else length_us
+
+
+def _thickened(box: Box) -> Box:
+    """A lone edge's box lies beside the one from the window before, and would not overlap it."""
+    return box.resized(max(box.w, MIN_ASPECT * box.h), max(box.h, MIN_ASPECT * box.w))
 
 
 def _common_shift_px(first: Box, second: Box) -> complex:
@@ -169,9 +180,15 @@ def _common_shift_px(first: Box, second: Box) -> complex:
     return complex(across, down)
 
 
-def _stands_out(picture: Picture, box: Box) -> bool:
-    """Whether the box fires much more densely than the ring round it. Under a moving camera, most clutter does not."""
-    margin_px = max(box.extent_px, 12)
-    own_px, own_area_px = picture.motion.fired(box)
-    near_px, near_area_px = picture.motion.fired(box.resized(box.w + margin_px, box.h + margin_px))
-    return own_px * (near_area_px - own_area_px) >= MIN_CONTRAST * (near_px - own_px) * own_area_px
+def _stands_out(motion: Motion, box: Box) -> bool:
+    """Whether the box fires much more densely than the ring round it, and than the rest of the sensor.
+
+    Under a moving camera, most clutter does not.
+    """
+    margin_px, own_px, own_area_px = max(box.extent_px, MIN_RING_PX), motion.count(box), box.w * box.h
+    sensor = Box(0, 0, motion.width, motion.height)
+    ring = box.resized(box.w + margin_px, box.h + margin_px).intersection(sensor)
+    return all(
+        own_px * (outer.w * outer.h - own_area_px) >= MIN_CONTRAST * (motion.count(outer) - own_px) * own_area_px
+        for outer in (ring, sensor)
+    )

@@ -190,7 +190,7 @@ def test_bench_times_each_stage_beside_a_peer(cli):
         (["trak", DEMO], "did you mean evtrack track?"),
         (["Info", DEMO], "did you mean evtrack info?"),
         (["--frobnicate"], "See evtrack --help."),
-        (["track", DEMO, DEMO, *BOX], "one recording at a time"),
+        (["track", DEMO, DEMO, *BOX], "give --out a folder"),
         (["track", "my", "flies.aedat4", *BOX], "my does not exist"),
         (["track", DEMO, *BOX, "--out", "x.xlsx"], "use --out x.csv"),
         (["demo", "--out", "x.JSON"], "use --out x.csv"),
