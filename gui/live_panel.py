@@ -62,7 +62,8 @@ class LivePanel(QWidget):
         layout = form(self)
         layout.addRow(heading("Messages to a rig"))
         self.outlets = {kind: OutletControls(kind, layout) for kind in get_args(Kind)}
-        self.lead = QDoubleSpinBox(maximum=MAX_LEAD_US / 1000, decimals=1, suffix=" ms", specialValueText="none")
+        self.lead = QDoubleSpinBox(maximum=MAX_LEAD_US / 1000, decimals=1, suffix=" ms")
+        self.lead.setSpecialValueText("none")
         self.lead.setKeyboardTracking(False)
         self.lead.setToolTip("Send where the target will be this long after the message, to cancel the rig's delay")
         layout.addRow("Lead time", self.lead)

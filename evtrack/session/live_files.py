@@ -63,7 +63,7 @@ class LiveFiles:
         self._later(self._add, rows)
 
     def rename(self, name: str, new_name: str) -> None:
-        self._later(lambda: self._recorded and self._recorded[1].rename(name, new_name))
+        self._later(self._rename, name, new_name)
 
     def set_work(self, work: SessionState) -> None:
         """A new calibration also applies to the rows that the open CSV already has."""
@@ -95,6 +95,10 @@ class LiveFiles:
                 self._recorded[1].add(row, keyframe)
         if not self._has_failed:
             self._write(row for row, _ in rows)
+
+    def _rename(self, name: str, new_name: str) -> None:
+        if self._recorded:
+            self._recorded[1].rename(name, new_name)
 
     def _write(self, rows: Iterator[Result], path: Path | None = None) -> None:
         """After a failure, no more rows are written until the next recording begins or ends."""
@@ -136,7 +140,7 @@ class LiveFiles:
             self._guarded(self._describe, self.track_path, keyframes)
 
     def _describe(self, path: Path, keyframes: dict[Keyframe, str]) -> None:
-        boxes, work = defaultdict(list), self._work
+        boxes, work = defaultdict[str, list[tuple[int, Box]]](list), self._work
         for keyframe, name in keyframes.items():
             boxes[name] += [(keyframe.t_start_us, keyframe.box)] if keyframe.origin == "operator" else []
         settings = [(keyframe.settings, keyframe.weights_sha256) for keyframe in keyframes]

@@ -220,7 +220,9 @@ class LiveSession(Session[LiveSource]):
 
     def _restart(self) -> None:
         """Goes on with the work's settings, once every target has a row whose events show it."""
-        running = [track for track in self._tracker.running if track.segment.keyframe.origin != "detector"]
+        # Detect finds its own targets again.
+        kept = {target.name for target in self.work.targets if not target.is_detected}
+        running = [track for track in self._tracker.running if track.name in kept]
         rows = {track: row for track in running if (row := self._last_clear_row(track.segment))}
         if still := [one.name for one in running if one not in rows and one.last_row and one.last_row.box]:
             if not self._has_told_of_wait:

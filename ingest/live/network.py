@@ -4,7 +4,6 @@ dv-processing's own reader drops packets silently when it falls behind, and lose
 """
 
 import io
-import select
 import socket
 import struct
 
@@ -39,7 +38,9 @@ def encode_stream_events(events: Events, reached_us: int) -> bytes:
 
 class NetworkDevice:
     def __init__(self, address: str) -> None:
-        self._address = address
+        self._address, self._parts = address, list[bytes]()
+        self._head: bytes | None = None
+        """Of the packet that is on its way."""
         try:
             self._socket = socket.create_connection(host_and_port(address), CONNECT_S)
         except OSError as error:
@@ -57,29 +58,31 @@ class NetworkDevice:
             self._header = read_header(io.BytesIO(MAGIC + prefix + self._receive(size * (size <= MAX_HEADER_BYTES))))
             self._kinds = {stream.id: stream.kind for stream in self._header.streams}
             events = next(stream for stream in self._header.streams if stream.kind == payloads.EVENTS)
-        except (*payloads.DAMAGE, StopIteration, DeviceError) as error:
+        except (*payloads.DAMAGE, StopIteration, DeviceError, TimeoutError) as error:
             self._socket.close()
             raise DeviceError(f"{address} does not send a DV event stream; check the port.") from error
         has = [kind in self._kinds.values() for kind in (payloads.FRAME, payloads.TRIGGERS)]
         self.info = DeviceInfo(events.source, events.width, events.height, address, has[0], has[1], is_camera=False)
+        self._socket.settimeout(POLL_S)
 
     def poll(self) -> Batch | None:
-        if not select.select([self._socket], [], [], POLL_S)[0]:
-            return None
-        head = self._receive(PACKET_HEADER.size)
-        if head == END_OF_STREAM:
-            raise EOFError
-        stream, size = PACKET_HEADER.unpack(head)
         try:
+            self._head = self._head or self._receive(PACKET_HEADER.size)
+            if self._head == END_OF_STREAM:
+                raise EOFError
+            stream, size = PACKET_HEADER.unpack(self._head)
             if not 0 < size <= payloads.MAX_PAYLOAD_BYTES:
                 raise ValueError("impossible packet size")
-            kind, content = self._kinds.get(stream), payloads.decompress(self._receive(size), self._header.compression)
+            payload, self._head = self._receive(size), None
+            kind, content = self._kinds.get(stream), payloads.decompress(payload, self._header.compression)
             if kind == payloads.EVENTS:
                 reached_us = Table.root(content, payloads.EVENTS).scalar(REACHED_SLOT, "q", EARLIEST_US)
                 return Batch(payloads.decode_events(content), reached_us=reached_us)
             if kind == payloads.FRAME:
                 return Batch(frames=[payloads.decode_frame(content, self.info.width, self.info.height)])
             return Batch(triggers=payloads.decode_triggers(content)) if kind == payloads.TRIGGERS else Batch()
+        except TimeoutError:
+            return None
         except payloads.DAMAGE as error:
             raise DeviceError(f"{self._address} sent a damaged packet ({error}); check the server.") from error
 
@@ -87,7 +90,9 @@ class NetworkDevice:
         """The protocol is one-way."""
 
     def _receive(self, size: int) -> bytes:
-        parts = []
+        """After a TimeoutError, the next call goes on with the same bytes: a stream may stall in mid-packet."""
+        parts = self._parts
+        size -= sum(map(len, parts))
         try:
             while size:
                 if not (part := self._socket.recv(min(size, 2**22))):
@@ -95,6 +100,10 @@ class NetworkDevice:
                 parts.append(part)
                 size -= len(part)
         except OSError as error:
+            # Unlike the system's own timeout, which means that the peer has gone, ours has no number.
+            if isinstance(error, TimeoutError) and error.errno is None:
+                raise
             reason = error.strerror or error
             raise DeviceError(f"The connection to {self._address} broke ({reason}); check the server.") from error
+        self._parts = []
         return b"".join(parts)

@@ -125,6 +125,6 @@ class StreamServer(socketserver.ThreadingTCPServer):
                 size = count_before(chunk, end_us)
                 # The next chunk may go on within this millisecond.
                 sent_us = end_us if size < len(chunk) else int(chunk["t_us"][-1])
-                yield sent_us, make_events(*(chunk[name][:size] for name in chunk.dtype.names))
+                yield sent_us, make_events(*(chunk[name][:size] for name in ("t_us", "x", "y", "on")))
                 chunk = chunk[size:]
         yield self._first_us + self._period_us, join_events([])

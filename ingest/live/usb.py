@@ -9,7 +9,7 @@ from evtrack.errors import DeviceError
 SYSFS = Path("/sys/bus/usb/devices")
 NODES = Path("/dev/bus/usb")
 # As vendor:product: iniVation, Prophesee's evaluation kits, CenturyArks and IDS.
-CAMERA_IDS = re.compile("152a:84[01].|04b4:00f[45]|31f7:000[34]|1409:8e00")
+CAMERA_IDS = re.compile("152a:84[01].|04b4:00f[45]|31f7:000[234]|03fd:5832|1409:8e00")
 UDEV_RULE = 'SUBSYSTEM=="usb", ATTRS{{idVendor}}=="{}", ATTRS{{idProduct}}=="{}", MODE="0666"'
 BUSY = "The camera is in use by another program, such as DV or a second evtrack; close that program."
 

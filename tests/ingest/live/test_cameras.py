@@ -204,11 +204,11 @@ def test_more_sensitivity_narrows_both_thresholds(monkeypatch, name, on, off):
     assert (configuration.biases.diff_on, configuration.biases.diff_off) == (on, off) and configuration.serialize()
 
 
-def test_the_usb_ids_are_those_of_the_drivers_own_rules():
+def test_the_usb_ids_include_those_of_the_drivers_own_rules():
     rules = re.findall(r'idVendor}=="(\w+)", ATTRS{idProduct}=="(.+?)"', inspect.getsource(drivers.install_udev_rules))
     ids = [f"{vendor}:{product:04x}" for vendor, _ in rules for product in range(2**16)]
     wanted = {one for vendor, product in rules for one in fnmatch.filter(ids, f"{vendor}:{product}")}
-    assert len(rules) == 4 and set(filter(usb.CAMERA_IDS.fullmatch, ids)) == wanted
+    assert len(rules) == 4 and wanted and all(map(usb.CAMERA_IDS.fullmatch, wanted))
 
 
 def test_dv_processings_reason_is_shown_without_its_signature_and_stack(tmp_path):

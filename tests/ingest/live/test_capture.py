@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import dv_processing as dv
 import numpy as np
@@ -16,10 +17,14 @@ import pytest
 import evtrack
 from evtrack.errors import DeviceError, SettingsError
 from evtrack.events import GAP, LATEST_US, RISING_EDGE, CameraFrame, join_events, make_events, make_triggers
+from evtrack.ingest.formats.aedat4 import payloads
+from evtrack.ingest.formats.aedat4.header import MAGIC, NO_INDEX, Stream, encode_header
+from evtrack.ingest.formats.aedat4.packets import PACKET_HEADER
 from evtrack.ingest.live import event_buffer
 from evtrack.ingest.live.clock import LiveClock
 from evtrack.ingest.live.device import CameraSettings
 from evtrack.ingest.live.inivation import DvInput
+from evtrack.ingest.live.network import NetworkDevice
 from evtrack.ingest.live.ring import RING_EVENTS, Ring, ring_file
 from evtrack.ingest.live.source import LiveSource
 from support.data import random_events, read_all, same_events, wait_for, write_aedat4
@@ -99,6 +104,21 @@ for t_us in range(0, 60_000_000, 10_000):
                 assert {event[1:] for event in read_all(live).tolist()} == {(63, 47, True)}
         finally:
             server.kill()
+
+
+def test_a_stream_that_stalls_in_mid_packet_is_waited_for():
+    content = payloads.encode_events(EVENTS[:100])
+    packet, polled = PACKET_HEADER.pack(0, len(content)) + content, []
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as opener:
+        opening = opener.submit(NetworkDevice, f"tcp://127.0.0.1:{listener.getsockname()[1]}")
+        with listener.accept()[0] as server:
+            header = encode_header([Stream(0, payloads.EVENTS, "a", 346, 260)], NO_INDEX, payloads.UNCOMPRESSED)
+            server.sendall(header[len(MAGIC) :])
+            for part in (packet[:3], packet[3:500]):
+                server.sendall(part)
+                polled.append(opening.result().poll())
+            server.sendall(packet[500:])
+            assert polled == [None, None] and same_events(wait_for(opening.result().poll).events, EVENTS[:100])
 
 
 def test_a_missing_or_foreign_server_is_named():
