@@ -97,7 +97,7 @@ def measure(path: Path) -> None:
     opened, before_mb = list[ReplaySession](), psutil.Process().memory_info().rss / 1e6
     in_background("open", lambda: opened.append(ReplaySession(path)))
     (session,) = opened
-    autosave = session._autosave.save_now
+    autosave = session._storage.autosave.save_now
     in_background("the autosave's copy of the rows", autosave)
     session.rename_target("renamed")
     in_background("autosave after a rename", autosave)

@@ -118,7 +118,10 @@ class Autosave(Background):
                 self._write(status)
                 self._written, self._is_failing = status, False
             except (OSError, OutputError) as error:
-                if status.is_unsaved and not self._is_failing:
+                if not status.is_unsaved:
+                    # Nothing is at stake, so it is not tried again before the next edit.
+                    self._written = status
+                elif not self._is_failing:
                     self._report(EvtrackWarning(f"Autosave fails ({error}); save the session yourself."))
                     self._is_failing = True
                 return False

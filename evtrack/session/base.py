@@ -194,7 +194,7 @@ class Session(ABC, Generic[SourceKind]):
 
     def add_zone(self, name: str | None, corners_px: Corners) -> None:
         zones = self.work.zones
-        self._put_zone("new zone", len(zones), name or free_name("zone", (zone.name for zone in zones)), corners_px)
+        self._put_zone("new zone", len(zones), name or free_name("zone", [zone.name for zone in zones]), corners_px)
 
     def rename_zone(self, index: int, name: str) -> None:
         self._put_zone("rename zone", index, name, self.work.zones[index].corners_px)
@@ -226,19 +226,6 @@ class Session(ABC, Generic[SourceKind]):
         keyframe = Keyframe(start_us, box, settings, weights_sha256(settings.model), origin)
         self.auto_windowing = settings.windowing
         return keyframe
-
-    def _retrack(self, changes: dict[str, object]) -> None:
-        """Tracks the active target with these changes to its settings, from the row on show."""
-        start_us = self._shown_start_us()
-        if keyframe := self.target.keyframe_at(start_us):
-            result, playing, origin = self.target.result_at(start_us), self.playing, keyframe.origin
-            if result and result.box and result.t_start_us > keyframe.t_start_us:
-                box, start_us, origin = result.box, result.t_start_us, "tracker"
-            else:
-                box, start_us = keyframe.box, keyframe.t_start_us
-            if start_us >= (self.source.t_first_us or 0):
-                self._track(self._keyframe(box, start_us, changed(keyframe.settings, **changes), origin))
-            self.playing = playing
 
     def _put_zone(self, title: str, index: int, name: str, corners_px: Corners) -> None:
         before, after = self.work.zones[:index], self.work.zones[index + 1 :]
@@ -288,7 +275,12 @@ class Session(ABC, Generic[SourceKind]):
     def _advance(self, elapsed_s: float) -> None: ...
 
     @abstractmethod
-    def _track(self, keyframe: Keyframe) -> None: ...
+    def _track(self, keyframe: Keyframe) -> None:
+        """Tracks the active target from this new box."""
+
+    @abstractmethod
+    def _retrack(self, changes: dict[str, object]) -> None:
+        """Tracks the active target with these changes to its settings."""
 
 
 def _own_name(kind: str, name: str, taken: Iterable[str]) -> str:

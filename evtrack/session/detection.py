@@ -4,14 +4,17 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from msgspec.structs import replace as changed
+
 from evtrack.boxes import Box
 from evtrack.events import LATEST_US
 from evtrack.ingest.recording import Recording
+from evtrack.pipeline.request import resolve
 from evtrack.pipeline.roster import Roster
 from evtrack.session.jobs import Context, Job
 from evtrack.session.loaded_models import weights_sha256
 from evtrack.session.spans import Span
-from evtrack.session.state import SessionState
+from evtrack.session.state import SessionState, free_name
 from evtrack.session.targets import Keyframe, Segment, Target
 from evtrack.settings import ByDuration, Detect, Settings
 
@@ -20,7 +23,7 @@ class Detection(Job):
     """It keeps its pass, so it goes on where it was after a pause, an undo or another edit."""
 
     def __init__(self, detect: Detect, settings: Settings, span_us: Span, kept: Sequence[Target]) -> None:
-        """`settings` are resolved. The objects of the `kept` targets are left alone."""
+        """The objects of the `kept` targets are left alone."""
         self._detect, self._settings, self._span_us, self._kept = detect, settings, span_us, kept
         self.found: list[Segment] = []
         """One for each object, in the order in which they appeared."""
@@ -56,8 +59,9 @@ class Detection(Job):
     def _run(self, context: Context) -> Iterator[None]:
         from evtrack.pipeline.replay import replay
 
-        settings, (start_us, end_us), segments = self._settings, self._span_us, dict[str, Segment]()
+        (start_us, end_us), segments = self._span_us, dict[str, Segment]()
         try:
+            settings = resolve(context.recording, [], start_us, self._settings, self._detect)
             tracker, sha256 = context.models.get(settings.model), weights_sha256(settings.model)
             roster = Roster(self._detect, occupied=self._occupied)
             for batch in replay(context.recording, {}, start_us, None, settings, tracker, roster):
@@ -100,13 +104,13 @@ class Adoption(NamedTuple):
         if targets != list(work.targets):
             work = replace(work, targets=tuple(targets))
         for segment in (segment for segment in ends_us if segment not in self.ends_us):
-            work = work.with_found(segment, ends_us[segment])
+            work = _with_found(work, segment, ends_us[segment])
         return work, None if is_done else self._replace(ends_us=ends_us)
 
     def is_following(self, target: Target) -> bool:
         """Whether the target's end is only where the detection had got to."""
-        last = target.segments[-1] if target.segments else None
-        return last in self.ends_us and target.end_us == self.ends_us[last] == max(self.ends_us.values())
+        end_us = self.ends_us.get(target.segments[-1]) if target.segments else None
+        return target.end_us == end_us == max(self.ends_us.values(), default=None)
 
     def _updated(self, target: Target, ends_us: Mapping[Segment, int], reached_us: int) -> Target:
         segment = target.segments[-1] if target.segments else None
@@ -115,3 +119,34 @@ class Adoption(NamedTuple):
         if segment and target.end_us == self.ends_us.get(segment) != ends_us[segment]:
             return replace(target, end_us=ends_us[segment])
         return target
+
+
+def begin_detection(work: SessionState, detect: Detect, span_us: Span) -> tuple[SessionState, Adoption]:
+    """The targets that an earlier one found in this span, unless edited, give up their names and will be replaced."""
+    targets, kept, replaced = list[Target](), list[Target](), list[Segment]()
+    names = {target.name for target in work.targets}
+    for target in work.targets:
+        if target.is_detected and target.segments and target.life_us == (target.start_us, target.end_us):
+            target = replace(target, name=free_name("earlier target", names, len(replaced) + 1))
+            names.add(target.name)
+            replaced.append(target.segments[-1])
+        elif target.segments:
+            kept.append(target)
+        targets.append(target)
+    settings = work.settings
+    if kept and not settings.windowing:
+        # So that all targets share a clock.
+        settings = changed(settings, windowing=kept[0].keyframes[0].settings.windowing)
+    return replace(work, targets=tuple(targets)), Adoption(
+        Detection(detect, settings, span_us, kept), frozenset(replaced)
+    )
+
+
+def _with_found(work: SessionState, segment: Segment, end_us: int) -> SessionState:
+    """With a target for a new object. It takes the place of the one that a new session begins with."""
+    if work.targets == SessionState(range_us=work.range_us).targets:
+        others, target = list[Target](), work.targets[0]
+    else:
+        others, target = list(work.targets), work.new_target(free_name("target", {one.name for one in work.targets}, 1))
+    target = replace(target, segments=(segment,), start_us=segment.keyframe.t_start_us, end_us=end_us, is_detected=True)
+    return replace(work, targets=(*others, target))

@@ -54,6 +54,14 @@ def present_from(target: Target, t_us: int) -> Target:
     return replace(target, start_us=min(target.start_us, t_us), absent=without(target.absent, ended))
 
 
+def starting_at(target: Target, t_us: int, backwards: bool) -> Target:
+    """With `backwards`, a first box that was only tracked forwards is tracked back to the new start."""
+    first = target.keyframes[0]
+    if backwards and t_us < first.t_start_us and not target.backtrack_at(first.t_start_us):
+        target = with_runs(target, target.segments, [Backtrack(first), *target.backtracks])
+    return replace(target, start_us=t_us)
+
+
 def retracked(target: Target, change: Callable[[Keyframe], Keyframe], keeps_rows: bool = True) -> Target:
     """The whole target with new runs from the same boxes, after `change` has given each its settings."""
 

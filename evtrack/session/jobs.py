@@ -64,7 +64,7 @@ def groups_of(targets: Sequence[Target]) -> dict[Run, tuple[Group, str]]:
     for target in targets:
         for segment in target.segments:
             together[segment.keyframe.t_start_us, segment.keyframe.settings].append((target, segment))
-    found = {}
+    found: dict[Run, tuple[Group, str]] = {}
     for (t_us, settings), members in together.items():
         boxes, ends_us = zip(*((segment.keyframe.box, target.end_us) for target, segment in members), strict=True)
         group = Group(t_us, settings, boxes, ends_us)

@@ -1,7 +1,5 @@
-"""A session on a recording: several targets, corrections, undo and saving."""
+"""A session on a recording: the operator's commands, each a step for undo, and the tracking that they call for."""
 
-import math
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,41 +10,35 @@ from msgspec.structs import replace as changed
 from numpy.typing import NDArray
 
 from evtrack.boxes import Box
-from evtrack.errors import EvtrackWarning, RecordingError, SaveConflictError, SettingsError
+from evtrack.errors import RecordingError, SettingsError
 from evtrack.events import EARLIEST_US, LATEST_US
 from evtrack.ingest.opening import open_recording
 from evtrack.ingest.options import ReadOptions
-from evtrack.ingest.recording import Progress, Recording
-from evtrack.measuring.calibration import Calibration
-from evtrack.pipeline.request import resolve
+from evtrack.ingest.recording import Progress
+from evtrack.pipeline.request import check_detect
 from evtrack.session import editing
-from evtrack.session.autosave import Autosave, Status, discard, is_autosave
-from evtrack.session.base import Session
-from evtrack.session.detection import Adoption, Detection
-from evtrack.session.document import is_session, read_document, write_session
+from evtrack.session.autosave import discard, is_autosave
+from evtrack.session.detection import Adoption, Detection, begin_detection
+from evtrack.session.document import is_session, read_document
 from evtrack.session.fingerprint import fingerprint
 from evtrack.session.history import History, Moment
 from evtrack.session.jobs import Context, open_jobs
 from evtrack.session.locating import open_source
 from evtrack.session.overview import Overview
-from evtrack.session.rows import MapBudget, next_doubtful_us
-from evtrack.session.saved_file import SavedFile, save_lock
+from evtrack.session.playback import SPEEDS, Playback  # noqa: F401
+from evtrack.session.rows import MapBudget
+from evtrack.session.saved_file import SavedFile
 from evtrack.session.spans import Span, Spans, clipped, merged, without
 from evtrack.session.splicing import joined_tracks, spliced
 from evtrack.session.state import SessionState
+from evtrack.session.storage import Storage
 from evtrack.session.targets import Keyframe, Leg, Target, next_start_us
 from evtrack.session.worker import TrackingWorker
-from evtrack.settings import ByDuration, ByFrame, Detect, Settings, Windowing
+from evtrack.settings import ByFrame, Detect, Settings, Windowing
 from evtrack.tracking.window_choice import window_for_view
 
-SPEEDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, math.inf)
-MAX_WINDOWS_PER_S = 110
-UNTRACKED_FASTEST_SPEED = 100
-FOLLOWING_STEPS = 3
-GLIDE_S = 0.02
 
-
-class ReplaySession(Session[Recording]):
+class ReplaySession(Playback):
     def __init__(
         self,
         path: Path,
@@ -65,7 +57,7 @@ class ReplaySession(Session[Recording]):
         else:
             recording = open_recording(path, options, progress)
         try:
-            self._content = fingerprint(recording.path)
+            content = fingerprint(recording.path)
             if recording.t_first_us is None:
                 raise RecordingError(f"{recording.path} holds no events; choose another recording.")
             windowing = ByFrame() if recording.image_period_us else window_for_view(recording, recording.t_first_us)
@@ -73,32 +65,26 @@ class ReplaySession(Session[Recording]):
             recording.close()
             raise
         super().__init__(recording, stored.work if stored else SessionState(), device)
-        self.title, self.auto_windowing, self.speed = recording.path.name, windowing, 1.0
+        self.title, self.auto_windowing, self.tracks_backwards = recording.path.name, windowing, True
         self._overview = Overview(recording, self.errors.append)
-        # An autosave belongs to the program that wrote it, which may replace or delete it at any time.
-        self._file = SavedFile(path, stored.sha256) if stored and not is_autosave(path) else None
-        self._saved = (self.work, self.work.rows_revision) if self._file and not chosen_recording else None
-        self._file_warned_of: SavedFile | None = None
-        self._saving = threading.Lock()
-        self.tracks_backwards = True
-        self._glide_us: int | None = None
-        self._glided_s = 0.0
-        self._example: SessionState | None = None
-        self._history, self._edits, self._is_editing = History(), 0, False
+        self._history, self._is_editing = History(), False
         self._adoption: Adoption | None = None
         self._cancelled: Detection | None = None
         self._worker = TrackingWorker(Context(recording, self.models, MapBudget()), self.errors.append)
-        self._autosave = Autosave(recording, self._content, self._status, self.errors.append)
+        # An autosave belongs to the program that wrote it, which may replace or delete it at any time.
+        file = SavedFile(path, stored.sha256) if stored and not is_autosave(path) else None
+        self._storage = Storage(recording, content, lambda: self.work, self.errors.append, file, not chosen_recording)
         if is_autosave(path):
             # Here, so that `take_over` has little left to write.
-            self._autosave.save_now()
-        self.position_us = min((s.keyframe.t_start_us for s in self.target.segments), default=self.position_us)
+            self._storage.autosave.save_now()
+        if self.target.segments:
+            self.seek(max(self.target.keyframes[0].t_start_us, self.target.life_us[0]))
         self._choose_speed()
 
     @property
     def path(self) -> Path | None:
         """The session's own file, once it has one."""
-        return self._file.path if self._file else None
+        return file.path if (file := self._storage.file) else None
 
     @property
     def step_s(self) -> float:
@@ -119,7 +105,7 @@ class ReplaySession(Session[Recording]):
 
     @property
     def has_unsaved_work(self) -> bool:
-        return self._status().is_unsaved
+        return self._storage.status().is_unsaved
 
     @property
     def trigger_times_us(self) -> NDArray[np.int64]:
@@ -147,13 +133,7 @@ class ReplaySession(Session[Recording]):
 
     def tick(self, elapsed_s: float) -> None:
         self._adopt_detections()
-        file = self._file
-        # During a save, the new content is our own.
-        is_replaced = file and file.was_replaced and not self._saving.locked() and file is self._file
-        if file and is_replaced and file is not self._file_warned_of:
-            self._file_warned_of = file
-            message = f"{file.path} was changed or removed by another program; save again to keep your work."
-            self.errors.append(EvtrackWarning(message))
+        self._storage.warn_if_replaced()
         super().tick(elapsed_s)
 
     def preload_model(self) -> None:
@@ -163,20 +143,7 @@ class ReplaySession(Session[Recording]):
         """Track from the start with a box that is not the operator's, and so is not work to be saved."""
         self.work = replace(self.work, settings=changed(self.work.settings, windowing=windowing))
         self.place_box(box)
-        self._example = self.work
-
-    def toggle_playing(self) -> None:
-        if not self.playing and self.position_us in (self._last_start_us(), self.work.range_us[1] - 1):
-            firsts_us = (int(piece.table["t_start_us"][0]) for piece in self.target.pieces())
-            self.seek(next(firsts_us, self.work.range_us[0]))
-        self._glide_us = None
-        super().toggle_playing()
-
-    def jump_to_doubt(self) -> bool:
-        """Returns whether there is an uncertain or lost span after the playhead."""
-        if (t_us := next_doubtful_us(self.target.table(), self.position_us)) is not None:
-            self.position_us, self.playing = t_us, False
-        return t_us is not None
+        self._storage.example = self.work
 
     def place_box(self, box: Box, new_target: bool = False, play: bool = True) -> None:
         if not self.work.range_us[0] <= self._shown_start_us() < self.work.range_us[1]:
@@ -210,31 +177,19 @@ class ReplaySession(Session[Recording]):
 
         It replaces the targets of an earlier Detect, unless the operator has edited them. None only ends it.
         """
-        adoption = None
+        work, adoption = self.work, None
         if detect:
-            ((start_us, end_us),) = self._in_recording(self.work.range_us)
-            replaced = [
-                one for one in self.work.tracked if one.is_detected and one.life_us == (one.start_us, one.end_us)
-            ]
-            kept = [one for one in self.work.tracked if one not in replaced]
-            settings = self.work.settings
-            if kept and not settings.windowing:
-                settings = changed(settings, windowing=kept[0].keyframes[0].settings.windowing)
-            settings = resolve(self.source, [], start_us, settings, detect)
-            self.auto_windowing = settings.windowing or self.auto_windowing
-            detection = Detection(detect, settings, (start_us, end_us), kept)
-            adoption = Adoption(detection, frozenset(one.segments[-1] for one in replaced))
+            check_detect(self.source, work.settings)
+            work, adoption = begin_detection(work, detect, *self._in_recording(work.range_us))
         with self._undoable("Detect"):
-            self._adoption = adoption
-            super().detect(detect)
-        self._assign_jobs()
+            self._adopt(replace(work, detect=detect), adoption)
 
     def start_here(self) -> None:
         """Makes the window on show the active target's first."""
         target, (start_us, _) = self._tracked(self.active), self._here_us()
         if start_us >= target.end_us:
             raise SettingsError(f"{target.name} has ended by now; go back, or end it later first.")
-        self._change_target("start here", replace(target, start_us=start_us))
+        self._change_target("start here", editing.starting_at(target, start_us, self.tracks_backwards))
 
     def end_here(self) -> None:
         """Makes the window on show the active target's last."""
@@ -245,7 +200,8 @@ class ReplaySession(Session[Recording]):
 
     def clear_ends(self) -> None:
         """Lets the active target run from the recording's start to its end."""
-        self._change_target("clear ends", replace(self._tracked(self.active), start_us=EARLIEST_US, end_us=LATEST_US))
+        target = editing.starting_at(self._tracked(self.active), EARLIEST_US, self.tracks_backwards)
+        self._change_target("clear ends", replace(target, end_us=LATEST_US))
 
     def mark_absent(self, start_us: int, end_us: int) -> None:
         """The active target's rows that begin in this span become lost ones, whatever the tracker finds."""
@@ -311,39 +267,20 @@ class ReplaySession(Session[Recording]):
 
         `overwrite` allows that for any file but the session's own, whose change the operator cannot know of.
         """
-        with self._saving, save_lock(path):
-            work, own = self.work, self._file if self._file and self._file.is_at(path) else None
-            if own and path.exists() and not own.is_intact(reread=True):
-                raise SaveConflictError(f"{path} was changed by another program after you opened or saved it.")
-            if not own and path.exists() and not overwrite:
-                raise SaveConflictError(f"{path} already exists; choose another name.")
-            saved = work, work.rows_revision
-            self._file = SavedFile(path, write_session(path, self.source, work, self._content))
-            self._saved = saved
+        self._storage.save(path, overwrite)
 
     def take_over(self, abandoned: Path) -> None:
         """The work came from this autosave, which can go once our own holds it."""
-        if self._autosave.save_now():
+        if self._storage.autosave.save_now():
             discard(abandoned)
         self.resume_tracking()
 
     def close(self, keep_autosave: bool = False) -> None:
         self._worker.close()
         self._overview.close()
-        self._autosave.close(keep_autosave)
+        self._storage.autosave.close(keep_autosave)
         super().close()
         self.source.close()
-
-    def _status(self) -> Status:
-        edits, work, file = self._edits, self.work, self._file
-        rows_revision = work.rows_revision
-        if file:
-            is_unsaved = not file.is_intact() or (work, rows_revision) != self._saved
-        else:
-            is_unsaved = work is not self._example and bool(
-                work.runs or work.zones or work.calibration != Calibration()
-            )
-        return Status(work, rows_revision, edits, is_unsaved)
 
     def _here_us(self) -> Span:
         """Pauses, and gives the start of the window on show and that of the next."""
@@ -401,14 +338,15 @@ class ReplaySession(Session[Recording]):
         if moment := self._history.travel(self._moment(), backwards):
             work, orientation = moment.work, self.work.orientation
             self.active, self.position_us, self.playing = moment.active, moment.position_us, False
-            self._adopt(
-                work if work.orientation == orientation else replace(work, orientation=orientation), moment.adoption
-            )
+            if work.orientation != orientation:
+                work = replace(work, orientation=orientation)
+            self._adopt(work, moment.adoption)
 
     def _adopt(self, work: SessionState, adoption: Adoption | None) -> None:
         needs_jobs = adoption is not self._adoption or _legs(work) != _legs(self.work)
         super()._edit(work)
-        self._adoption, self._edits = adoption, self._edits + 1
+        self._adoption = adoption
+        self._storage.edits += 1
         if needs_jobs:
             self._assign_jobs()
 
@@ -462,40 +400,8 @@ class ReplaySession(Session[Recording]):
         targets[self.active] = replace(target, is_detected=False)
         self._edit(replace(self.work, targets=tuple(targets)))
 
-    def _choose_speed(self) -> None:
-        """Slow enough to follow: a rotor's whole recording may last a twentieth of a second."""
-        windowing = self.settings_here.windowing
-        if isinstance(windowing, ByDuration):
-            fastest = min(1, MAX_WINDOWS_PER_S * windowing.stride_us / 1e6)
-            self.speed = max((speed for speed in SPEEDS if speed <= fastest), default=SPEEDS[0])
-
-    def _last_start_us(self) -> int:
-        return self.source.t_last_us or 0
-
-    def _view_start_us(self) -> int:
-        return self._glide_us if self.playing and self._glide_us is not None else self.window_start_us()
-
-    def _advance(self, elapsed_s: float) -> None:
-        """The playhead keeps to the tracker's pace, so that the operator sees every part of the track."""
-        windowing, limit_us, is_waiting = self.settings_here.windowing, self._last_start_us(), False
-        stride_us = windowing.stride_us if isinstance(windowing, ByDuration) else 1
-        if self.position_us < (out_us := self.work.range_us[1]):
-            limit_us = min(limit_us, out_us - 1)
-        for reached_us, end_us in filter(None, (job.ahead_us for job in self._worker.jobs)):
-            if self.position_us < end_us:
-                limit_us, is_waiting = min(limit_us, max(reached_us - 1, self.position_us)), True
-        pace_us_s = 1e6 * (self.speed if math.isfinite(self.speed) else UNTRACKED_FASTEST_SPEED)
-        if is_waiting and self.step_s and stride_us > 1:
-            # Slowing as it nears the tracker gives an even pace, where running into it would give stops and starts.
-            pace_us_s = min(pace_us_s, (limit_us - self.position_us) / (FOLLOWING_STEPS * self.step_s))
-        self.position_us = min(self.position_us + math.ceil(pace_us_s * elapsed_s), limit_us)
-        self.playing = is_waiting or self.position_us < limit_us
-        # Too few windows a second would look jerky, so the view then glides from one to the next.
-        self._glided_s += elapsed_s
-        if stride_us == 1 or pace_us_s * GLIDE_S > stride_us:
-            self._glide_us = None
-        elif self._glide_us is None or self._glided_s >= GLIDE_S:
-            self._glide_us, self._glided_s = self.position_us, 0.0
+    def _untracked_us(self) -> list[Span]:
+        return [span_us for job in self._worker.jobs if (span_us := job.ahead_us)]
 
 
 def _legs(work: SessionState) -> list[Leg]:

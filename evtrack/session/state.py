@@ -1,6 +1,6 @@
 """The operator's work at one moment: all that is saved, and that undo restores."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
@@ -11,7 +11,7 @@ from evtrack.results import TARGET_COLOURS
 from evtrack.session.editing import retracked
 from evtrack.session.rows import next_revision
 from evtrack.session.spans import ALWAYS, Span
-from evtrack.session.targets import Run, Segment, Target
+from evtrack.session.targets import Run, Target
 from evtrack.settings import Detect, Settings
 
 
@@ -35,10 +35,6 @@ class SessionState:
             for target in self.targets or [self.new_target()]
         )
         object.__setattr__(self, "targets", tuple(targets))
-
-    @property
-    def mm_per_px(self) -> float | None:
-        return self.calibration.mm_per_px
 
     @property
     def revision(self) -> tuple[int, int]:
@@ -66,26 +62,17 @@ class SessionState:
         """The same boxes and edits without any rows."""
         return replace(self, targets=tuple(retracked(one, lambda box: box, keeps_rows=False) for one in self.targets))
 
-    def with_found(self, segment: Segment, end_us: int) -> "SessionState":
-        """With a target for an object that Detect has found. It takes the place of a lone empty one."""
-        others = self.targets if self.targets != SessionState(range_us=self.range_us).targets else ()
-        target = self.new_target() if others else self.targets[0]
-        start_us = segment.keyframe.t_start_us
-        found = replace(target, segments=(segment,), start_us=start_us, end_us=end_us, is_detected=True)
-        return replace(self, targets=(*others, found))
-
     def new_target(self, name: str | None = None) -> Target:
         """An empty one, with a free name and the colour that was last used longest ago."""
         last_uses = {target.colour % len(TARGET_COLOURS): index for index, target in enumerate(self.targets)}
         colour = min(range(len(TARGET_COLOURS)), key=lambda colour: last_uses.get(colour, -1))
-        return Target(name or free_name("target", [target.name for target in self.targets]), colour=colour)
+        return Target(name or free_name("target", {target.name for target in self.targets}), colour=colour)
 
     @cached_property
     def _revision(self) -> int:
         return next_revision()
 
 
-def free_name(kind: str, taken: Iterable[str]) -> str:
-    """Such as `zone 3`, beside two others."""
-    names = set(taken)
-    return next(name for number in count(len(names) + 1) if (name := f"{kind} {number}") not in names)
+def free_name(kind: str, taken: Collection[str], first: int | None = None) -> str:
+    """Such as `zone 3`. Its number is at least `first`, which by default is one more than there are names."""
+    return next(name for number in count(first or len(taken) + 1) if (name := f"{kind} {number}") not in taken)

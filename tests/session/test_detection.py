@@ -11,7 +11,7 @@ from evtrack.session.state import SessionState
 from evtrack.settings import Detect, Settings
 from support.data import line, ring_box, ring_events, wait_for, write_aedat4
 from support.scenes import ious, merged
-from support.sessions import LOW_PATH, WINDOW, description, draw, finish, results_of
+from support.sessions import LOW_PATH, WINDOW, description, draw, finish, results_of, show
 
 VISITOR = [None] * 10 + line(100 + 25j, 190 + 25j, 30) + [None] * 10
 
@@ -97,7 +97,19 @@ def test_detect_again_keeps_edited_targets_and_replaces_the_others_as_it_goes(se
     step_gate.allow()
     finish(session)
     kept, new = session.work.targets
-    assert (kept, session.target, new.end_us) == (visitor, visitor, ring.end_us)
+    assert (kept, session.target, new.name, new.end_us) == (visitor, visitor, "target 1", ring.end_us)
+
+
+def test_a_detected_target_that_is_started_earlier_is_tracked_back(session):
+    session.set_range(200_000, None)
+    session.detect(Detect())
+    finish(session)
+    session.set_range(None, None)
+    session.active = next(index for index, one in enumerate(session.work.targets) if one.keyframes[0].box.y > 60)
+    show(session, 50_000)
+    session.start_here()
+    finish(session)
+    assert ious(results_of(session.target), LOW_PATH[5:]).min() > 0.6
 
 
 def test_runs_with_holes_make_a_finished_target_that_is_absent_between_them(session):

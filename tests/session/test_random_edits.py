@@ -148,7 +148,7 @@ def test_edits_in_mid_run_lose_no_rows_and_are_saved_as_they_stand(operator, tmp
         if operator.random.random() < 0.2:
             operator.random.choice([session.undo, session.redo, session.cancel_tracking])()
         if number % 4 == 0:
-            write_session(tmp_path / "a.evtrack", session.source, session.work, session._content)
+            write_session(tmp_path / "a.evtrack", session.source, session.work)
             saved = read_document(tmp_path / "a.evtrack").work
             assert description(saved) == description(session.work)
             assert [one.is_complete for one in saved.targets] == [one.is_complete for one in session.work.targets]

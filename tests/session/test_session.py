@@ -9,6 +9,7 @@ import pytest
 
 import evtrack
 from evtrack.errors import RecordingError, SettingsError
+from evtrack.events import RISING_EDGE, TRIGGER_DTYPE
 from evtrack.measuring.calibration import Calibration
 from evtrack.results import as_table
 from evtrack.session import autosave
@@ -64,6 +65,13 @@ def test_the_next_doubtful_span(tmp_path, open_session):
     assert session.jump_to_doubt()
     assert session.target.result_at(session.position_us).state in ("uncertain", "lost")
     assert session.target.result_at(session.position_us - 1).state == "tracking"
+
+
+def test_the_timeline_has_a_rigs_pulses_but_not_the_frames_marks(tmp_path, open_session):
+    triggers = np.array([(1000, RISING_EDGE), (2000, 6), (3000, 7)], TRIGGER_DTYPE)
+    session = open_session(ring_recording(tmp_path, triggers=triggers))
+    wait_for(lambda: len(session.trigger_times_us))
+    assert session.trigger_times_us.tolist() == [1000]
 
 
 def days_work(session):

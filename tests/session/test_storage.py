@@ -87,18 +87,18 @@ def test_an_autosave_reads_and_writes_only_the_rows_that_changed(large, monkeypa
         encoded.append(len(block))
         return plain_encode(block)
 
-    large._autosave.save_now()
+    large._storage.autosave.save_now()
     assert autosave.abandoned_work() == [] and not list(autosave.autosave_folder().glob("*.evtrack"))
     encoded, plain_encode = [], blocks.encode
     for module in (blocks, autosave):
         monkeypatch.setattr(module, "encode", encode)
     large.rename_target("renamed")
     large.mark_absent(1000, 90_000)
-    large._autosave.save_now()
+    large._storage.autosave.save_now()
     assert encoded == []
     show(large, 250_000)
     large.swap_from_here(1)
-    large._autosave.save_now()
+    large._storage.autosave.save_now()
     assert 0 < sum(encoded) < ROWS / 4
     large.remove_target()
     large.close(keep_autosave=True)
