@@ -30,6 +30,8 @@ BLOB_SCORE, BLOB_SIZE_ERROR = 0.3, 0.4
 MAX_BLOB_GROWTH = 1.25
 # The tracker holds on to an object while it gives this score. On clutter it does not, and is tried only now and then.
 HELD_SCORE, SCORE_RATE, RETRY_STEPS = 0.35, 0.25, 6
+# It is searched for once its course leads, within so many steps, into the square of this many box sizes round a target.
+CLOSING_STEPS, CLOSING_REACH = 12, 1.8
 # Its first box must share this much with the blob, and lie this much in the open.
 MIN_FIRST_OVERLAP, MIN_FIRST_OPEN_SHARE = 0.6, 0.7
 
@@ -70,6 +72,15 @@ class Distractor(Track):
     def is_held(self) -> bool:
         """Whether the tracker follows it."""
         return self.score >= HELD_SCORE
+
+    @property
+    def is_closing_in(self) -> bool:
+        """Whether it may soon touch its host, so that their blobs merge."""
+        if not self.near:
+            return False
+        host = self.host.filter
+        way_px = (self.filter.velocity_px_us - host.velocity_px_us) * CLOSING_STEPS * self.host.time_scale.step_us
+        return self.box.union(self.box.shifted(way_px)).touches(host.box.scaled(CLOSING_REACH))
 
     @property
     def needs_template(self) -> bool:

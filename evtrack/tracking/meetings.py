@@ -25,11 +25,13 @@ COURSE_ERROR, HEADING_ERROR, WANDER = 0.7, 0.05, 0.04
 SIZE_ERROR, ASPECT_ERROR = 0.05, 0.2
 MAX_CUE, SURE_LOG_ODDS = 7, 1.5
 # Two objects do sometimes both turn back, so their headings count only up to this.
-MAX_HEADING_CUE = 2
-# The log odds against a slip while neither track was hidden, and what an unnamed one adds: a target has the first claim.
-SEEN_LOG_ODDS, UNNAMED_LOG_ODDS = 2.3, 3.2
-# What they lose for each unit of the log of the steps that a track lay hidden, and of the highest IoU.
-HIDDEN_COST, CLOSENESS_COST = 0.82, 1.9
+MAX_HEADING_CUE = 1.2
+# The log odds against a slip if neither track was hidden, and what an unnamed one adds, as a target has first claim.
+SEEN_LOG_ODDS, UNNAMED_LOG_ODDS = 2.6, 4
+# They fall with the log of the steps that a track lay hidden, once there are more than a few.
+HIDDEN_COST, FEW_HIDDEN_STEPS = 1.3, 4
+# They rise with the squared log of the highest IoU: tracks that kept their distance cannot have changed objects.
+DISTANCE_GAIN = 2.3
 
 
 class PartingCues(NamedTuple):
@@ -44,7 +46,7 @@ class PartingCues(NamedTuple):
 
 
 # Set with the help of logistic regressions on simulated meetings: of insects, of twins, and with a passer-by.
-WEIGHTS = PartingCues(1, 0.11, 2, 0.4, 0.5)
+WEIGHTS = PartingCues(1, 0.11, 2.5, 0.45, 0.6)
 
 
 class Arrival(NamedTuple):
@@ -93,8 +95,8 @@ class Meeting:
             heading += share * (seen.heading.conjugate() * (own.heading - other.heading)).real
             size += share * _log_ratio(seen.log_extent, own.log_extent, other.log_extent, variance)
             aspect += share * _log_ratio(seen.log_aspect, own.log_aspect, other.log_aspect, ASPECT_ERROR**2)
-        held = SEEN_LOG_ODDS - HIDDEN_COST * math.log1p(self._hidden_steps)
-        held -= CLOSENESS_COST * math.log(max(self._closest_iou, 1e-3))
+        held = SEEN_LOG_ODDS - HIDDEN_COST * math.log1p(self._hidden_steps / FEW_HIDDEN_STEPS)
+        held += DISTANCE_GAIN * math.log(max(self._closest_iou, 1e-3)) ** 2
         if not all(one.is_named for one in self.tracks):
             held += UNNAMED_LOG_ODDS
         heading = min(max(heading, -MAX_HEADING_CUE), MAX_HEADING_CUE)
@@ -107,7 +109,7 @@ class Meeting:
         is_doubled = first.filter.box.overlap(second.filter.box) > DOUBLED_OVERLAP
         # Something unnamed that passes over a resting target is on an object of its own.
         is_passing = not spare.is_named and not (first.is_followed and second.is_followed)
-        is_new = newborn not in self.tracks and newborn.bout_from_us > self.came_us
+        is_new = newborn not in self.tracks and newborn.state_since_us > self.came_us
         size_error = min(abs(newborn.signature.log_extent - one.signature.log_extent) for one in self.tracks)
         fits = size_error < SPARE_SIZE_ERROR and newborn.filter.box.touches(spare.filter.box.scaled(SPARE_REACH))
         return spare if is_doubled and not is_passing and is_new and fits else None

@@ -115,7 +115,7 @@ class Scene:
         """One for each target that may have moved, and for each unnamed track that meets a moving target."""
         for track, view in views.items():
             if isinstance(track, Distractor):
-                is_near = track.near or frozenset((track, track.host)) in self._meetings.open
+                is_near = track.is_closing_in or frozenset((track, track.host)) in self._meetings.open
                 if not (is_near and track.host.is_followed):
                     continue
             if region := track.region(view):
@@ -194,7 +194,7 @@ class Scene:
             ]:
                 if spare := next(filter(None, (one.spare_for(newborn) for one in self._meetings.open.values())), None):
                     spare.continue_from(newborn.filter, is_moving=True)
-                    spare.trajectory.exchange(newborn.trajectory, newborn.bout_from_us)
+                    spare.trajectory.exchange(newborn.trajectory, newborn.state_since_us)
                     surroundings.distractors.remove(newborn)
             surroundings.end_tracks()
         if len(taken) < len(detections):

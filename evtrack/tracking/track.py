@@ -59,7 +59,7 @@ class Track:
         """The largest share by which its predicted box overlaps one of theirs."""
         self.misses = self.hidden_steps = 0
         """Since it was last detected: the steps in which it was missing, and those in which it lay under a rival."""
-        self.bout_from_us = estimate.t_us
+        self.state_since_us = estimate.t_us
         """Since when it has been moving, or resting."""
 
     @property
@@ -158,11 +158,11 @@ class Track:
     def _detected(self, moving_px: int) -> None:
         """Call this once the filter has been corrected."""
         if self.misses > 1:
-            self.bout_from_us = self.filter.t_us
+            self.state_since_us = self.filter.t_us
         self.moving_px, self.shift_px = moving_px, self.filter.box.position - self._before.box.position
         self.last_seen, self.misses, self.hidden_steps = self.filter, 0, 0
 
     def _missed(self) -> None:
         self.misses += 1
         if self.misses == 2:
-            self.bout_from_us = self.last_seen.t_us
+            self.state_since_us = self.last_seen.t_us

@@ -1,6 +1,7 @@
 """One step's window, as one track sees it. Where tracks touch, each looks past the others' events."""
 
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -39,8 +40,10 @@ class View(NamedTuple):
         if not self.rivals:
             return self.frame
         window, boxes = self.frame.window, np.array([box, *self.rivals], float)
+        x, y, w, h = reduce(Box.union, (rival.scaled(RIVAL_REACH) for rival in self.rivals))
+        bounds = int(x) - 1, int(y) - 1, int(x + w), int(y + h)
         pieces, history = (
-            tuple(kept for piece in part if len(kept := _without_rivals(piece, boxes)))
+            tuple(kept for piece in part if len(kept := _without_rivals(piece, boxes, bounds)))
             for part in (window.pieces, window.history)
         )
         return replace(self.frame, window=replace(window, pieces=pieces, history=history))
@@ -71,15 +74,18 @@ class View(NamedTuple):
 
 
 @cached_njit(nogil=True)
-def _without_rivals(events: Events, boxes: NDArray[np.float64]) -> Events:
-    """boxes: (1 + rivals, 4), the track's own first."""
+def _without_rivals(events: Events, boxes: NDArray[np.float64], bounds: tuple[int, int, int, int]) -> Events:
+    """boxes: (1 + rivals, 4), the track's own first. No rival reaches beyond `bounds`: left, top, right, bottom."""
     kept, count = np.empty_like(events), 0
+    left, top, right, bottom = bounds
     for event in events:
-        own, is_rivals = _reach(event["x"], event["y"], boxes, 0), False
-        for rival in range(1, len(boxes)):
-            is_rivals |= _reach(event["x"], event["y"], boxes, rival) < min(own, RIVAL_REACH)
+        x, y, is_kept = event["x"], event["y"], True
+        if (left <= x) & (x <= right) & (top <= y) & (y <= bottom):
+            own = _reach(x, y, boxes, 0)
+            for rival in range(1, len(boxes)):
+                is_kept &= (own <= OWN_REACH) | (_reach(x, y, boxes, rival) >= min(own, RIVAL_REACH))
         kept[count] = event
-        count += own <= OWN_REACH or not is_rivals
+        count += is_kept
     return kept[:count]
 
 

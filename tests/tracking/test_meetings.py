@@ -75,3 +75,15 @@ def test_look_alikes_that_walk_side_by_side_keep_a_box_each(model):
     events = merged(*(ring_events(path, seed=seed) for seed, path in enumerate(paths)))
     rows = track(events, [ring_box(path[0]) for path in paths], model=model)
     assert min(ious(rows[index::2], paths[index]).min() for index in (0, 1)) > 0.55
+
+
+@pytest.mark.parametrize("named", [1, 2])
+def test_look_alikes_that_overlap_and_both_turn_back_are_not_exchanged(named):
+    paths = []
+    for side in (-1, 1):
+        far, near = 80 + 60j + side * (55 + 3j), 80 + 60j + side * (5 + 3j)
+        there = slowing(far, near, 30)
+        paths.append(there + there[::-1])
+    events = merged(*(ring_events(path, seed=seed) for seed, path in enumerate(paths)))
+    rows = track(events, [ring_box(path[0]) for path in paths[:named]])
+    assert ious(rows[::named], paths[0])[-15:].min() > 0.5
