@@ -4,6 +4,7 @@ Many runs are under way at once. A batch takes the next window of some of them, 
 on, so the runs cost no pass of their own.
 """
 
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,7 @@ from evtrack.models.specs import Spec
 from evtrack.tracking.raw import RawTrack
 from evtrack.training.augmenting import View
 from evtrack.training.clips import Clip
+from evtrack.training.companions import accompanied, stands_out, suits
 from evtrack.training.samples import (
     Answers,
     ClipSource,
@@ -25,7 +27,7 @@ from evtrack.training.samples import (
     labelled,
     scatter,
 )
-from evtrack.training.searches import WHOLE, knocked, plain_search, random_knock, random_search, search_at
+from evtrack.training.searches import WHOLE, drifted, plain_search, random_drift, random_search, search_at
 
 # How many runs a batch chooses from. Each holds a scene in memory.
 RUNS_PER_SAMPLE, MAX_READY_RUNS = 12, 192
@@ -36,14 +38,16 @@ MAX_MISSES = 3
 MISS_IOU = 0.1
 MAX_UNSEEN_ROWS = 5
 REMEMBERED_SCORE = 0.2
-# How often the box is knocked off its course, and for at most how many windows it then stays so and fills the memory.
+# How often the box is made to drift, and for at most how many windows it then stays so and fills the memory.
 # On real recordings a network errs more, and for longer, than it does by itself on simulated ones.
-KNOCK_SHARE, MAX_KNOCKED_ROWS = 0.08, 8
+DRIFT_SHARE, MAX_DRIFTED_ROWS = 0.08, 8
 # Of the runs: those that begin so, as after a drift far longer than a run.
-KNOCKED_START_SHARE = 0.35
+DRIFTED_START_SHARE = 0.35
 # Of the second searches: those from another scene. Of these: the ones that the memory has taken in, so that only the
 # first template speaks against them.
 NEGATIVE_SHARE, POLLUTED_SHARE = 0.17, 0.25
+# Of the runs: those whose target has a companion, from one of so many recent clips.
+COMPANION_SHARE, RECENT_CLIPS = 0.4, 16
 
 
 @dataclass(frozen=True)
@@ -89,10 +93,10 @@ class Run:
         self._track = RawTrack(jitter(rng, clip.box(self._row), 0.03, 0.04), decoding)
         self._remember_every, self._misses, self._unseen_rows = int(rng.integers(2, 9)), 0, 0
         self._queue = np.zeros(spec.queue_shape, np.float32)
-        self._knock, self._knocked_until_row = WHOLE, 0
-        if rng.random() < KNOCKED_START_SHARE:
-            self._begin_knock(rng)
-            self._templates += [crop_template(clip, self._row, knocked(clip.box(self._row), self._knock), spec)] * 3
+        self._drift, self._drifted_until_row = WHOLE, 0
+        if rng.random() < DRIFTED_START_SHARE:
+            self._begin_drift(rng)
+            self._templates += [crop_template(clip, self._row, drifted(clip.box(self._row), self._drift), spec)] * 3
 
     @property
     def is_over(self) -> bool:
@@ -102,11 +106,11 @@ class Run:
         """The next window. Call `believe` with the answer before asking for another."""
         clip, spec = self.clip, self._spec
         self._row += 1
-        if self._row >= self._knocked_until_row and rng.random() < KNOCK_SHARE:
-            self._begin_knock(rng)
+        if self._row >= self._drifted_until_row and rng.random() < DRIFT_SHARE:
+            self._begin_drift(rng)
         prior = self._track.expected
-        if self._row < self._knocked_until_row:
-            prior = jitter(rng, knocked(clip.box(self._row), self._knock), 0.08, 0.06)
+        if self._row < self._drifted_until_row:
+            prior = jitter(rng, drifted(clip.box(self._row), self._drift), 0.08, 0.06)
         self._search = search_at(rng, clip, self._row, prior, spec)
         # STTrack's searches are in time order, so that the second reads what the first put into the queue.
         row = min(self._row + 1, len(clip.boxes) - 1) if len(self._queue) else int(rng.choice(clip.visible_rows))
@@ -122,8 +126,8 @@ class Run:
         frame = clip.frame(row)
         self._track, self._queue = self._track.moved_to(found, score, frame.width, frame.height), queue
         box = self._track.box
-        if row + 1 < self._knocked_until_row:
-            self._templates.append(crop_template(clip, row, knocked(clip.box(row), self._knock), spec))
+        if row + 1 < self._drifted_until_row:
+            self._templates.append(crop_template(clip, row, drifted(clip.box(row), self._drift), spec))
         elif row % self._remember_every == 0 and score * prior >= REMEMBERED_SCORE:
             self._templates.append(crop_template(clip, row, box, spec))
         self._unseen_rows = 0 if clip.visibility[row] else self._unseen_rows + 1
@@ -137,9 +141,9 @@ class Run:
         if self._misses >= (1 if clip.has_look_alike else MAX_MISSES):
             self._track, self._misses = RawTrack(clip.box(row), self._track.decoding), 0
 
-    def _begin_knock(self, rng: Generator) -> None:
-        self._knock = random_knock(rng, may_leave=not self.clip.has_look_alike)
-        self._knocked_until_row = self._row + 1 + int(rng.integers(MAX_KNOCKED_ROWS))
+    def _begin_drift(self, rng: Generator) -> None:
+        self._drift = random_drift(rng, self.clip, self._row, may_leave=not self.clip.has_look_alike)
+        self._drifted_until_row = self._row + 1 + int(rng.integers(MAX_DRIFTED_ROWS))
 
     def _library(self, rng: Generator, count: int) -> list[Image]:
         """The first template, then `count` others: the latest, as in a short-term library, or any."""
@@ -154,6 +158,7 @@ class OwnRuns:
         self._clips, self._spec, self._batch, self._odds = clips, spec, batch, dynamic_template_odds
         self._ready: list[Run] = []
         self._waiting: dict[int, list[Run]] = {}
+        self._recent: deque[Clip] = deque(maxlen=RECENT_CLIPS)
 
     def draw(self, rng: Generator, step: int) -> list[Sample]:
         runs = self._waiting[step] = [self._take_run(rng) for _ in range(self._batch)]
@@ -174,7 +179,16 @@ class OwnRuns:
     def _take_run(self, rng: Generator) -> Run:
         """A random one of many, so that successive batches have little in common."""
         index = int(rng.integers(min(RUNS_PER_SAMPLE * self._batch, MAX_READY_RUNS)))
-        return self._ready.pop(index) if index < len(self._ready) else Run(rng, self._clips(rng), self._spec)
+        return self._ready.pop(index) if index < len(self._ready) else Run(rng, self._next_clip(rng), self._spec)
+
+    def _next_clip(self, rng: Generator) -> Clip:
+        clip = self._clips(rng)
+        suitable = [other for other in self._recent if suits(clip, other)]
+        if stands_out(clip):
+            self._recent.append(clip)
+        if suitable and rng.random() < COMPANION_SHARE:
+            return accompanied(rng, clip, suitable[rng.integers(len(suitable))])
+        return clip
 
 
 def _are_unrelated(clip: Clip, other: Clip) -> bool:

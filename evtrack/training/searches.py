@@ -18,8 +18,10 @@ SCATTERED_SHARE, ELSEWHERE_SHARE, NEIGHBOUR_SHARE = 0.33, 0.04, 0.35
 # Of the searches on the target: those in which its neighbours' events are hidden, as the engine hides other tracks'.
 HIDING_SHARE, HIDING_MIN_IOU = 0.2, 0.3
 WHOLE = Box(0, 0, 1, 1)
-# Of the knocks that may: those that take the box off the target.
+# Of the drifts that may: those that take the box off the target.
 LEAVING_SHARE = 0.3
+# Of the drifts beside a neighbour: those that span both, where that takes at most so many times the target's extent.
+MERGING_SHARE, MAX_MERGED_EXTENT = 0.6, 2.6
 
 
 def plain_search(clip: Clip, row: int, prior: Box, spec: Spec) -> Crop:
@@ -52,12 +54,18 @@ def random_search(rng: Generator, clip: Clip, row: int, spec: Spec) -> tuple[Cro
             _hide(crop, (clip.box(one).scaled(1.2) for one in range(max(0, row - 3), row + 1)), prior, False)
             return crop, False
     else:
-        prior = knocked(before, random_knock(rng)) if rng.random() < 0.4 else jitter(rng, before, 0.25, 0.2)
+        prior = drifted(before, random_drift(rng, clip, row)) if rng.random() < 0.4 else jitter(rng, before, 0.25, 0.2)
     return search_at(rng, clip, row, prior, spec), True
 
 
-def random_knock(rng: Generator, may_leave: bool = False) -> Box:
+def random_drift(rng: Generator, clip: Clip, row: int, may_leave: bool = False) -> Box:
     """A box that has shrunk onto a part of `WHOLE`, or has grown over what lies beside it, or has gone over to that."""
+    target = clip.box(row)
+    merged = min(map(target.union, _neighbours(clip, row)), key=lambda box: box.extent_px, default=None)
+    is_beside = merged and merged.extent_px < MAX_MERGED_EXTENT * target.extent_px and not clip.has_look_alike
+    if merged and is_beside and rng.random() < MERGING_SHARE:
+        x, y, w, h = merged.towards(target, rng.uniform(0, 0.4))
+        return Box((x - target.x) / target.w, (y - target.y) / target.h, w / target.w, h / target.h)
     if may_leave and rng.random() < LEAVING_SHARE:
         return jitter(rng, WHOLE.shifted(cmath.rect(rng.uniform(0.6, 1.5), rng.uniform(0, cmath.tau))), 0, 0.2)
     w, h = np.exp(rng.random(2) * rng.choice([-0.8, 1])).tolist()
@@ -66,9 +74,9 @@ def random_knock(rng: Generator, may_leave: bool = False) -> Box:
     return Box(across * (1 - w), down * (1 - h), w, h)
 
 
-def knocked(box: Box, knock: Box) -> Box:
-    """What lies to `box` as `knock` does to `WHOLE`."""
-    return Box(box.x + knock.x * box.w, box.y + knock.y * box.h, knock.w * box.w, knock.h * box.h)
+def drifted(box: Box, drift: Box) -> Box:
+    """What lies to `box` as `drift` does to `WHOLE`."""
+    return Box(box.x + drift.x * box.w, box.y + drift.y * box.h, drift.w * box.w, drift.h * box.h)
 
 
 def _neighbours(clip: Clip, row: int) -> list[Box]:

@@ -60,7 +60,7 @@ def answered(run, rng, shift=0.0, score=1.0):
 
 @pytest.fixture
 def run(monkeypatch):
-    for name, value in (("KNOCK_SHARE", 0), ("KNOCKED_START_SHARE", 0), ("MIN_RUN_ROWS", 30), ("MAX_RUN_ROWS", 30)):
+    for name, value in (("DRIFT_SHARE", 0), ("DRIFTED_START_SHARE", 0), ("MIN_RUN_ROWS", 30), ("MAX_RUN_ROWS", 30)):
         monkeypatch.setattr(own_runs, name, value)
     return own_runs.Run(np.random.default_rng(1), square_clip(), RECIPE.spec)
 
@@ -84,10 +84,10 @@ def test_wrong_answers_pollute_the_memory_and_a_lost_run_is_put_back(run):
     assert sum(np.abs(sample.boxes[0, :2] - 0.5).max() < 0.05 for sample in samples[1:]) >= 28 // 4
 
 
-def test_a_knocked_run_searches_and_remembers_the_wrong_box_but_is_taught_the_right_one(monkeypatch):
-    monkeypatch.setattr(own_runs, "KNOCKED_START_SHARE", 1)
-    monkeypatch.setattr(own_runs, "MAX_KNOCKED_ROWS", 10**6)
-    monkeypatch.setattr(own_runs, "random_knock", lambda rng, may_leave: Box(0, 0, 2, 2))
+def test_a_drifted_run_searches_and_remembers_the_wrong_box_but_is_taught_the_right_one(monkeypatch):
+    monkeypatch.setattr(own_runs, "DRIFTED_START_SHARE", 1)
+    monkeypatch.setattr(own_runs, "MAX_DRIFTED_ROWS", 10**6)
+    monkeypatch.setattr(own_runs, "random_drift", lambda *_, may_leave: Box(0, 0, 2, 2))
     rng = np.random.default_rng(0)
     run = own_runs.Run(rng, square_clip(), RECIPE.spec)
     sample = min((answered(run, rng) for _ in range(4)), key=lambda one: bright_box(one.templates[1])[2])
