@@ -101,11 +101,6 @@ def parse_length(text: str) -> tuple[float, LengthUnit]:
     return value, units[0]
 
 
-def parse_length_mm(text: str) -> float:
-    value, unit = parse_length(text)
-    return value * UNITS_MM[unit]
-
-
 def parse_box(box: str | Sequence[float]) -> Box:
     """
     >>> parse_box("10, 20.5, 30, 40")

@@ -150,13 +150,6 @@ def plain_result(row: np.void) -> Result:
     return Result(int(row["t_start_us"]), int(row["t_us"]), box, float(row["score"]), STATES[row["state"]])
 
 
-# Okabe and Ito's colours, which colour-blind eyes tell apart, and which stand out from red and blue events.
-STATE_COLOURS: dict[State, Colour] = {
-    "tracking": (0, 158, 115),
-    "resting": (86, 180, 233),
-    "uncertain": (230, 159, 0),
-    "lost": (204, 121, 167),
-}
 # Each has a contrast of at least 2.2 with white and 5 with black. None is the pure red or blue of events.
 TARGET_COLOURS: tuple[Colour, ...] = (
     (0, 170, 120),

@@ -67,7 +67,7 @@ class RowFile:
         self,
         path: Path,
         overwrite: bool,
-        provenance: Provenance = Provenance(),  # noqa: B008
+        provenance: Provenance,
         live: bool = False,
         named: bool = False,
     ) -> None:
@@ -82,19 +82,15 @@ class RowFile:
     def count(self) -> int:
         return self._states.total()
 
-    def write(self, result: Result, target: str = "") -> None:
+    def write(self, result: Result) -> None:
         """Raises OutputError once; after that, rows are ignored."""
         if self._failed:
             return
         try:
             # The count must agree with the file. A pipe may block, though, and Ctrl-C must end that.
             with nullcontext() if self._is_stream else interrupts.deferred(), output_errors(self._place):
-                if not self._writer:
-                    self._writer = TrackWriter(self._open(), self._provenance.calibration, self._live, self._named)
-                self._writer.write(result)
+                (self._writer or self._begin()).write(result)
                 self._states[result.state] += 1
-                if self._live and self.count == 1 and not self._is_stream:
-                    write_file(description_path(self._path), self._provenance.encode(self._path, "track", {}))
         except OutputError:
             self._failed = True
             raise
@@ -109,12 +105,16 @@ class RowFile:
         if kind is BrokenPipeError and not self._is_stream:
             kind, error = KeyboardInterrupt, KeyboardInterrupt()
         with interrupts.deferred():
+            # A replay that found nothing must not leave an earlier file to pass for its result.
+            if kind is None and not self.count and not self._live:
+                with self._files, output_errors(self._place):
+                    self._begin().write_all([])
             self._files.__exit__(kind, error, trace)
-            if not self.count or kind not in (None, KeyboardInterrupt):
+            if not self._writer or kind not in (None, KeyboardInterrupt):
                 return
             if not self._live and not self._is_stream:
                 self._finish(is_complete=kind is None)
-            states = ", ".join(f"{count:,} {state}" for state, count in self._states.items())
+            states = ", ".join(f"{count:,} {state}" for state, count in self._states.items()) or "only the header"
             untouched = "" if self._path == self._target else f" {self._target} is as it was."
             outcome = "Interrupted; kept" if kind else "Wrote"
             say(f"{outcome} {self.count:,} rows ({states}) in {self._place}.{untouched}")
@@ -135,6 +135,12 @@ class RowFile:
             self._path.unlink(missing_ok=True)
             raise
         self._path = final
+
+    def _begin(self) -> TrackWriter:
+        self._writer = TrackWriter(self._open(), self._provenance.calibration, self._live, self._named)
+        if self._live and not self._is_stream:
+            write_file(description_path(self._path), self._provenance.encode(self._path, "track", {}))
+        return self._writer
 
     def _open(self) -> TextIO:
         if self._path == STANDARD_OUTPUT:

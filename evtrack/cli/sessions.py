@@ -1,23 +1,19 @@
 """Track saved sessions again without a display, several at once."""
 
 import io
-import multiprocessing
-import os
-from collections import deque
-from contextlib import redirect_stderr, suppress
-from multiprocessing.connection import wait
+from contextlib import redirect_stderr
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from evtrack import interrupts
-from evtrack.cli import stopping
-from evtrack.cli.console import complain, progress_bar, tell
+from evtrack.batch.workers import DIED, Placement, running
+from evtrack.cli.console import complain, counted, progress_bar, reporting, tell
 from evtrack.cli.rows import STANDARD_OUTPUT, RowFile, check_track_output
-from evtrack.errors import SettingsError
+from evtrack.errors import EvtrackError, SettingsError
 from evtrack.files import output_errors
+from evtrack.ingest.recording import Progress
 from evtrack.outputs import check_distinct, check_output
-from evtrack.processes import start_worker
 from evtrack.session.document import read_session
+from evtrack.settings import ModelChoice
 
 
 def track_sessions(
@@ -28,7 +24,8 @@ def track_sessions(
     For one session, `out` is the CSV itself, unless it is a folder or `is_folder` asks for one.
     """
     if len(paths) == 1 and not (is_folder or (out and out.is_dir())):
-        _track_session(paths[0], out or paths[0].with_suffix(".csv"), device, overwrite)
+        with progress_bar(paths[0].name) as progress:
+            _track_session(paths[0], out or paths[0].with_suffix(".csv"), overwrite, device, progress)
         return 0
     if out and not out.is_dir() and (out == STANDARD_OUTPUT or out.suffix.lower() == ".csv"):
         raise SettingsError("Each session gets a CSV of its own; give --out a folder, or leave it out.")
@@ -39,12 +36,33 @@ def track_sessions(
             out.mkdir(parents=True, exist_ok=True)
     for output in outputs:
         check_output(output, overwrite, *paths)
-    return _track_in_parallel(
-        paths, outputs, ["--device", device, *["--overwrite"] * overwrite], jobs or os.cpu_count() or 1
-    )
+    work = [partial(_reported, path, output, overwrite) for path, output in zip(paths, outputs, strict=True)]
+    status = 0
+    with (
+        progress_bar(counted(len(paths), "session")) as progress,
+        running(work, ModelChoice(), Placement(device, jobs), progress) as outcomes,
+    ):
+        for index, outcome in outcomes:
+            has_failed, messages = outcome or (True, f"evtrack: {paths[index]}: {DIED}")
+            status |= has_failed
+            for line in messages.splitlines():
+                tell(line)
+    return status
 
 
-def _track_session(path: Path, out: Path, device: str, overwrite: bool) -> None:
+def _reported(path: Path, out: Path, overwrite: bool, device: str, progress: Progress) -> tuple[bool, str]:
+    """`_track_session` as a worker's job. Returns whether it failed, and what it said."""
+    with redirect_stderr(io.StringIO()) as messages:
+        try:
+            with reporting():
+                _track_session(path, out, overwrite, device, progress)
+        except EvtrackError as error:
+            complain(str(error))
+            return True, messages.getvalue()
+    return False, messages.getvalue()
+
+
+def _track_session(path: Path, out: Path, overwrite: bool, device: str, progress: Progress) -> None:
     from evtrack.measuring.rows import measured_rows
     from evtrack.session.exporting import tracks_of
     from evtrack.session.jobs import Context, track_all
@@ -57,8 +75,7 @@ def _track_session(path: Path, out: Path, device: str, overwrite: bool) -> None:
             raise SettingsError(f"{path} has no box; open it in the window, draw one, and save.")
         work, interruption = stored.untracked(), None
         try:
-            with progress_bar(path.name) as progress:
-                track_all(Context(recording, Models(recording, device)), work.targets, progress)
+            track_all(Context(recording, Models(recording, device)), work.targets, progress)
         except KeyboardInterrupt as error:
             interruption = error
         tracks = tracks_of(recording, work, path)
@@ -68,59 +85,3 @@ def _track_session(path: Path, out: Path, device: str, overwrite: bool) -> None:
                     rows.write(row)
             if interruption:
                 raise interruption
-
-
-def _track_in_parallel(paths: list[Path], outputs: list[Path], options: list[str], jobs: int) -> int:
-    """A process each, so that one bad session cannot take the others down."""
-    context, waiting, status = multiprocessing.get_context("spawn"), deque(zip(paths, outputs, strict=True)), 0
-    running: dict[Any, tuple[Path, Any]] = {}
-
-    def start(path: Path, out: Path) -> None:
-        receiver, sender = context.Pipe(duplex=False)
-        arguments = ["track", str(path.absolute()), "--out", str(out.absolute()), *options]
-        process = context.Process(target=_run_in_worker, args=(arguments, sender))
-        with interrupts.deferred(), sender:
-            process.start()
-            running[receiver] = path, process
-
-    def finish(receiver: Any) -> int:
-        """Passes on the process's messages, and returns its status."""
-        path, process = running[receiver]
-        messages = ""
-        with suppress(EOFError):
-            messages = receiver.recv()
-        process.join()
-        del running[receiver]
-        receiver.close()
-        for line in messages.splitlines():
-            tell(line)
-        if process.exitcode and not messages and not stopping.was_interrupted():
-            complain(f"The process for {path} died, perhaps for lack of memory; run it again with fewer --jobs.")
-        return process.exitcode
-
-    with progress_bar(f"{len(paths)} sessions") as progress:
-        try:
-            while waiting or running:
-                progress(1 - (len(waiting) + len(running)) / len(paths))
-                while waiting and len(running) < jobs:
-                    start(*waiting.popleft())
-                for receiver in wait(list(running)):
-                    status |= finish(receiver) != 0
-        finally:
-            for _, process in running.values():
-                process.terminate()
-            for receiver in list(running):
-                finish(receiver)
-    return status
-
-
-def _run_in_worker(arguments: list[str], sender: Any) -> None:
-    from evtrack.cli import main
-
-    start_worker()
-    messages = io.StringIO()
-    try:
-        with redirect_stderr(messages):
-            main(arguments)
-    finally:
-        sender.send(messages.getvalue())

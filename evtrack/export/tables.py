@@ -5,7 +5,6 @@ import io
 import math
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -37,7 +36,6 @@ class TrackWriter:
     def __init__(
         self, file: TextIO, calibration: Calibration | None = None, live: bool = False, named: bool = False
     ) -> None:
-        calibration = Calibration(calibration) if isinstance(calibration, float) else calibration
         self._file, self._calibration, self._live, self._named = file, calibration, live, named
         scale_columns, unit_columns = _calibrated_columns(calibration or Calibration())
         self._calibrated = [*scale_columns.values(), *unit_columns.values()]
@@ -46,9 +44,9 @@ class TrackWriter:
         earlier = [*COLUMNS, *["target"] * named, *scale_columns, *LIVE_COLUMNS * live]
         self._csv.writerow([*earlier, *MEASURED_COLUMNS, *unit_columns] if calibration else earlier)
 
-    def write(self, result: Result, *transitional: str) -> None:
+    def write(self, result: Result) -> None:
         """The row is flushed at once, so that a kill or Ctrl-C keeps all that was made."""
-        self.write_all([replace(result, target=transitional[0]) if transitional else result])
+        self.write_all([result])
 
     def write_all(self, results: Iterable[Result]) -> None:
         self._csv.writerows(map(self._cells, results))
@@ -103,10 +101,6 @@ def _calibrated_columns(calibration: Calibration) -> tuple[dict[str, Column], di
 def as_text(name: str) -> str:
     """With an apostrophe in front if a spreadsheet would otherwise run it as a formula."""
     return f"'{name}" if name.lstrip(" ").startswith(FORMULA_MARKS) else name
-
-
-def velocity_px_s(before: Result | None, result: Result) -> tuple[float, float]:
-    return result.velocity_px_s or (math.nan, math.nan)
 
 
 def _decimals(values: Iterable[float] | None, count: int) -> list[str]:

@@ -12,6 +12,7 @@ from evtrack.results import STATES, Table
 
 # Rows whose windows do not touch have a gap between them if they lie this many times as far apart as their neighbours.
 GAP_RATIO = 2.5
+# Gaps and seams are found and filled from five more rows.
 REACH_ROWS = smoother.REACH_ROWS + 5
 """A velocity depends on no row that is further away."""
 # So many rows are smoothed at a time, which bounds the memory and keeps the work in the processor's cache.
@@ -46,11 +47,11 @@ def kinematics(table: Table, origin_us: int) -> Kinematics:
     """`table` is one target's, in time order, and `origin_us` the time of the source's first event."""
     boxes, times_s = table["box"], time_s(table["t_start_us"], table["t_us"], origin_us)
     position = boxes[:, 0] + boxes[:, 2] / 2 + 1j * (boxes[:, 1] + boxes[:, 3] / 2)
-    is_linked = ~(are_gaps(table) | np.isnan(np.diff(position)))
+    is_linked = ~(_are_gaps(table) | np.isnan(np.diff(position)))
     velocity, intervals = np.zeros(len(table), complex), np.zeros(len(is_linked), complex)
     for first in range(0, len(table), BLOCK_ROWS):
         start, stop = max(0, first - REACH_ROWS), first + BLOCK_ROWS + REACH_ROWS
-        near = denoised(_interval_velocities(table[start:stop], position[start:stop], is_linked[start : stop - 1]))
+        near = _interval_velocities(table[start:stop], position[start:stop], is_linked[start : stop - 1])
         intervals[first : first + BLOCK_ROWS] = near[first - start :][:BLOCK_ROWS]
         velocity[first : first + BLOCK_ROWS] = at_rows(near)[first - start :][:BLOCK_ROWS]
     velocity[table["state"] == STATES.index("resting")] = 0
@@ -63,7 +64,7 @@ def time_s(t_start_us: Any, t_us: Any, origin_us: int) -> Any:
     return ((t_start_us - origin_us) + (t_us - origin_us)) / 2e6
 
 
-def are_gaps(table: Table) -> NDArray[np.bool_]:
+def _are_gaps(table: Table) -> NDArray[np.bool_]:
     """(rows - 1,): whether rows are missing between each and the next."""
     spacings_us = np.diff(table["t_us"]).astype(float)
     beside_us = np.fmin(np.append(np.nan, spacings_us)[:-1], np.append(spacings_us, np.nan)[1:])
@@ -71,7 +72,7 @@ def are_gaps(table: Table) -> NDArray[np.bool_]:
 
 
 def _interval_velocities(table: Table, position: Series, is_linked: NDArray[np.bool_]) -> Series:
-    """(rows - 1,): from each row to the next; NaN at a break. Across a seam, that of the intervals beside it."""
+    """(rows - 1,): smoothed, from each row to the next; NaN at a break. A seam takes that of its neighbours."""
     spacings_s = (np.diff(table["t_start_us"]) + np.diff(table["t_us"])) / 2e6
     # The steps to and from an operator's box are not motion, nor are those at a leap, which is one uncertain row.
     stands_out = _is_alone(table["score"] == 1) | _is_alone(table["state"] == STATES.index("uncertain"))
@@ -81,7 +82,7 @@ def _interval_velocities(table: Table, position: Series, is_linked: NDArray[np.b
     for _ in range(2):
         beside = mean_of_known(np.append(np.nan, velocities)[:-1], np.append(velocities, np.nan)[1:])
         velocities = np.where(is_seam & np.isnan(velocities), beside, velocities)
-    return np.where(np.isnan(velocities), plain, velocities)
+    return denoised(np.where(np.isnan(velocities), plain, velocities))
 
 
 def _is_alone(is_marked: NDArray[np.bool_]) -> NDArray[np.bool_]:

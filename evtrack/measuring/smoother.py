@@ -23,8 +23,8 @@ SHARPENING: Weights = (23 / 15, -3 / 10, 1 / 30)
 LOW_PASSES: tuple[Weights, ...] = ((44 / 64, 15 / 64, -6 / 64, 1 / 64), *[(10 / 16, 4 / 16, -1 / 16)] * 3)
 # An octave's power is averaged by this filter at each of these strides.
 BLUR, BLUR_STRIDES = (2 / 4, 1 / 4), (1, 2, 4, 8)
-# An octave is dropped below this many times the power of its noise. The exponent sets how soon it is then kept whole.
-NOISE_MARGIN, STEEPNESS = 3, 4
+# Each octave is dropped below so many times the power of its noise. The exponent sets how soon it is then kept whole.
+NOISE_MARGINS, STEEPNESS = np.array([6, 3, 3, 3, 3]), 4
 # The mean root of the magnitude of complex Gaussian noise of unit power.
 GAUSSIAN_MEAN_ROOT = math.gamma(1.25)
 REACH_ROWS = len(SHARPENING) + sum((len(one) - 1) * 2**n for n, one in enumerate(LOW_PASSES)) + sum(BLUR_STRIDES)
@@ -71,7 +71,7 @@ def denoised(interval_velocities: Series) -> Series:
     for stride in BLUR_STRIDES:
         means = stretches.filtered(means, BLUR, stride)
     noise, power = (means[:, :1] / GAUSSIAN_MEAN_ROOT) ** 4, means[:, 1:]
-    limits = NOISE_MARGIN * noise * _noise_powers()
+    limits = NOISE_MARGINS * noise * _noise_powers()
     gains = 1 - (limits / np.maximum(power, np.maximum(limits, 1e-30))) ** STEEPNESS
     return (gains * octaves).sum(axis=1)
 

@@ -71,7 +71,9 @@ def _amplitudes(segment: Series) -> Reals:
 
 def _peak(amplitude: Reals) -> int:
     """The index of `Spectrum.peak_hz`."""
-    peaks = 1 + np.flatnonzero((amplitude[1:] >= amplitude[:-1]) & (amplitude[1:] >= np.append(amplitude[2:], 0)))
+    # Two rows to a period are more likely a beat of the windows with the sensor's readout than motion.
+    amplitude = amplitude[: -2 * PADDING]
+    peaks = 1 + np.flatnonzero((amplitude[1:-1] >= amplitude[:-2]) & (amplitude[1:-1] >= amplitude[2:]))
     edges = PADDING * 2 ** np.arange(math.ceil(math.log2(len(amplitude) / PADDING)))
     # Below two cycles to a segment, nothing stands out.
     floors = np.array([np.inf, np.inf, *map(np.median, np.split(amplitude, edges)[1:]), 0])

@@ -28,8 +28,9 @@ REACH_WAYS, REACH_ROWS = (0.3, 1.5), 128
 # the long one. The second is the model's usual error; more is drift, as where a walker's legs mislead the registration.
 MAX_QUICK_SHIFT, MAX_SLOW_SHIFT = 0.15, 0.03
 MAX_SMALL_SHIFT_PX = 2
-BLOCK_WINDOWS = 16
 KEPT_ROWS = 2 * REACH_ROWS + 2
+# So many windows are read again at a time.
+BLOCK_WINDOWS = 16
 
 
 class RefinedEngine(Engine):
@@ -47,7 +48,9 @@ class RefinedEngine(Engine):
         return self._refined(super().join(name, box, windows))
 
     def advance(self, row: Observation) -> list[Result]:
-        return self._refined(super().advance(row))
+        rows = self._refined(super().advance(row))
+        # Without a target, no later row would show that the last one has ended.
+        return rows if self.targets else rows + self.finish()
 
     def finish(self) -> list[Result]:
         return self._refined(super().finish()) + self._revision.finish()
@@ -89,6 +92,7 @@ class Refiner:
         self._windows, self._shift_px = windows, 0j
         self._previous: Result | None = None
         self._pending = deque[Pending]()
+        self._is_first_stretch = True
         self._begin_stretch()
 
     def add(self, row: Result) -> list[Result]:
@@ -111,6 +115,7 @@ class Refiner:
         rows = [self._release() for _ in range(len(self._pending))]
         if len(self._places):
             self._begin_stretch()
+        self._is_first_stretch = False
         return rows
 
     def _begin_stretch(self) -> None:
@@ -132,6 +137,9 @@ class Refiner:
         offsets_px, index = self._offsets_px, len(self._places) - len(self._pending)
         row, box, delay_us = self._pending.popleft()
         weights = np.maximum(1 - np.abs(self._places - self._places[index]), 0)
+        if self._is_first_stretch:
+            # Within the short reach of the operator's box, the boxes are still on their way from it to the model's.
+            weights *= np.minimum(self._places[:, :1], 1) ** 4
         short_px, long_px = (offsets_px @ weights / weights.sum(axis=0)).tolist()
         # Events gather where the object is fastest, so the offset is carried from their time to the window's middle.
         change_px = (offsets_px.item(min(index + 1, len(offsets_px) - 1)) - offsets_px.item(max(index - 1, 0))) / 2

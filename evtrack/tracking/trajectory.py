@@ -146,7 +146,7 @@ class Trajectory:
         # A doubt that came and went between two rows' middles must still be found.
         state: State = "uncertain" if has_hidden_doubt and box else step.state
         # A score of 1 marks the operator's own row, but the first step may span later rows too.
-        score = 0.0 if step is self._first else step.score
+        score = next((one.score for one in (step, after) if one is not self._first), 0.0)
         row = Step(t_start_us, t_end_us, box and clip(box), 0, score, state, step.search)
         velocity_px_s = 1e6 * step.velocity_px_us
         return row.as_row(target, (velocity_px_s.real, velocity_px_s.imag) if box else None)

@@ -8,6 +8,7 @@ import pytest
 
 import evtrack
 from evtrack.boxes import Box
+from evtrack.cli.rows import RowFile
 from evtrack.errors import SettingsError
 from evtrack.export.provenance import Provenance
 from evtrack.export.tracks import Tracks, export
@@ -100,6 +101,14 @@ def test_a_sessions_export_has_its_scale_and_its_description(cli):
     for description in (made, released):
         del description["made_from"], description["evtrack_version"], description["source"]["name"]
     assert made == released
+
+
+def test_a_run_without_rows_replaces_an_earlier_track():
+    Path("a.csv").write_text("earlier")
+    with RowFile(Path("a.csv"), True, Provenance(), named=True):
+        pass
+    assert Path("a.csv").read_text().endswith("state,target,time_s,centre_x,centre_y,vx_px_s,vy_px_s\n")
+    assert sorted(path.name for path in Path().glob("a.*")) == ["a.csv", "a.csv.json"]
 
 
 def test_the_command_line_and_python_measure_alike(cli, tmp_path):
