@@ -151,10 +151,8 @@ class LiveSession(Session[LiveSource]):
             self._recorder = None
             self._files.end_recording()
         else:
-            self._recorder, self.recording_since_s = (
-                self.source.start_recording(capture_path(".aedat4")),
-                time.monotonic(),
-            )
+            self._recorder = self.source.start_recording(capture_path(".aedat4"))
+            self.recording_since_s = time.monotonic()
             self._files.begin_recording(self._recorder)
 
     def close(self, keep_autosave: bool = False) -> None:
@@ -262,13 +260,11 @@ class LiveSession(Session[LiveSource]):
         """With a definite window: the shortest that the rows' boxes ask for, or else one that suits what moves."""
         if self.source.t_last_us is None:
             raise SettingsError("No event has arrived yet; wait for the first picture.")
-        places = [([row.box], row.t_start_us) for row in rows if row.box] or [
-            ([], self.source.t_last_us - WINDOW_SAMPLE_US)
-        ]
+        places = [([row.box], row.t_start_us) for row in rows if row.box]
+        places = places or [([], self.source.t_last_us - WINDOW_SAMPLE_US)]
         choices = (resolve(self.source, boxes, t_us, settings, detect).windowing for boxes, t_us in places)
-        self.auto_windowing = min(
-            (one for one in choices if isinstance(one, ByDuration)), key=lambda one: one.length_us
-        )
+        durations = (one for one in choices if isinstance(one, ByDuration))
+        self.auto_windowing = min(durations, key=lambda one: one.length_us)
         return changed(settings, windowing=self.auto_windowing)
 
     def _keep(self, rows: list[tuple[Result, Keyframe]]) -> None:

@@ -2,6 +2,7 @@
 
 import time
 from itertools import pairwise
+from threading import Event
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ import evtrack
 from evtrack.events import make_events
 from evtrack.ingest.live.event_buffer import EventBuffer
 from evtrack.ingest.live.gaps import Gaps
+from evtrack.ingest.live.source import LiveSource
+from evtrack.tracking.engine import Engine
 from support.data import line, read_all, ring_box, ring_events, ring_recording, write_aedat4
 from support.faulty_stream import Fault, faulty_stream
 from support.scenes import SENSOR, merged, slowing
@@ -24,9 +27,14 @@ def on_target(row, centres, shift_us=0):
 
 
 def tracked(events, faults, boxes):
-    """The rows, and how far the clock was shifted in the end."""
+    """The rows, and how far the clock was shifted in the end. A fault with a cue lasts until it has had a row."""
     with faulty_stream(events, SENSOR, faults) as address, evtrack.track(address, boxes, window="10ms") as track:
-        rows = list(track)
+        rows = []
+        for row in track:
+            rows.append(row)
+            for fault in faults:
+                if fault.cue and row.t_us >= fault.at_us:
+                    fault.cue.set()
     return rows, track.source.t_last_us - int(events["t_us"][-1])
 
 
@@ -46,7 +54,7 @@ def test_no_fault_of_a_stream_passes_for_rest_and_the_track_ends_on_the_target(s
 
 @pytest.mark.parametrize("kind", ["stall", "pause"])
 def test_a_stall_is_told_by_an_uncertain_row_and_nothing_is_lost(kind):
-    rows, shift_us = tracked(ring_events(CIRCLE[:120]), [Fault(400_000, kind, 600_000)], ring_box(CIRCLE[0]))
+    rows, shift_us = tracked(ring_events(CIRCLE[:120]), [Fault(400_000, kind, 400_000, Event())], ring_box(CIRCLE[0]))
     assert [row.state for row in rows if row.t_us == 400_000] == ["uncertain"]
     assert (shift_us, {row.state for row in rows}) == (0, {"tracking", "uncertain"})
     assert all(on_target(row, CIRCLE) for row in rows if row.state == "tracking")
@@ -86,6 +94,20 @@ def test_a_slow_reader_gets_the_newest_rows_and_the_target_is_followed_meanwhile
     assert all(later.t_us - earlier.t_us >= 400_000 for earlier, later in pairwise(rows[:-1]))
     assert sum(1 + row.timing.skipped_windows for row in rows) == rows[-1].t_us // 10_000
     assert all(on_target(row, CIRCLE) for row in rows)
+
+
+def test_a_tracker_that_was_held_up_for_seconds_jumps_to_the_present_and_finds_the_target(monkeypatch):
+    advance, held_up = Engine.advance, []
+
+    def slow_advance(engine, row):
+        if isinstance(engine.source, LiveSource) and row.t_us >= 400_000 and not held_up:
+            held_up.append(engine.source.wait_until(3_700_000, Event()))
+        return advance(engine, row)
+
+    monkeypatch.setattr(Engine, "advance", slow_advance)
+    rows, _ = tracked(ring_events(centres := CIRCLE + CIRCLE[:50]), [], ring_box(CIRCLE[0]))
+    assert max(row.timing.skipped_windows for row in rows) > 300 and "resting" not in {row.state for row in rows}
+    assert on_target(rows[-1], centres)
 
 
 def test_a_stream_that_returns_with_another_sensor_fails_the_recording_and_keeps_it(cli):

@@ -25,7 +25,7 @@ class Fault(NamedTuple):
     kind: str
     length_us: int
     cue: threading.Event | None = None
-    """A pause also lasts until this is set."""
+    """A stall or a pause also lasts until this is set."""
 
 
 @contextmanager
@@ -53,7 +53,7 @@ def _play(listener, events, sensor, faults, stop):
                 if faults and faults[0].at_us <= t_us:
                     _, kind, length_us, cue = faults.pop(0)
                     while cue and not (cue.is_set() or stop.wait(0.01)):
-                        zero_s = time.monotonic() - t_us / 1e6
+                        zero_s = time.monotonic() - t_us / 1e6 if kind == "pause" else zero_s
                     stop.wait(length_us / 1e6 if kind == "stall" else 0)
                     zero_s += length_us / 1e6 if kind == "pause" else 0
                     t_us += 0 if kind in ("stall", "pause") else length_us
