@@ -3,6 +3,7 @@
 Opening and saving run on another thread, as in the window, while this one wakes every millisecond.
 """
 
+import gc
 import json
 import os
 import resource
@@ -92,6 +93,8 @@ def cpu_ms(action: Callable[[], object], times: int = 1) -> float:
 
 
 def measure(path: Path) -> None:
+    # As the window does.
+    gc.freeze()
     # The first kernel makes Numba load, whatever is opened.
     in_background("open the recording alone", lambda: ReplaySession(path.with_name("laps.aedat4")).close())
     opened, before_mb = list[ReplaySession](), psutil.Process().memory_info().rss / 1e6

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -22,6 +23,7 @@ from evtrack.representations.frames import Picture, Representation
 from evtrack.results import Result
 from evtrack.session.frame_renderer import FrameRenderer, View, ViewRequest
 from evtrack.session.loaded_models import Models, weights_sha256
+from evtrack.session.memo import Memo
 from evtrack.session.state import SessionState, free_name
 from evtrack.session.targets import Keyframe, Origin, Target
 from evtrack.settings import ByDuration, Detect, Settings, Windowing
@@ -49,6 +51,7 @@ class Session(ABC, Generic[SourceKind]):
         self.auto_windowing: Windowing = DEFAULT_VIEW
         """What `auto` stands for at present."""
         self._view: View | None = None
+        self._results, self._clock = Memo[list[Result | None]](), Memo[Keyframe | None]()
         self._renderer = FrameRenderer(source, self.errors.append)
 
     @property
@@ -57,7 +60,7 @@ class Session(ABC, Generic[SourceKind]):
 
     @property
     def revision(self) -> tuple[int, int]:
-        """It differs after every edit, undo and new row, and costs nothing for each row."""
+        """It differs after every edit, undo and new row, and costs next to nothing."""
         return self.work.revision
 
     @property
@@ -211,7 +214,8 @@ class Session(ABC, Generic[SourceKind]):
 
     def _clock_at(self, t_us: int) -> Keyframe | None:
         """The box whose windows count at this time: the target's own, or else another's, so that all share a clock."""
-        return next(filter(None, (target.keyframe_at(t_us) for target in (self.target, *self.work.targets))), None)
+        keyframes = filter(None, (target.keyframe_at(t_us) for target in chain([self.target], self.work.targets)))
+        return self._clock.get((self.revision, self.active, t_us), lambda: next(keyframes, None))
 
     def _settings_at(self, t_us: int, is_new: bool = False) -> Settings:
         """For a box of the active target, or of one that `is_new`."""
@@ -235,7 +239,8 @@ class Session(ABC, Generic[SourceKind]):
 
     def results_shown(self) -> list[Result | None]:
         """One for each target."""
-        return [target.result_at(self._shown_start_us()) for target in self.work.targets]
+        t_us, targets = self._shown_start_us(), self.work.targets
+        return self._results.get((self.revision, t_us), lambda: [target.result_at(t_us) for target in targets])
 
     def close(self, keep_autosave: bool = False) -> None:
         self._renderer.close()

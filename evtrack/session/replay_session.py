@@ -24,6 +24,7 @@ from evtrack.session.fingerprint import fingerprint
 from evtrack.session.history import History, Moment
 from evtrack.session.jobs import Context, open_jobs
 from evtrack.session.locating import open_source
+from evtrack.session.memo import Memo
 from evtrack.session.overview import Overview
 from evtrack.session.playback import SPEEDS, Playback  # noqa: F401
 from evtrack.session.rows import MapBudget
@@ -68,6 +69,7 @@ class ReplaySession(Playback):
         self.title, self.auto_windowing, self.tracks_backwards = recording.path.name, windowing, True
         self._overview = Overview(recording, self.errors.append)
         self._history, self._is_editing = History(), False
+        self._is_complete = Memo[bool]()
         self._adoption: Adoption | None = None
         self._cancelled: Detection | None = None
         self._worker = TrackingWorker(Context(recording, self.models, MapBudget()), self.errors.append)
@@ -101,7 +103,10 @@ class ReplaySession(Playback):
 
     @property
     def is_complete(self) -> bool:
-        return not self._adoption and all(target.is_complete for target in self.work.targets)
+        targets = self.work.targets
+        return not self._adoption and self._is_complete.get(
+            self.revision, lambda: all(one.is_complete for one in targets)
+        )
 
     @property
     def has_unsaved_work(self) -> bool:

@@ -52,6 +52,9 @@ class MapBudget:
 
 
 class Rows:
+    latest_revision = 0
+    """That of whichever rows changed last, so that one comparison tells an idle window that none have."""
+
     def __init__(self, table: Table = NO_ROWS, live: bool = False) -> None:
         """A recording's rows are all kept. Of a live source's, only the latest are."""
         self._live, self._storage = live, table
@@ -75,7 +78,10 @@ class Rows:
         if self._live and len(self._with_maps) > LIVE_ROWS_WITH_MAPS:
             del self._with_maps[next(iter(self._with_maps))]
         self.table = self._storage[: len(kept) + 1]
-        self.revision = next_revision()
+        self.note_change()
+
+    def note_change(self) -> None:
+        self.revision = Rows.latest_revision = next_revision()
 
     def part(self, table: Table) -> "Rows":
         """`table`, which has some of these rows, with their maps."""

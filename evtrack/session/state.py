@@ -9,7 +9,7 @@ from evtrack.measuring.calibration import Calibration
 from evtrack.measuring.zones import Zone
 from evtrack.results import TARGET_COLOURS
 from evtrack.session.editing import retracked
-from evtrack.session.rows import next_revision
+from evtrack.session.rows import Rows, next_revision
 from evtrack.session.spans import ALWAYS, Span
 from evtrack.session.targets import Run, Target
 from evtrack.settings import Detect, Settings
@@ -38,13 +38,13 @@ class SessionState:
 
     @property
     def revision(self) -> tuple[int, int]:
-        """It differs after every edit and every new row."""
-        return self._revision, self.rows_revision
+        """It differs after every edit and every new row, also another session's. It costs next to nothing."""
+        return self._revision, Rows.latest_revision
 
     @property
     def rows_revision(self) -> int:
-        """It rises with every new row."""
-        return sum(run.revision for run in self.runs)
+        """It rises with every new row of its own."""
+        return sum(run.rows.revision for run in self.runs)
 
     @cached_property
     def runs(self) -> list[Run]:

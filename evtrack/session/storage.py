@@ -10,6 +10,7 @@ from evtrack.measuring.calibration import Calibration
 from evtrack.session.autosave import Autosave, Status
 from evtrack.session.document import write_session
 from evtrack.session.fingerprint import Fingerprint
+from evtrack.session.memo import Memo
 from evtrack.session.saved_file import SavedFile, save_lock
 from evtrack.session.state import SessionState
 
@@ -32,12 +33,12 @@ class Storage:
         self.example: SessionState | None = None
         """A state that is not the operator's work."""
         self._file_warned_of: SavedFile | None = None
-        self._saving = threading.Lock()
+        self._saving, self._rows_revision = threading.Lock(), Memo[int]()
         self.autosave = Autosave(recording, content, self.status, report)
 
     def status(self) -> Status:
         edits, work, file = self.edits, self._work(), self.file
-        rows_revision = work.rows_revision
+        rows_revision = self._rows_revision.get(work.revision, lambda: work.rows_revision)
         if file:
             is_unsaved = not file.is_intact() or (work, rows_revision) != self._saved
         else:

@@ -82,10 +82,6 @@ class Run(ABC):
     """No job made these rows from this box alone, so a job would give others. See `editing.resumable`."""
 
     @property
-    def revision(self) -> int:
-        return self.rows.revision + self.is_done
-
-    @property
     def reached_us(self) -> int:
         """Where its next row would begin."""
         return self._next_start_us(self.rows.table)
@@ -112,10 +108,12 @@ class Run(ABC):
         table = self.table()
         with _moving_rows:
             self.keyframe, self.rows, self.earlier = keyframe, Rows(), table
+        self.rows.note_change()
 
     def finish(self) -> None:
         with _moving_rows:
             self.is_done, self.earlier = True, NO_ROWS
+        self.rows.note_change()
 
     @abstractmethod
     def _next_start_us(self, own: Table) -> int: ...
@@ -212,7 +210,7 @@ class Target:
     @property
     def revision(self) -> tuple[int, int]:
         """It differs after every edit and every new row."""
-        return self._revision, sum(run.revision for run in self.runs)
+        return self._revision, sum(run.rows.revision for run in self.runs)
 
     @property
     def keyframes(self) -> list[Keyframe]:

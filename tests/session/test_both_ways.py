@@ -4,9 +4,11 @@ import gc
 import json
 
 import numpy as np
+import pytest
 
 import evtrack
 from evtrack.boxes import Box
+from evtrack.errors import EvtrackWarning
 from evtrack.results import Result
 from evtrack.session import rows
 from evtrack.session.document import read_document
@@ -30,6 +32,12 @@ def test_a_box_in_the_middle_gives_the_librarys_whole_track_also_when_saved(sess
     export(open_session(tmp_path / "a.evtrack"), tmp_path / "window.csv")
     assert cli("track", tmp_path / "a.evtrack")[0] == 0
     assert len(csv_rows(tmp_path / "a.csv")) == 50 and csv_rows(tmp_path / "a.csv") == csv_rows(tmp_path / "window.csv")
+
+
+def test_an_empty_box_is_warned_of_once(session):
+    with pytest.warns(EvtrackWarning, match="Nothing moves") as caught:
+        draw(session, 45, Box(5, 95, 20, 20))
+    assert sum("Nothing moves" in str(warning.message) for warning in caught) == 1
 
 
 def test_backwards_can_be_switched_off(session):

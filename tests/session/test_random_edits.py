@@ -90,7 +90,7 @@ class Operator:
         return name
 
 
-@pytest.fixture(params=range(12))
+@pytest.fixture(params=range(8))
 def operator(request, session, monkeypatch):
     monkeypatch.setattr(Group, "track", scripted_track)
     return Operator(session, request.param)

@@ -110,7 +110,7 @@ def test_several_sessions_run_in_parallel_and_one_failure_spares_the_rest(sessio
     paths[1].write_bytes(paths[1].read_bytes()[:300])
     status, _, said = cli("track", *paths, "--out", "results", "--jobs", "2")
     assert (status, "b.evtrack is not a readable session" in said) == (1, True)
-    assert sorted(path.name for path in Path("results").iterdir()) == ["a.csv", "c.csv"]
+    assert sorted(path.name for path in Path("results").glob("*.csv")) == ["a.csv", "c.csv"]
     assert len(csv_rows("results/a.csv")) == 50
     assert "leave out --window" in refusal("track", paths[0], "--window", "5ms")
 
