@@ -50,9 +50,8 @@ def track_live(
         for rows in run(engine, schedule.windows(reader, engine.lookback_windows), boxes, roster):
             yield from hand_over(rows)
             for state in schedule.stalls():
-                yield from hand_over(
-                    [_stale(row, schedule.span_us, state) for row in rows if row.target in engine.names]
-                )
+                running = (row for row in rows if row.target in engine.names)
+                yield from hand_over([_stale(row, schedule.span_us, state) for row in running])
     if source.fault:
         raise source.fault
 

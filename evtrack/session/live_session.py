@@ -17,7 +17,7 @@ from evtrack.ingest.live.source import LiveSource
 from evtrack.pipeline.request import resolve
 from evtrack.results import STATES, Result, plain_result
 from evtrack.session.base import Session
-from evtrack.session.live_files import LiveFiles, capture_path, captures_folder  # noqa: F401
+from evtrack.session.live_files import LiveFiles, capture_path
 from evtrack.session.live_outlets import Outlets
 from evtrack.session.live_tracker import LiveTracker
 from evtrack.session.rows import within

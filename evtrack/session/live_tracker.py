@@ -136,8 +136,10 @@ class LiveTracker:
             earlier.join()
         try:
             model = self._models.get(settings.model)
-            # After the rows that have gone out, and not before the events that are still kept.
-            first_us = max(self._delivered_us, source.t_first_us or 0)
+            # The lock waits for the boxes that this run was started for.
+            with self._lock:
+                # After the rows that have gone out, and not before the events that are still kept.
+                first_us = max(self._delivered_us, source.t_first_us or 0)
             start_us = max(start_us, first_us + (start_us - first_us) % stride_us)
             batches = track_live(source, {}, start_us, None, settings, model, stop, roster)
             for rows in measured(batches, source.t_origin_us or 0, is_live=True):
