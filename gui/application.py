@@ -1,5 +1,6 @@
 """Start the window."""
 
+import gc
 import signal
 import sys
 import warnings
@@ -23,6 +24,8 @@ SWITCH_INTERVAL_S = 0.0002
 
 def start_application() -> QApplication:
     sys.setswitchinterval(SWITCH_INTERVAL_S)
+    # The modules are there to stay, and looking through them for garbage would stall the window.
+    gc.freeze()
     application = QApplication(["evtrack"])
     application.setStyle("Fusion")
     application.setWindowIcon(application_icon())

@@ -132,7 +132,7 @@ class MotionChart(Chart):
             motion = measured.motion
             first, last = motion.time_s.searchsorted(span_s)
             rows = slice(max(0, first - 1), last + 1)
-            values = motion.position[rows].real, motion.position[rows].imag, abs(motion.velocity[rows])
+            values = motion.position[rows].real, motion.position[rows].imag, np.abs(motion.velocity[rows])
             # A short track has only a few of the chart's columns.
             share = np.ptp(motion.time_s[rows]) / (span_s[1] - span_s[0])
             columns = max(8, round(MAX_COLUMNS * min(1, share)))

@@ -11,7 +11,8 @@ from evtrack.gui.dialogs import choose_path, reporting
 from evtrack.gui.tasks import Task, patiently
 from evtrack.quantities import format_windowing, parse_windowing
 from evtrack.session.base import Session
-from evtrack.session.replay_session import SPEEDS, ReplaySession
+from evtrack.session.playback import SPEEDS
+from evtrack.session.replay_session import ReplaySession
 from evtrack.settings import MODEL_TITLES, ModelChoice
 
 WINDOWS = ("auto", "100us", "500us", "1ms", "2ms", "5ms", "10ms", "20ms", "40ms", "100ms", "500ms", "5000ev", "frames")

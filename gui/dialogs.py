@@ -6,15 +6,18 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication, QFileDialog, QMessageBox, QWidget
 
 from evtrack.errors import EvtrackError
 from evtrack.gui.notices import Notices, Remedy
 from evtrack.gui.preferences import preferences
+from evtrack.gui.themes import icon, theme
 
 
-def _message_box(parent: QWidget, icon: QMessageBox.Icon, text: str) -> QMessageBox:
-    box = QMessageBox(icon, "evtrack", "", parent=parent.window())
+def _message_box(parent: QWidget, sign: QIcon, text: str) -> QMessageBox:
+    box = QMessageBox(parent.window(), iconPixmap=sign.pixmap(40))
+    box.setWindowTitle("evtrack")
     box.setTextFormat(Qt.TextFormat.PlainText)
     box.setText(text)
     return box
@@ -45,7 +48,7 @@ def reporting(parent: QWidget) -> Iterator[None]:
 
 def ask(parent: QWidget, question: str, accept: str, refuse: str, postpone: str = "Cancel") -> bool | None:
     """None if the operator would rather not say."""
-    box = _message_box(parent, QMessageBox.Icon.Question, question)
+    box = _message_box(parent, icon("help-circle-outline", theme().accent), question)
     roles = QMessageBox.ButtonRole
     yes, no = box.addButton(accept, roles.AcceptRole), box.addButton(refuse, roles.DestructiveRole)
     box.addButton(postpone, roles.RejectRole)
@@ -57,7 +60,7 @@ def ask(parent: QWidget, question: str, accept: str, refuse: str, postpone: str 
 
 def confirm(parent: QWidget, question: str, accept: str, is_default: bool = True) -> bool:
     """Whether the operator chose `accept` over Cancel. With `is_default`, Return chooses it."""
-    box = _message_box(parent, QMessageBox.Icon.Warning, question)
+    box = _message_box(parent, icon("alert", theme().warning), question)
     yes = box.addButton(accept, QMessageBox.ButtonRole.AcceptRole)
     cancel = box.addButton("Cancel", QMessageBox.ButtonRole.RejectRole)
     box.setDefaultButton(yes if is_default else cancel)

@@ -29,6 +29,7 @@ class Editing:
     def __init__(self, view: EventView, timeline: Timeline, notices: Notices, actions: Actions) -> None:
         self._view, self._timeline, self._notices, self._perform = view, timeline, notices, actions.perform
         self._was_playing = False
+        self._detecting: ReplaySession | None = None
         for signal, act in (
             (view.gesture_began, self._hold),
             (view.gesture_dropped, self._release),
@@ -89,6 +90,17 @@ class Editing:
         """A recording is searched again; on a live source, Detect is switched on or off."""
         is_wanted = isinstance(session, ReplaySession) or not session.work.detect
         patiently(self._view, partial(session.detect, setting if is_wanted else None))
+        self._detecting = session if isinstance(session, ReplaySession) else None
+
+    def show_session(self, session: Session[Any] | None) -> None:
+        """Say how Detect has fared, once it has ended."""
+        if not isinstance(session, ReplaySession) or session is not self._detecting:
+            self._detecting = None
+        elif session.progress is None:
+            self._detecting, count = None, sum(target.is_detected for target in session.work.targets)
+            if session.is_complete and session.work.detect:
+                found = "1 object" if count == 1 else f"{count} objects"
+                self._notices.post(f"Detect found {found}." if count else "Detect found nothing more; try other sizes.")
 
     def mark_span(self, mark: Callable[[ReplaySession, int, int], None], session: ReplaySession) -> None:
         """The selected span. If there is none, one begins here."""
@@ -100,7 +112,7 @@ class Editing:
             self._timeline.select_from(session.window_start_us())
             self._notices.post("Go to the other end of the span, and give the command again. Esc cancels.")
 
-    def with_another(self, edit: Callable[[ReplaySession, int], None], session: ReplaySession) -> None:
+    def with_another(self, title: str, edit: Callable[[ReplaySession, int], None], session: ReplaySession) -> None:
         """Apply the edit to the selected target and another, which is asked for if there are several."""
         session.hold()
         targets, boxes = session.work.targets, [result and result.box for result in session.results_shown()]
@@ -114,13 +126,14 @@ class Editing:
 
         menu = QMenu(self._view)
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        menu.addAction(f"{title} {session.target.name.replace('&', '&&')} with").setEnabled(False)
         for index in sorted(others, key=distance_px):
             action = menu.addAction(swatch(targets[index].colour), targets[index].name.replace("&", "&&"))
             action.triggered.connect(lambda _=False, index=index: self._perform(lambda s: edit(s, index)))
         own = boxes[session.active]
         corner = self._view.viewport.rectangle(own).topRight() if own else self._view.viewport.area.center()
         menu.popup(self._view.mapToGlobal(corner.toPoint()))
-        menu.setActiveAction(menu.actions()[0])
+        menu.setActiveAction(menu.actions()[1])
 
     def jump_to_doubt(self, session: ReplaySession) -> None:
         if not session.jump_to_doubt():

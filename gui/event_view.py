@@ -65,13 +65,19 @@ class EventView(QWidget):
         if self.tool is not tools.BOX or not self.scene:
             return self.tool.hint
         selected, result = self.scene.selected, self.scene.result
+        if self._sizes_px:
+            return "The squares show the smallest and the largest size"
         if self.selected_zone is not None:
             return "Drag the zone or its handles; Del removes it"
         if selected.awaited:
             return f"{selected.name} is not tracked up to here yet"
+        if result and not result.box and not result.is_doubtful:
+            return f"{selected.name} is marked absent here"
         if result and not result.box:
             return f"Shift+click {selected.name} to give it a box here"
-        return f"{selected.name}: {result.state}, score {result.score:.2f}" if result else self.tool.hint
+        if result:
+            return f"{selected.name}: {result.state}" + (f", score {result.score:.2f}" if result.score else "")
+        return self.tool.hint
 
     def show_scene(self, scene: Scene | None) -> None:
         if scene != self.scene:

@@ -15,7 +15,7 @@ from evtrack.gui.tasks import Task
 from evtrack.ingest.recording import Progress
 from evtrack.outputs import check_output
 from evtrack.session import exporting
-from evtrack.session.live_session import captures_folder
+from evtrack.session.live_files import captures_folder
 from evtrack.session.replay_session import ReplaySession
 
 CSV, TEXT = "CSV (*.csv)", "Text (*.txt)"

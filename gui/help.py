@@ -52,7 +52,8 @@ class HelpDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         menus = [menu for action in window.menuBar().actions() if isinstance(menu := action.menu(), QMenu)]
         sections = [*GESTURES, *((menu.title().replace("&", ""), menu_keys(menu)) for menu in menus)]
-        self.page = QTextBrowser(frameShape=QFrame.Shape.NoFrame)
+        self.page = QTextBrowser()
+        self.page.setFrameShape(QFrame.Shape.NoFrame)
         self.page.viewport().setAutoFillBackground(False)
         self.page.setHtml(_in_columns([section for section in sections if section[1]]))
         logo = QLabel()

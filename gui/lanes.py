@@ -43,9 +43,12 @@ def lane_of(target: Target, edges_us: NDArray[np.int64]) -> Lane:
     row_us = max(ends_us[0] - starts_us[0], np.diff(ends_us[:2]).sum())
     lasts_until_us = np.maximum(ends_us[firsts[:-1]], starts_us[firsts[:-1]] + row_us)
     is_covered = (edges_us[1:] > starts_us[0]) & ((edges_us[:-1] < lasts_until_us) | (np.diff(firsts) > 0))
-    states = np.maximum.reduceat(column("state"), firsts)[:-1].astype(np.int8)
+    # Absent rows are stored as lost, but are no cause for doubt.
+    is_present = np.repeat([not piece.is_absent for piece in pieces], [len(piece.table) for piece in pieces])
+    states = np.maximum.reduceat(np.where(is_present, column("state").view(np.int8), np.int8(NO_ROW)), firsts)[:-1]
     scores = np.minimum.reduceat(column("score"), firsts)[:-1]
     piece_of = np.cumsum([len(piece.table) for piece in pieces]).searchsorted(firsts[:-1], "right")
+    is_covered &= states != NO_ROW
     return Lane(
         np.where(is_covered, states, np.int8(NO_ROW)),
         np.where(is_covered & (scores > 0), scores, np.nan),

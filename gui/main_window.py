@@ -194,7 +194,8 @@ class MainWindow(QMainWindow):
             self.view.show_scene(gather(session, view, shown))
             if self.view.scene is not shown:
                 self.tabs.model.show_scene(self.view.scene)
-                self.transport.time.show_time(self.view.scene.time if self.view.scene else "")
+        if self.view.scene:
+            self.transport.time.show_time(self.view.scene.time)
 
     def _show_news(self, session: Session[Any]) -> None:
         for text in session.take_notices():
@@ -207,11 +208,9 @@ class MainWindow(QMainWindow):
 
     def _show_controls(self) -> None:
         session, self._controls_s = self.session, time.monotonic()
-        for part in (self.commands, self.menus, self.toolbar, self.transport, self.sidebar, self.status):
+        for part in (self.commands, self.menus, self.toolbar, self.transport, self.sidebar, self.status, self.editing):
             part.show_session(session)
         self.tabs.show_session(session, self.timeline.span_us)
-        if self.view.scene:
-            self.transport.time.show_time(self.view.scene.time)
         mark = " •" if isinstance(session, ReplaySession) and session.has_unsaved_work else ""
         self.setWindowTitle(f"{session.title}{mark} – evtrack" if session else "evtrack")
 
@@ -240,7 +239,8 @@ def _column(bar: QWidget, body: QWidget) -> QWidget:
 
 def _splitter(name: str, orientation: Qt.Orientation, parts: list[QWidget], growing: int) -> QSplitter:
     """The part with the index `growing` takes whatever the window gains."""
-    splitter = QSplitter(orientation, objectName=name, handleWidth=1, childrenCollapsible=False)
+    splitter = QSplitter(orientation, handleWidth=1, childrenCollapsible=False)
+    splitter.setObjectName(name)
     for part in parts:
         splitter.addWidget(part)
     splitter.setStretchFactor(growing, 1)

@@ -19,6 +19,7 @@ from evtrack.recordings import DEMO
 from evtrack.session.base import Session
 from evtrack.session.live_session import LiveSession
 from evtrack.session.replay_session import ReplaySession
+from evtrack.session.spans import ALWAYS
 
 if TYPE_CHECKING:
     from evtrack.gui.main_window import MainWindow
@@ -32,7 +33,6 @@ LAYER_TITLES = {
     "labels": "Labels",
     "zones": "Zones and axes",
 }
-ALL_TIME_US = EARLIEST_US, LATEST_US
 
 
 def is_replay(session: Session[Any] | None) -> bool:
@@ -61,7 +61,7 @@ def has_partner(session: Session[Any] | None) -> bool:
 
 
 def has_ends(session: ReplaySession) -> bool:
-    return has_track(session) and (session.target.start_us, session.target.end_us) != ALL_TIME_US
+    return has_track(session) and (session.target.start_us, session.target.end_us) != ALWAYS
 
 
 def _toggle_backwards(session: ReplaySession) -> None:
@@ -129,7 +129,7 @@ class Menus:
         add("Save session &as…", "Ctrl+Shift+S", "", lambda _: documents.save(choose_name=True), is_replay)
         self._export(self._actions.add_menu(menu, "E&xport", "tray-arrow-down"))
         menu.addSeparator()
-        add("C&lose", "Ctrl+W", "", lambda _: documents.may_close() and documents.close())
+        add("C&lose", "Ctrl+W", "", lambda _: documents.close() if documents.may_close() else None)
         add("&Quit", "Ctrl+Q", "", lambda _: window.close(), always)
 
     def _export(self, menu: QMenu) -> None:
@@ -160,9 +160,9 @@ class Menus:
         add("Mark a span &absent", "A", "eye-off-outline", absent, has_track)
         present = partial(editing.mark_span, ReplaySession.mark_present)
         add("Mark a span &present", "Shift+A", "", present, lambda s: has_track(s) and s.target.absent)
-        swap = partial(editing.with_another, ReplaySession.swap_from_here)
+        swap = partial(editing.with_another, "Swap", ReplaySession.swap_from_here)
         add("S&wap from here with…", "W", "shuffle-variant", swap, has_partner)
-        add("&Join with…", "J", "link-variant", partial(editing.with_another, ReplaySession.join), has_partner)
+        add("&Join with…", "J", "link-variant", partial(editing.with_another, "Join", ReplaySession.join), has_partner)
         menu.addSeparator()
         add("&In point here", "I", "arrow-expand-right", ReplaySession.set_in_here, is_replay)
         add("&Out point here", "O", "arrow-collapse-right", ReplaySession.set_out_here, is_replay)
@@ -171,7 +171,7 @@ class Menus:
             "",
             "",
             lambda s: s.set_range(None, None),
-            lambda s: is_replay(s) and s.work.range_us != ALL_TIME_US,
+            lambda s: is_replay(s) and s.work.range_us != ALWAYS,
         )
 
     def _track(self, menu: QMenu) -> None:
@@ -240,8 +240,7 @@ class Menus:
         menu.addSeparator()
         layers = self._actions.add_menu(menu, "&Layers", "layers-outline")
         for key, (name, title) in enumerate(LAYER_TITLES.items(), start=1):
-            is_on = partial(lambda name, _: getattr(window.layers, name), name)
-            self._actions.add(layers, title, str(key), "", partial(self._toggle_layer, name), is_open, is_on)
+            self._add_layer(layers, title, str(key), name)
         self._add_panel(menu, "Left panel", "F9", window.left_panel)
         self._add_panel(menu, "Right panel", "F10", window.tabs)
         themes, group = self._actions.add_menu(menu, "&Theme", "theme-light-dark", always), QActionGroup(window)
@@ -251,8 +250,8 @@ class Menus:
             action.setChecked(name == saved_theme())
 
     def _help(self, menu: QMenu) -> None:
-        show = lambda _: HelpDialog(self._window).show()  # noqa: E731
-        self._actions.add(menu, "&Keys and version", "F1", "help-circle-outline", show, always)
+        add = partial(self._actions.add, menu)
+        add("&Keys and version", "F1", "help-circle-outline", lambda _: HelpDialog(self._window).show(), always)
 
     def _add_tool(self, menu: QMenu, title: str, key: str, icon: str, tool: tools.Tool) -> None:
         view = self._window.view
@@ -261,6 +260,15 @@ class Menus:
             view.use_tool(tools.BOX if view.tool is tool else tool)
 
         self._actions.add(menu, title, key, icon, toggle, is_open, lambda _: view.tool is tool)
+
+    def _add_layer(self, menu: QMenu, title: str, key: str, name: str) -> None:
+        layers = self._window.layers
+
+        def toggle(_: object) -> None:
+            setattr(layers, name, not getattr(layers, name))
+            self._window.view.update()
+
+        self._actions.add(menu, title, key, "", toggle, is_open, lambda _: getattr(layers, name))
 
     def _add_panel(self, menu: QMenu, title: str, key: str, panel: QWidget) -> None:
         self._actions.add(
@@ -275,7 +283,3 @@ class Menus:
         for source in recent_sources():
             action = self.recent.addAction(source.replace("&", "&&"))
             action.triggered.connect(lambda _=False, source=source: self._window.documents.open(source))
-
-    def _toggle_layer(self, name: str, _: object) -> None:
-        setattr(self._window.layers, name, not getattr(self._window.layers, name))
-        self._window.view.update()

@@ -40,7 +40,8 @@ class Message(QFrame):
         line.setContentsMargins(10, 6, 6 if self.is_lasting else 12, 6)
         with_role(self, kind).setLayout(line)
         if remedy:
-            self.remedy = QPushButton(remedy[0], focusPolicy=Qt.FocusPolicy.TabFocus)
+            self.remedy = QPushButton(remedy[0])
+            self.remedy.setFocusPolicy(Qt.FocusPolicy.TabFocus)
             self.remedy.clicked.connect(self.close)
             # Later, because the remedy may open a dialog, during which this message is deleted.
             self.remedy.clicked.connect(lambda: QTimer.singleShot(0, parent, remedy[1]))

@@ -44,7 +44,8 @@ def on_dark_paper(view: View) -> Image:
     paper_share = 1 - view.request.camera_opacity
     darkening = [paper_share * (light - dark) for light, dark in zip(PAPER, DARK_PAPER, strict=True)]
     is_on, is_off = (cv2.inRange(view.image, np.array(colour), np.array(colour)) for colour in (ON_COLOUR, OFF_COLOUR))
-    return np.asarray(cv2.copyTo(events, is_on | is_off, cv2.subtract(view.image, np.array([*darkening, 0]))), np.uint8)
+    beneath = cv2.subtract(view.image, np.array([*darkening, 0]))
+    return np.asarray(cv2.copyTo(events, cv2.bitwise_or(is_on, is_off), beneath), np.uint8)
 
 
 @cache

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QLabel, QStackedWidget, QTabBar, QVBoxLayout, QWid
 
 from evtrack.gui.charts import Chart, MotionChart, PathChart, SpectrumChart
 from evtrack.gui.measurements import Measured, Measurements
+from evtrack.gui.pacing import Pace
 from evtrack.gui.painting import colour_of
 from evtrack.gui.themes import theme
 from evtrack.gui.widgets import with_role
@@ -25,7 +26,8 @@ class Plots(QWidget):
         self.choice.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.legend = QLabel(textFormat=Qt.TextFormat.RichText, wordWrap=True)
         self._charts = QStackedWidget()
-        self._drawn: object = None
+        self._pace, self._span_us = Pace(), (0, 0)
+        self._choice: object = None
         self._measurements: Measurements | None = None
         for title, chart in (("Motion", self.motion), ("Path", self.path), ("Spectrum", self.spectrum)):
             self.choice.addTab(title)
@@ -37,12 +39,15 @@ class Plots(QWidget):
             column.addWidget(widget, stretch)
 
     def show_measurements(self, measurements: Measurements, session: Session[Any], span_us: tuple[int, int]) -> None:
-        chart: Chart = self._charts.currentWidget()
-        state = chart, session.active, span_us, theme()
-        if state != self._drawn or measurements is not self._measurements:
-            self._drawn, self._measurements = state, measurements
+        chart = self._charts.currentWidget()
+        assert isinstance(chart, Chart)
+        choice = chart, session.active, theme()
+        has_news = measurements is not self._measurements or span_us != self._span_us
+        if choice != self._choice or (has_news and self._pace.is_due):
+            self._choice, self._measurements, self._span_us = choice, measurements, span_us
             start_s, end_s = ((t_us - session.origin_us) / 1e6 for t_us in span_us)
-            chart.draw(measurements, session, (start_s, end_s))
+            with self._pace.working():
+                chart.draw(measurements, session, (start_s, end_s))
             self.legend.setText(self._legend_text(measurements, session.target))
         chart.show_playhead(session)
 

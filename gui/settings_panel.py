@@ -57,7 +57,6 @@ class SettingsPanel(QWidget):
         regions = QWidget()
         regions.setLayout(row(self.exclude, self.clear_exclusions, None, spacing_px=6))
         self._form, self._camera_heading = form(self), heading("Camera")
-        self._form.setContentsMargins(12, 12, 12, 12)
         self._add_section(
             heading("Tracking"),
             ("Stride", self.stride, "From one window's start to the next, such as 5ms"),
@@ -108,7 +107,6 @@ class SettingsPanel(QWidget):
 
     def _add_section(self, title: QWidget, *fields: tuple[str, QWidget, str]) -> None:
         """Each field has a name and a tool tip."""
-        title.setContentsMargins(0, 12 if self._form.rowCount() else 0, 0, 0)
         self._form.addRow(title)
         for name, widget, tip in fields:
             widget.setToolTip(tip)

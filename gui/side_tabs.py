@@ -13,7 +13,7 @@ from evtrack.gui.plots import Plots
 from evtrack.gui.scene import Layers
 from evtrack.gui.settings_panel import SettingsPanel
 from evtrack.gui.summary import SummaryPanel
-from evtrack.gui.widgets import scrolling
+from evtrack.gui.widgets import scrolling, with_role
 from evtrack.session.base import Session
 from evtrack.session.live_session import LiveSession
 
@@ -29,12 +29,12 @@ class SideTabs(QTabWidget):
 
     def lay_out(self, actions: dict[str, QAction]) -> None:
         self.summary = SummaryPanel(actions)
-        self.live.setContentsMargins(3, 3, 3, 3)
         self.addTab(self.model, "Model")
         self.addTab(self.plots, "Plots")
         self.addTab(self.summary, "Summary")
-        self.addTab(scrolling(self.settings), "Settings")
-        self.addTab(scrolling(self.live), "Live")
+        for panel, title in ((self.settings, "Settings"), (self.live, "Live")):
+            panel.setContentsMargins(3, 0, 3, 0)
+            self.addTab(with_role(scrolling(panel), "form"), title)
 
     def adopt(self, session: Session[Any] | None) -> None:
         self.measurer.close()

@@ -1,12 +1,20 @@
 """The left panel: the targets, Detect, the zones, and the scale and axes."""
 
 from html import escape
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
-from PySide6.QtCore import QEvent, QObject, QSize, Qt, Signal
+from PySide6.QtCore import QEvent, QObject, Qt, Signal
 from PySide6.QtGui import QAction, QColor
-from PySide6.QtWidgets import QCheckBox, QHeaderView, QSpinBox, QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QHeaderView,
+    QSizePolicy,
+    QSpinBox,
+    QTreeWidgetItem,
+    QVBoxLayout,
+    QWidget,
+)
 
 from evtrack.gui.actions import Actions
 from evtrack.gui.editing import Editing
@@ -14,7 +22,7 @@ from evtrack.gui.event_view import EventView
 from evtrack.gui.painting import swatch
 from evtrack.gui.tasks import patiently
 from evtrack.gui.themes import theme
-from evtrack.gui.widgets import heading, hint, label, row, tool_button, with_role
+from evtrack.gui.widgets import Lines, heading, hint, label, row, tool_button, with_role
 from evtrack.measuring.calibration import Calibration
 from evtrack.results import Result
 from evtrack.session.base import Session
@@ -26,31 +34,35 @@ TARGET_COMMANDS = (
     *("Rename", "Colour", "Track again", "Start here", "End here", "Mark a span absent"),
     *("Swap from here with", "Join with", "Remove target"),
 )
-SECTION_GAP_PX, MAX_ZONE_LINES = 10, 4
+SECTION_GAP_PX, MAX_ZONE_LINES, MIN_TARGETS_PX = 10, 3, 72
 
 
-class NameList(QTreeWidget):
-    """Names, each with a remark. It leaves the keyboard to the picture."""
+class Line(NamedTuple):
+    name: str
+    colour: int | None = None
+    """A target's."""
+    remark: str = ""
+    ink: str = ""
+    """The remark's."""
+
+
+class NameList(Lines):
+    """Names, each with a remark."""
 
     chosen = Signal(int)
 
     def __init__(self, name: str, commands: list[QAction]) -> None:
         """The first command is also that of a double click."""
-        super().__init__(columnCount=2, headerHidden=True, rootIsDecorated=False, uniformRowHeights=True)
-        self.setAccessibleName(name)
-        self.setIconSize(QSize(16, 16))
-        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        super().__init__(name)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         self.addActions(commands)
-        self.header().setStretchLastSection(False)
         self.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         self.header().resizeSection(1, self.fontMetrics().horizontalAdvance("uncertain") + 14)
         self.itemPressed.connect(lambda item: self.chosen.emit(self.indexOfTopLevelItem(item)))
         self.itemDoubleClicked.connect(commands[0].trigger)
-        self._lines: list[tuple[str, int | None, str, str]] = []
+        self._lines: list[Line] = []
 
-    def show_lines(self, lines: list[tuple[str, int | None, str, str]], selected: int | None) -> None:
-        """Each line is a name, its target's colour, a remark, and the remark's ink."""
+    def show_lines(self, lines: list[Line], selected: int | None) -> None:
         while self.topLevelItemCount() > len(lines):
             self.takeTopLevelItem(len(lines))
         for index, (name, colour, remark, ink) in enumerate(lines):
@@ -66,8 +78,8 @@ class NameList(QTreeWidget):
         self._lines = lines
         if selected is None:
             self.clearSelection()
-        elif (item := self.topLevelItem(selected)) and not item.isSelected():
-            self.setCurrentItem(item)
+        elif (chosen := self.topLevelItem(selected)) and not chosen.isSelected():
+            self.setCurrentItem(chosen)
 
 
 class DetectControls(QWidget):
@@ -100,7 +112,7 @@ class DetectControls(QWidget):
         return Detect(min_size_px=self.smallest.value(), max_size_px=self.largest.value())
 
     def show_session(self, session: Session[Any]) -> None:
-        if (state := (session.source, session.work.detect)) != self._shown:
+        if (state := (session.title, session.source.width, session.work.detect)) != self._shown:
             self._shown, source = state, session.source
             smallest_px, largest_px = (session.work.detect or Detect()).size_range_px(source.width, source.height)
             self.smallest.setValue(round(smallest_px))
@@ -129,10 +141,14 @@ class Sidebar(QWidget):
     def __init__(self, view: EventView, editing: Editing, actions: Actions) -> None:
         super().__init__()
         self._view, named = view, actions.by_name
+        self._shown: object = None
         self.targets = NameList("Targets", [named[name] for name in TARGET_COMMANDS])
+        self.targets.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
+        self.targets.setMinimumHeight(MIN_TARGETS_PX)
         self.zones = NameList("Zones", [named["Rename"], named["Remove this box or zone"]])
         self.detect = DetectControls(view, actions)
-        self.scale, self.y_up = hint(), QCheckBox("y points up", focusPolicy=Qt.FocusPolicy.NoFocus)
+        self.scale, self.y_up = hint(), QCheckBox("y points up")
+        self.y_up.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._no_zones = hint("Draw one to count entries, exits and the time inside.")
         self.targets.chosen.connect(lambda index: actions.perform(lambda session: editing.select(index, session)))
         self.zones.chosen.connect(lambda index: actions.perform(lambda _: view.select_zone(index)))
@@ -148,6 +164,7 @@ class Sidebar(QWidget):
 
         add_heading("Targets", "New target", "Rename", "Remove target")
         column.addWidget(self.targets, 1)
+        column.addSpacing(4)
         column.addWidget(self.detect)
         column.addSpacing(SECTION_GAP_PX)
         add_heading("Zones", "Draw a rectangular zone", "Draw a round zone", "Draw a polygonal zone")
@@ -159,14 +176,16 @@ class Sidebar(QWidget):
         column.addWidget(self.y_up)
 
     def show_session(self, session: Session[Any] | None) -> None:
-        if session is None:
+        state = session and (session.revision, session.view, session.active, self._view.selected_zone, theme())
+        if session is None or state == self._shown:
             return
+        self._shown = state
         work, results = session.work, session.results_shown()
         lines = [
-            (one.name, one.colour, *_remark(one, result)) for one, result in zip(work.targets, results, strict=True)
+            Line(one.name, one.colour, *_remark(one, result)) for one, result in zip(work.targets, results, strict=True)
         ]
         self.targets.show_lines(lines, session.active)
-        self.zones.show_lines([(zone.name, None, "", theme().muted) for zone in work.zones], self._view.selected_zone)
+        self.zones.show_lines([Line(zone.name) for zone in work.zones], self._view.selected_zone)
         self.zones.setFixedHeight(max(0, self.zones.sizeHintForRow(0)) * min(len(work.zones), MAX_ZONE_LINES))
         self._no_zones.setVisible(not work.zones)
         self.detect.show_session(session)

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction, QShowEvent
-from PySide6.QtWidgets import QHeaderView, QLabel, QSizePolicy, QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QHeaderView, QLabel, QSizePolicy, QTreeWidgetItem, QVBoxLayout, QWidget
 
 from evtrack.gui.help import version
 from evtrack.gui.preferences import recent_sources
 from evtrack.gui.themes import application_icon, icon, theme
-from evtrack.gui.widgets import heading, hint, label, row, tool_button, with_role
+from evtrack.gui.widgets import Lines, heading, hint, label, row, tool_button, with_role
 from evtrack.ingest.live.addresses import is_live
 from evtrack.session.document import SUFFIX
 
@@ -28,8 +28,8 @@ class StartPage(QWidget):
             card.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
             card.setFixedHeight(CARD_HEIGHT_PX)
             card.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.recent = QTreeWidget(columnCount=2, headerHidden=True, rootIsDecorated=False, iconSize=QSize(20, 20))
-        self.recent.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.recent = Lines("Recent files")
+        self.recent.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.recent.header().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         self.recent.setCursor(Qt.CursorShape.PointingHandCursor)
         self.recent.itemClicked.connect(self._choose)

@@ -39,8 +39,9 @@ def _live_parts(session: LiveSession) -> list[str]:
     parts.append(f"dropped {source.dropped_events + (recorder.dropped_events if recorder else 0):,}")
     if source.health != "running":
         parts.append(source.health)
+    parts += [f"sending {kind}" for kind in session.outlets.open]
     if recorder and session.is_recording:
-        parts.append(f"Recording to {recorder.path}")
+        parts.append(f"Recording to {recorder.path.name}")
     return parts
 
 

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem, QVBoxLa
 from evtrack.gui.measurements import Measurements
 from evtrack.gui.painting import swatch
 from evtrack.gui.themes import theme
-from evtrack.gui.widgets import heading, hint, row, tool_button, with_role
+from evtrack.gui.widgets import Lines, heading, hint, row, tool_button, with_role
 from evtrack.session.targets import Target
 
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
@@ -29,14 +29,12 @@ def figures(values: Sequence[float]) -> list[str]:
     return [f"{value:,.{decimals}f}" if math.isfinite(value) else "–" for value in values]
 
 
-class Table(QTreeWidget):
+class Table(Lines):
     """A line begins with a target."""
 
     def __init__(self, name: str) -> None:
-        super().__init__(rootIsDecorated=False, uniformRowHeights=True, focusPolicy=Qt.FocusPolicy.NoFocus)
-        self.setAccessibleName(name)
+        super().__init__(name, has_header=True)
         self.setSelectionMode(QTreeWidget.SelectionMode.NoSelection)
-        self.header().setStretchLastSection(False)
 
     def fill(self, targets: list[Target], columns: dict[str, list[str]]) -> None:
         """Each column has a title, and a cell for each of the targets."""

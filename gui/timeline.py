@@ -1,6 +1,5 @@
 """The timeline: a ruler, the event rate with the selected target's score, and a lane for each target."""
 
-import time
 from collections.abc import Hashable
 from typing import Any
 
@@ -23,6 +22,7 @@ from PySide6.QtWidgets import QWidget
 
 from evtrack.gui.lanes import Lane, lane_image, lane_of, stack
 from evtrack.gui.legend import round_below
+from evtrack.gui.pacing import Pace
 from evtrack.gui.painting import colour_of, faded, line_pen, tinted
 from evtrack.gui.themes import theme
 from evtrack.session.base import Session
@@ -31,7 +31,6 @@ from evtrack.session.targets import Target
 NAMES_PX, MARGIN_PX, RULER_PX, CURVES_PX = 104, 14, 20, 28
 LANES_TOP_PX = RULER_PX + CURVES_PX + 4
 MIN_LANE_PX, NAMED_LANE_PX, MAX_LANE_PX = 6, 13, 20
-REFRESH_S, MAX_BUSY_SHARE = 0.2, 0.1
 MIN_SPAN_US = 1000
 HELP = "Drag to seek, Shift+drag to select a span; the wheel zooms.\nTicks on the ruler are triggers."
 
@@ -52,7 +51,7 @@ class Timeline(QWidget):
         self._kept_lanes: dict[Hashable, Lane] = {}
         self._backdrop, self._playhead_px = QPixmap(), 0
         self._drawn: object = None
-        self._due_s, self._is_seeking = 0.0, False
+        self._pace, self._is_seeking = Pace(), False
         self.setMinimumHeight(LANES_TOP_PX + MAX_LANE_PX + 4)
         self.setToolTip(HELP)
         self.setAccessibleName("Timeline")
@@ -77,15 +76,16 @@ class Timeline(QWidget):
     def show_session(self, session: Session[Any] | None) -> None:
         if session is not self._session:
             self._session, self._zoomed_us, self._anchor_us, self._kept_lanes = session, None, None, {}
-            self._drawn, self._due_s = None, 0.0
+            self._drawn, self._pace = None, Pace()
         if not session:
             return
         playhead_px = round(self.x_of(session.position_us))
         if self._zoomed_us and playhead_px != self._playhead_px and not NAMES_PX <= playhead_px <= self.width():
             self._set_span(session.position_us, self._zoomed_us[1] - self._zoomed_us[0], 0.1)
         # The lanes cost milliseconds and change slowly; the playhead costs nothing.
-        if time.monotonic() > self._due_s:
-            self.refresh()
+        if self._pace.is_due:
+            with self._pace.working():
+                self.refresh()
         if playhead_px != self._playhead_px:
             self._playhead_px = playhead_px
             self.update()
@@ -94,7 +94,7 @@ class Timeline(QWidget):
         """Redraw all that lies behind the playhead, if any of it has changed."""
         if not (session := self._session):
             return
-        began_s, (start_us, end_us) = time.monotonic(), self.span_us
+        start_us, end_us = self.span_us
         edges_us = start_us + np.linspace(0, end_us - start_us, self._columns() + 1).astype(np.int64)
         rates, triggers_us = session.rates_per_s(edges_us[:-1]), session.trigger_times_us
         state = session.revision, session.active, start_us, end_us, rates.sum(), len(triggers_us), self.size(), theme()
@@ -102,7 +102,6 @@ class Timeline(QWidget):
             self._drawn = state
             self._draw_backdrop(session, edges_us, rates, triggers_us)
             self.update()
-        self._due_s = began_s + max(REFRESH_S, (time.monotonic() - began_s) / MAX_BUSY_SHARE)
 
     def zoom_by(self, notches: float, about_us: int) -> None:
         start_us, end_us = self.span_us

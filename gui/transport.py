@@ -48,7 +48,8 @@ class TimeField(QLineEdit):
     left = Signal()
 
     def __init__(self) -> None:
-        super().__init__(alignment=Qt.AlignmentFlag.AlignRight, toolTip="Type a time, such as 1.4 or 250 ms (G)")
+        super().__init__(alignment=Qt.AlignmentFlag.AlignRight)
+        self.setToolTip("Type a time, such as 1.4 or 250 ms (G)")
         self.setAccessibleName("Time")
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.setFixedWidth(self.fontMetrics().horizontalAdvance("0000.0000 s") + 22)

@@ -4,12 +4,27 @@ from typing import TypeVar
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QFormLayout, QFrame, QHBoxLayout, QLabel, QScrollArea, QToolButton, QWidget
+from PySide6.QtWidgets import QFormLayout, QFrame, QHBoxLayout, QLabel, QScrollArea, QToolButton, QTreeWidget, QWidget
 
 Widget = TypeVar("Widget", bound=QWidget)
 
 MIN_BAR_PX = 900
 """On a narrow screen, the buttons of a bar shorten their titles rather than widen the window."""
+
+
+class Lines(QTreeWidget):
+    """A flat list with columns. It leaves the keyboard to the picture."""
+
+    def __init__(self, name: str, has_header: bool = False) -> None:
+        super().__init__(columnCount=2)
+        self.setAccessibleName(name)
+        self.setHeaderHidden(not has_header)
+        self.setRootIsDecorated(False)
+        self.setUniformRowHeights(True)
+        self.setIconSize(QSize(16, 16))
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.header().setStretchLastSection(False)
 
 
 def with_role(widget: Widget, role: str) -> Widget:
@@ -56,7 +71,9 @@ def row(*parts: QWidget | None, spacing_px: int = 2) -> QHBoxLayout:
 
 def tool_button(action: QAction, with_text: bool = False, icon_px: int = 18) -> QToolButton:
     """It never takes the keyboard from the picture. An action with a menu opens it."""
-    button = QToolButton(focusPolicy=Qt.FocusPolicy.NoFocus, iconSize=QSize(icon_px, icon_px))
+    button = QToolButton()
+    button.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    button.setIconSize(QSize(icon_px, icon_px))
     button.setDefaultAction(action)
     if action.menu():
         button.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
@@ -70,6 +87,8 @@ def divider() -> QFrame:
 
 
 def scrolling(panel: QWidget) -> QScrollArea:
-    area = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame, focusPolicy=Qt.FocusPolicy.NoFocus)
+    area = QScrollArea(widgetResizable=True)
+    area.setFrameShape(QFrame.Shape.NoFrame)
+    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     area.setWidget(panel)
     return area

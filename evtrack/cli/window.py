@@ -53,7 +53,7 @@ def demo(
         return run_window(str(DEMO), ReadOptions(), device, first_box=(box, DEMO_WINDOW))
     from evtrack import api
     from evtrack.cli.rows import check_track_output
-    from evtrack.cli.tracking import write_track
+    from evtrack.cli.single_source import write_track
 
     if out is None:
         say(

@@ -45,6 +45,7 @@ def get_targets(operator):
     operator.type_into(sizes.largest, "30")
     operator.click_button("Detect moving objects")
     operator.settle()
+    assert operator.notices() == ["Detect found 2 objects."]
     work = operator.session.work
     assert (work.detect.min_size_px, work.detect.max_size_px) == (12, 30)
     assert sorted(tuple(set(levels_of(target))) for target in work.targets) == [(0,), (1,), (2,)]
@@ -76,6 +77,7 @@ def edit_and_undo(operator):
     operator.press("A")
     table = session.target.table()
     assert (table["t_start_us"][table["state"] == STATES.index("lost")] // 10_000).tolist() == list(range(10, 16))
+    assert len(set(operator.lane_colours(0, 125_000))) == 1
 
     operator.go_to("0.4")
     operator.click(UPPER[40].real, UPPER[40].imag)

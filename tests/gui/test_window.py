@@ -2,7 +2,7 @@ import threading
 from pathlib import Path
 
 import numpy as np
-from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QTimer, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
@@ -19,7 +19,7 @@ from evtrack.results import target_colour
 from evtrack.session import autosave
 from evtrack.settings import ByDuration
 from evtrack.tracking.engine import Engine
-from support.data import RING_PATH, csv_rows, random_events, read_all, ring_box, ring_recording, row_box
+from support.data import PATIENCE_S, RING_PATH, csv_rows, random_events, read_all, ring_box, ring_recording, row_box
 from support.formats import text
 from support.operator import LEFT
 from support.streams import serving
@@ -198,6 +198,16 @@ def test_filters_and_ignored_regions_track_again_from_the_operators_box(tracked)
     tracked.settle()
     filters = tracked.session.view.request.filters
     assert (filters.noise_us, len(filters.excluded), keyframes(tracked)) == (5000, 1, before)
+
+
+def test_the_window_draws_on_while_a_click_waits_for_a_kernel(opened, monkeypatch):
+    compiled, box_at, ticks = threading.Event(), opened.session.box_at, []
+    monkeypatch.setattr(opened.session, "box_at", lambda *point: compiled.wait(PATIENCE_S) and box_at(*point))
+    monkeypatch.setattr(opened.session, "tick", lambda _: ticks.append(compiled.is_set()))
+    # Only a running event loop can end the wait.
+    QTimer.singleShot(300, opened.window, compiled.set)
+    opened.click(*BOX.centre)
+    assert compiled.is_set() and all(ticks) and keyframes(opened)[0][1].iou(BOX) > 0.6
 
 
 def test_a_zone_is_moved_resized_and_removed(opened):
