@@ -92,7 +92,7 @@ class Capabilities:
     """False for photographs, thermal images and depth maps."""
 
     def is_in_gap(self, start_us: int, end_us: int) -> bool:
-        """Whether this whole window fell into a stretch without a connection."""
+        """Whether events may be missing somewhere in this span."""
         return False
 
     def picture_at(self, t_us: int) -> Image | None:
