@@ -84,7 +84,7 @@ def iterate_bag(path: Path) -> None:
 
 def cases() -> Iterator[tuple[str, int, Callable[[Path, Events], None], Callable[[Path], object]]]:
     """Each one's title, count of events, writer, and the other reader."""
-    for count in (100_000, 2_000_000):
+    for count in (100_000, 400_000, 2_000_000):
         yield "CSV against numpy.loadtxt", count, write_csv, partial(np.loadtxt, delimiter=",")
         yield "RPG text against numpy.loadtxt", count, write_rpg, np.loadtxt
     for count in (200_000, 4_000_000):

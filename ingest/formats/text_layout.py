@@ -62,7 +62,8 @@ def find_layout(lines: list[str], later_lines: list[str], order: str | None, sub
             "intensity mode, or add a column of ones."
         )
     raise RecordingError(
-        f"{subject} is not a recording that evtrack reads: it has no rows of four plain numbers; choose another file."
+        f"{subject} is not a recording that evtrack reads: it has no rows of four plain numbers (line {len(lines):,} "
+        f"is {''.join(lines[-1:])[:60]!r}); save t, x, y and polarity without thousands marks, or choose another file."
     )
 
 

@@ -142,6 +142,17 @@ def test_a_zeroed_stretch_costs_only_its_messages(tmp_path, name, size):
     assert same_events(found[-1000:], EVENTS[-1000:])
 
 
+@pytest.mark.parametrize("name", ["mcap loose", "ros1 mono"])
+def test_a_zeroed_stretch_gives_no_events_wherever_it_begins(tmp_path, name):
+    WRITERS[name](path := tmp_path / "a", events := random_events(6000, start_us=1_700_000_000 * 10**6))
+    data = path.read_bytes()
+    for start in range(20_000, 26_000, 100):
+        path.write_bytes(data[:start] + bytes(4000) + data[start + 4000 :])
+        found = read_damaged(path)
+        assert len(found) > 3000 and set(found.tolist()) < set(events.tolist())
+        assert same_events(found[-1000:], events[-1000:])
+
+
 def test_the_parts_of_a_folder(tmp_path):
     bags.folder(folder := tmp_path / "run", EVENTS)
     (folder / "run_11.mcap").touch()

@@ -21,7 +21,8 @@ OP_NAME, CONNECTION_NAME, TIME_NAME = (int.from_bytes(name, "little") for name i
 
 @cached_njit(nogil=True)
 def _walk(data: NDArray[np.uint8]) -> tuple[NDArray[np.int64], list[int], bool]:
-    numbers, declarations, record = [], [], 0
+    numbers: list[int] = []
+    declarations, record = [], 0
     while record + 4 <= len(data):
         end, header_end = record + 4, record + 4 + number_at(data, record, 4)
         if header_end + 4 > len(data):

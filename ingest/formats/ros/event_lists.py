@@ -37,7 +37,9 @@ def decode_any_layout(batch: Batch, layout: Layout) -> Events:
         fields = {}
         for (name, type_name), first, second in zip(layout.element, firsts, seconds, strict=True):
             # Seconds are unsigned in ROS 1, and never negative in ROS 2.
-            dtype = np.dtype(type_name if name != "s" else "u4").newbyteorder(">" if is_swapped else "<")
+            dtype = np.dtype("uint32" if (name, type_name) == ("s", "int32") else type_name).newbyteorder(
+                ">" if is_swapped else "<"
+            )
             fields[name] = values = np.empty(count, np.int64 if name else dtype)
             values[:1] = np.ndarray(1, dtype, batch.data, origin + first)
             if count > 1:

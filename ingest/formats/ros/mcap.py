@@ -25,7 +25,8 @@ RECORD_BYTES, LOG_TIME_PLACE, MESSAGE_HEAD_BYTES = RECORD.size, 6, 22
 
 @cached_njit(nogil=True)
 def _walk(data: NDArray[np.uint8]) -> tuple[NDArray[np.int64], list[int], bool]:
-    numbers, declarations, record = [], [], 0
+    numbers: list[int] = []
+    declarations, record = [], 0
     while record + RECORD_BYTES <= len(data):
         opcode, size, start = data[record], number_at(data, record + 1, 8), record + RECORD_BYTES
         if opcode == FOOTER or not opcode or not 0 <= size <= MAX_CHUNK_BYTES:
@@ -45,7 +46,12 @@ def _walk(data: NDArray[np.uint8]) -> tuple[NDArray[np.int64], list[int], bool]:
 
 class Mcap(RecordStorage):
     format = "ROS 2 bag (MCAP)"
-    chunk_pattern = re.compile(rb"\x06.{4}\0{4}.{20}\0{4}.{4}(\0{4}|\x03\0\0\0lz4|\x04\0\0\0zstd).{4}\0{4}", re.DOTALL)
+    chunk_pattern = re.compile(
+        rb"\x06.{4}\0{4}.{20}\0{4}.{4}(?:\0{4}|\x03\0\0\0lz4|\x04\0\0\0zstd).{4}\0{4}"
+        # Or a loose message, whose two times are Unix times of the same days.
+        rb"|\x05.{4}\0{4}.\0.{10}(.[\x10-\x3f]).{6}\1",
+        re.DOTALL,
+    )
     _walk = staticmethod(_walk)
 
     def __init__(self, file: SharedFile, report_loss: Callable[[str], object]) -> None:

@@ -13,7 +13,15 @@ from numba import njit
 from numpy.typing import NDArray
 
 from evtrack.ingest.formats.ros.definitions import Layout
-from evtrack.ingest.formats.ros.storage import DAMAGE, Messages, decompress, gather, is_zeroed, number_at
+from evtrack.ingest.formats.ros.storage import (
+    DAMAGE,
+    MIN_ZEROED_BYTES,
+    Messages,
+    decompress,
+    gather,
+    is_zeroed,
+    number_at,
+)
 from evtrack.jit import cached_njit
 
 # Columns of the heads. These hold the fields of the same meaning, or zero if the message has none.
@@ -116,7 +124,8 @@ def _read_heads(
         head[STOP] = head[START] + size
         if is_intact and head[COUNT] and size and not is_image:
             name = data[head[ENCODING_START] : head[ENCODING_STOP]]
-            is_intact = not (head[IS_BIG_ENDIAN] or is_zeroed(data[head[START] : head[STOP]]))
+            # A zeroed stretch may begin just before the message's end.
+            is_intact = not (head[IS_BIG_ENDIAN] or is_zeroed(data[head[START] : head[STOP] + MIN_ZEROED_BYTES - 1]))
             is_intact &= not len(encoding) or _are_equal(name, encoding)
         damaged += not is_intact and stop == whole_stop
         count += is_intact and head[COUNT] > 0 and size > 0

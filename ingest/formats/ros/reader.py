@@ -20,7 +20,7 @@ from evtrack.ingest.formats.ros.event_lists import decode_lists
 from evtrack.ingest.formats.ros.images import decode_image
 from evtrack.ingest.formats.ros.messages import NANOSECONDS, SECONDS, Batch
 from evtrack.ingest.formats.ros.parts import open_parts
-from evtrack.ingest.formats.ros.reordering import ORDER_WORDS, SortedCopy, are_in_order
+from evtrack.ingest.formats.ros.reordering import FIRST_ORDER, SortedCopy, are_in_order
 from evtrack.ingest.formats.ros.sqlite import write_ahead_logs
 from evtrack.ingest.formats.ros.storage import DAMAGE, Messages, Storage
 from evtrack.ingest.formats.ros.topics import Stream, find_streams, frames_of, triggers_of
@@ -31,7 +31,7 @@ BLOCK_BYTES = 2**19
 # A bag of this size is indexed from the start of each block, if it holds nothing else that the index needs.
 MIN_PEEKED_BYTES = 2**24
 MAX_LISTED_TOPICS = 20
-ORDER_STATE, CODEC_STATE = slice(1, 1 + ORDER_WORDS), slice(1 + ORDER_WORDS, None)
+ORDER_STATE, CODEC_STATE = slice(1, 1 + len(FIRST_ORDER)), slice(1 + len(FIRST_ORDER), None)
 
 
 class _StoredOutOfOrder(Exception):
@@ -99,7 +99,7 @@ class RosRecording(ScannedRecording):
         # Unpacking is slow, and a view reads a block's events and frames again and again.
         self._read_whole = lru_cache(maxsize=1)(self._read_messages)
         self._resources.callback(self._read_whole.cache_clear)
-        state = np.append(np.zeros(1 + ORDER_WORDS, np.int64), initial_state())
+        state = np.array([0, *FIRST_ORDER, *initial_state()], np.int64)
         self._scan(state, self._camera.size if all(self._camera.size) else None)
 
     def _sorted_copy(self) -> SortedCopy:

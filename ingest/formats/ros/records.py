@@ -21,6 +21,9 @@ from evtrack.ingest.formats.ros.storage import (
 )
 
 PEEK_BYTES = 2**12
+# A decompressor gives nothing before it has a whole block. Zstandard's fit into this, as do LZ4's smallest.
+PACKED_PEEK_BYTES = 2**17 + 2**6
+NO_RECORD = bytes(4)
 # A block ends early if its chunks unpack to this many times its size.
 MAX_UNPACKED_RATIO = 8
 
@@ -73,7 +76,7 @@ class RecordStorage(Storage):
                 chunk, following = self._locate(position, size)
                 room -= chunk.unpacked_size if chunk else 0
                 if chunk and not (is_peek and pieces):
-                    messages, is_whole = self._parse(self._unpack(chunk, is_peek))
+                    messages, is_whole = self._parse(self._peek(chunk) if is_peek else self._unpack(chunk))
                     pieces.append(messages)
             except DAMAGE:
                 is_whole = False
@@ -85,21 +88,29 @@ class RecordStorage(Storage):
             position = following
         return _joined(pieces), position
 
-    def _unpack(self, chunk: Chunk, is_peek: bool) -> bytes:
+    def _peek(self, chunk: Chunk) -> bytes:
+        if not chunk.compression:
+            return self.file.read_at(chunk.start, min(chunk.size, PEEK_BYTES))
+        for size in (PACKED_PEEK_BYTES, MAX_CHUNK_BYTES):
+            if head := decompress(self.file.read_at(chunk.start, min(chunk.size, size)), chunk.compression, PEEK_BYTES):
+                break
+        return head
+
+    def _unpack(self, chunk: Chunk) -> bytes:
         if max(chunk.size, chunk.unpacked_size) > MAX_CHUNK_BYTES:
             raise ValueError("the chunk is past the limit")
-        size = PEEK_BYTES if is_peek else chunk.unpacked_size or MAX_CHUNK_BYTES
-        records = stored = self.file.read_at(chunk.start, chunk.size if chunk.compression else min(chunk.size, size))
-        if chunk.compression:
-            records = decompress(stored, chunk.compression, size)
-        if is_peek:
-            return records
+        stored, size = self.file.read_at(chunk.start, chunk.size), chunk.unpacked_size or MAX_CHUNK_BYTES
+        records = decompress(stored, chunk.compression, size) if chunk.compression else stored
         is_wrong = len(records) != size or (chunk.checksum and chunk.checksum != zlib.crc32(records))
         # What is left of a cut chunk cannot be checked.
         if is_wrong and chunk.unpacked_size and len(stored) == chunk.size:
             raise ValueError("the chunk is damaged")
-        # Writers may leave out the checksums. Zeros are stored as they are only amid what cannot be compressed.
-        if chunk.compression and is_zeroed(_as_array(stored)) and not is_zeroed(_as_array(records)):
+        # Writers may leave out the checksums, so zeros are looked for. They may begin just before the chunk's end.
+        if not chunk.compression:
+            ends_zeroed = self.file.read_at(chunk.start + chunk.size, len(NO_RECORD)) == NO_RECORD
+            return records.rstrip(b"\0") if ends_zeroed else records
+        # A compressor stores zeros as they are only amid what it cannot compress.
+        if is_zeroed(_as_array(stored)) and not is_zeroed(_as_array(records)):
             raise ValueError("the chunk is zeroed")
         return records
 

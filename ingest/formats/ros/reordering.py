@@ -14,12 +14,13 @@ from evtrack.ingest.recording import Progress
 from evtrack.ingest.shared_file import SharedFile
 from evtrack.jit import cached_njit
 
-ORDER_WORDS = 3
+FIRST_ORDER = -(2**63), 0, 0
+"""The nanosecond of recording, the stamp and the sequence number that stand before the first message."""
 
 
 @cached_njit(nogil=True)
 def are_in_order(heads: NDArray[np.int64], before: NDArray[np.int64]) -> bool:
-    """`before` has ORDER_WORDS numbers from the message before these, and gets those of the last.
+    """`before` is as FIRST_ORDER, for the message before these. It is moved on to the last.
 
     If a message's own stamp or sequence number goes on, it was only the recorder's clock that was set back.
     """

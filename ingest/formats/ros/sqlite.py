@@ -89,7 +89,7 @@ class Sqlite(Storage):
         # Recorders before ROS 2 Iron store none.
         with suppress(*DAMAGE):
             query = "SELECT topic_type, encoded_message_definition FROM message_definitions"
-            definitions = dict(self._database.execute(query).fetchall())
+            definitions = {row[0]: row[1] for row in self._database.execute(query)}
         query = "SELECT id, name, type, serialization_format FROM topics"
         for channel, name, type_name, serialisation in self._database.execute(query):
             definition = str(definitions.get(type_name, ""))

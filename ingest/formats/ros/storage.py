@@ -4,7 +4,7 @@ import bz2
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import lz4.frame
 import numpy as np
@@ -44,7 +44,8 @@ class Messages(NamedTuple):
 
 def gather(messages: Iterable[tuple[int, int, bytes]]) -> Messages:
     """From each one's channel, nanosecond of recording, and content."""
-    contents, numbers, stop = [], [], 0
+    numbers: list[int] = []
+    contents, stop = [], 0
     for channel, log_ns, content in messages:
         start, stop = stop, stop + len(content)
         contents.append(content)
@@ -85,7 +86,7 @@ class Storage(ABC):
 @njit(inline="always")
 def number_at(data: NDArray[np.uint8], start: int, size: int) -> int:
     """Little-endian, and unsigned below eight bytes. The caller checks the bounds."""
-    number = 0
+    number: Any = 0
     for place in range(size):
         number |= np.int64(data[np.uint64(start + place)]) << 8 * place
     return number
