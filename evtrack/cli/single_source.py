@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from evtrack.cli.console import counted, progress_bar, say
-from evtrack.cli.live import closed_loop, report_live
+from evtrack.cli.live import closed_loop, recorded_session, report_live
 from evtrack.cli.options import open_file
 from evtrack.errors import OutputError, SettingsError
 from evtrack.outputs import check_distinct
@@ -64,29 +64,34 @@ def track_source(
         if running.request.settings.windowing is None:
             window = format_windowing(running.settings.windowing)
             say(f"Window: {window}, chosen from the source; --window sets another.")
-        return write_track(running, outlets.csv, outlets.overwrite, work)
+        return write_track(running, outlets.csv, outlets.overwrite, work, outlets.record)
 
 
-def write_track(running: "Track", out: Path, overwrite: bool, like: "SessionState | None" = None) -> int:
-    """Returns the exit status. `like` gives the scale and axes."""
+def write_track(
+    running: "Track", out: Path, overwrite: bool, like: "SessionState | None" = None, record: Path | None = None
+) -> int:
+    """Returns the exit status. `like` gives the scale, axes and zones, and `record` is where a live source goes."""
     from evtrack.cli.rows import RowFile, run_provenance
     from evtrack.ingest.live.source import LiveSource
+    from evtrack.session.state import SessionState
 
     live = running.source if isinstance(running.source, LiveSource) else None
     request = running.request
     at_us = running.span_us[0] + request.at_us - request.start_us - (running.source.t_origin_us or 0)
     provenance = run_provenance(running.source, running.settings, request.boxes, at_us, request.detect)
-    if like:
-        provenance = provenance._replace(calibration=like.calibration, zones=like.zones)
+    like = like or SessionState()
+    provenance = provenance._replace(calibration=like.calibration, zones=like.zones)
     is_named = bool(request.detect) or len(request.boxes) > 1
     skipped, status, timing = 0, 0, None
     with (
+        recorded_session(running, record, like) as keep,
         RowFile(out, overwrite, provenance, bool(live), is_named) as rows,
         progress_bar("Tracking") as progress,
     ):
         running.on_window = lambda: report_live(live) if live else progress(running.progress)
         try:
             for result in running:
+                keep(result)
                 try:
                     rows.write(result)
                 except OutputError as error:

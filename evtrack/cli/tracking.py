@@ -27,7 +27,7 @@ from evtrack.cli.options import (
     WindowScale,
     refuse_others,
 )
-from evtrack.cli.single_source import Outlets, track_source, write_track  # noqa: F401
+from evtrack.cli.single_source import Outlets, track_source
 from evtrack.errors import SettingsError
 
 if TYPE_CHECKING:

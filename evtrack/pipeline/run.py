@@ -16,6 +16,7 @@ from evtrack.representations.window_reader import WindowReader
 from evtrack.results import Result
 from evtrack.settings import ByDuration, Filters
 from evtrack.tracking.engine import BaseEngine, Engine, RawEngine
+from evtrack.tracking.picking import box_at
 from evtrack.tracking.protocol import Tracker
 from evtrack.tracking.refinement import RefinedEngine
 
@@ -51,9 +52,9 @@ def run(
                 yield roster.advance(engine, row)
     except EvtrackError:
         # The rows before a damaged part of a file are good.
-        yield engine.finish()
+        yield roster.finish(engine)
         raise
-    yield engine.finish()
+    yield roster.finish(engine)
 
 
 def warm_up(tracker: Tracker) -> None:
@@ -67,4 +68,5 @@ def warm_up(tracker: Tracker) -> None:
     for boxes in ({"": Box(24, 24, 16, 16)}, {"left": Box(24, 24, 10, 16), "right": Box(30, 24, 10, 16)}):
         engine = Engine(tracker, reader)
         list(run(engine, reader.run(ByDuration(1000, 1000), 0, engine.lookback_windows), boxes))
+    box_at(source, Filters(), 32, 32, 3000, 4000)
     shrink_keeping_edges(np.zeros((2, 2, 3), np.uint8), 1)

@@ -6,7 +6,7 @@ from statistics import median_low
 from evtrack.boxes import Box
 from evtrack.representations.window_reader import WindowReader
 from evtrack.settings import ByDuration, Detect
-from evtrack.tracking.movers import Mover, Probes
+from evtrack.tracking.movers import KNOWN_LENGTHS, Mover, Probes
 from evtrack.tracking.patches import PART_OVERLAP, PART_REACH, Patch
 from evtrack.tracking.redetection import NEAR_REACH
 from evtrack.tracking.target import LOST_STEPS, Target
@@ -18,14 +18,18 @@ TAKEN_OVERLAP = 0.3
 MAX_TRACKED_SHARE = 0.45
 # A part's velocity differs from its whole's by less than this share.
 MAX_PART_SLIP = 0.8
+# Live, where the time is short, probes of one length are at least this far apart.
+MIN_LIVE_INTERVAL_US = 10_000
 # The automatic window comes from the first few objects that are seen at these intervals.
 SAMPLED_MOVERS, SAMPLE_INTERVAL_US, MAX_SAMPLES = 5, 128_000, 40
+# An iterator must still hold its first events afterwards.
+MAX_SAMPLED_EVENTS = 4_000_000
 
 
 class Detector:
     def __init__(self, reader: WindowReader, start_us: int) -> None:
-        self._source, self._probes = reader.source, Probes(reader, start_us)
-        self._due_us = dict.fromkeys(self._probes.lengths_us, start_us)
+        self._source, self.probes = reader.source, Probes(reader, start_us)
+        self._due_us = dict.fromkeys(self.probes.lengths_us, start_us)
         self._is_saturated = dict.fromkeys(self._due_us, False)
 
     def new_movers(
@@ -35,8 +39,9 @@ class Detector:
 
         `parts` are the boxes of tracks that may be on only part of an object. One that lies mostly beyond them is new.
         """
-        source, probes, taken, found = self._source, self._probes, list(taken), []
+        source, probes, taken, found = self._source, self.probes, list(taken), []
         min_px, max_px = detect.size_range_px(source.width, source.height)
+        sensor = Box(0, 0, source.width, source.height)
         reaches = [box.scaled(PART_REACH) for box in parts]
 
         def is_free(patch: Patch) -> bool:
@@ -46,22 +51,27 @@ class Detector:
         probes.forget_before(t_start_us)
         for length_us, t_us in self._due_probes(t_start_us, t_end_us):
             for mover in probes.movers(t_us, length_us, is_free):
-                box = mover.box_for(t_start_us, t_end_us)
+                box = mover.box_for(t_start_us, t_end_us).intersection(sensor)
                 in_row = Patch(box, mover.patch.points + (box.position - mover.patch.box.position))
-                if min_px <= in_row.size_px <= max_px and not mover.is_entering and is_free(in_row):
+                is_in_view = min(box.w, box.h) >= 1 and not mover.is_entering
+                if is_in_view and min_px <= in_row.size_px <= max_px and is_free(in_row):
                     found.append(mover)
                     taken.append(box)
         return found
 
     def _due_probes(self, t_start_us: int, t_end_us: int) -> Iterator[tuple[int, int]]:
         """The length and time of each probe for this row: one of each length, unless its windows outlast the row."""
-        now_us, is_saturated = t_end_us if self._source.is_live else t_start_us, False
+        is_live, is_saturated = self._source.is_live, False
         for length_us, due_us in self._due_us.items():
             if due_us < t_end_us and not is_saturated:
-                # Probes that are one window apart share all their other windows.
-                t_us = due_us if due_us >= t_start_us and length_us > t_end_us - t_start_us else now_us
-                self._due_us[length_us] = t_us + length_us
-                self._is_saturated[length_us] = self._probes.picture(t_us, length_us).is_saturated
+                if due_us >= t_start_us and length_us > t_end_us - t_start_us:
+                    # Probes that are one window apart share all their other windows.
+                    t_us = due_us
+                else:
+                    # The targets have got to the row's end, and a quick object must be seen where its target is.
+                    t_us = t_end_us if is_live else max(t_start_us, t_end_us - KNOWN_LENGTHS * length_us)
+                self._due_us[length_us] = t_us + max(length_us, MIN_LIVE_INTERVAL_US if is_live else 0)
+                self._is_saturated[length_us] = self.probes.picture(t_us, length_us).is_saturated
                 yield length_us, t_us
             is_saturated |= self._is_saturated[length_us]
 
@@ -90,7 +100,11 @@ def window_for_movers(reader: WindowReader, detect: Detect, start_us: int) -> By
     first_us = (source.t_last_us or start_us) - 1 if source.is_live else start_us
     detector = Detector(reader, first_us)
     for t_us in range(first_us, first_us + MAX_SAMPLES * SAMPLE_INTERVAL_US, SAMPLE_INTERVAL_US):
-        if len(lengths_us) >= SAMPLED_MOVERS or not source.reaches(t_us):
+        if (
+            len(lengths_us) >= SAMPLED_MOVERS
+            or detector.probes.events_read > MAX_SAMPLED_EVENTS
+            or not source.reaches(t_us)
+        ):
             break
         for mover in detector.new_movers(t_us, t_us + 1, detect):
             lengths_us.append(window_for_box(reader, mover.patch.box, mover.t_start_us).length_us)

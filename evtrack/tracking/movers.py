@@ -29,6 +29,8 @@ MIN_LINK_IOU, MIN_ASPECT = 0.35, 0.4
 MIN_TRAVEL_PX, MIN_TRAVEL, MIN_STRAIGHTNESS = 3, 0.12, 0.7
 # An object is outlined in a window in which it goes about this share of its extent, within these limits.
 OUTLINE_WAY, MIN_OUTLINE_WAY_PX, MAX_OUTLINE_WAY_PX, MAX_OUTLINE_US = 0.15, 5, 8, 512_000
+# Its course is known for so many of those windows before and after.
+KNOWN_LENGTHS = 2
 # It has so many moving pixels, and its box fires so many times as densely as its surroundings.
 MIN_OBJECT_PX, MIN_CONTRAST, MIN_RING_PX = 20, 4, 12
 # An object comes in over a border if this share of its velocity points away from it.
@@ -46,10 +48,15 @@ class Mover(NamedTuple):
     is_entering: bool = False
     """Part of it may still be beyond the sensor's edge."""
 
+    def known_part(self, t_start_us: int, t_end_us: int) -> tuple[int, int]:
+        """Of a window that touches its own, the part for which its course is known."""
+        reach_us = KNOWN_LENGTHS * (self.t_end_us - self.t_start_us)
+        return max(t_start_us, self.t_start_us - reach_us), min(t_end_us, self.t_end_us + reach_us)
+
     def box_for(self, t_start_us: int, t_end_us: int) -> Box:
-        """What it covers in another window near its own."""
+        """What it covers in that part."""
+        (t_start_us, t_end_us), length_us = self.known_part(t_start_us, t_end_us), self.t_end_us - self.t_start_us
         way_px = self.velocity_px_us * (t_start_us + t_end_us - self.t_start_us - self.t_end_us) / 2
-        length_us = self.t_end_us - self.t_start_us
         return swept(self.patch.box, self.velocity_px_us, length_us, t_end_us - t_start_us).shifted(way_px)
 
 
@@ -78,15 +85,20 @@ class Probes:
         self.lengths_us = sorted(set(map(self._whole_clumps_us, LENGTHS_US)))
         self._pictures: dict[tuple[int, int], Picture] = {}
 
+    @property
+    def events_read(self) -> int:
+        """From a recording."""
+        return self._ahead.events_read if self._ahead else 0
+
     def forget_before(self, t_us: int) -> None:
         """No later probe will begin before this time."""
+        past_windows = PROBE_WINDOWS + 1 if self._reader.source.is_live else 0
         self._pictures = {
             (start_us, length_us): picture
             for (start_us, length_us), picture in self._pictures.items()
-            if start_us >= t_us - (PROBE_WINDOWS + 1) * length_us * self._reader.source.is_live
+            if start_us >= t_us - past_windows * length_us
         }
         if self._ahead:
-            self._ahead.keep_from_us = t_us
             self._ahead.forget_before(t_us)
 
     def picture(self, t_us: int, length_us: int) -> Picture:
@@ -108,9 +120,10 @@ class Probes:
 
     def movers(self, t_us: int, length_us: int, is_wanted: Callable[[Patch], bool]) -> Iterator[Mover]:
         """The objects that one probe finds. It follows only the patches that are wanted."""
-        for patch in self.picture(t_us, length_us).patches:
+        first = self.picture(t_us, length_us)
+        for patch in first.patches:
             if is_wanted(patch) and (velocity_px_us := self._velocity_px_us(patch, t_us, length_us)):
-                seed = Mover(patch, *self.picture(t_us, length_us)[:2], velocity_px_us)
+                seed = Mover(patch, first.t_start_us, first.t_end_us, velocity_px_us)
                 if mover := self._outlined(seed, t_us):
                     yield mover
 
@@ -142,9 +155,8 @@ class Probes:
             if patch is None or not patch.box.touches(expected):
                 return None
             patch = whole_object(patch, picture.patches, way_px)
-            mover = Mover(
-                patch._replace(box=bounds(patch)), *picture[:2], velocity_px_us, self._is_entering(patch, way_px)
-            )
+            is_entering = self._is_entering(patch, way_px)
+            mover = Mover(patch._replace(box=bounds(patch)), *picture[:2], velocity_px_us, is_entering)
         return mover if len(patch.points) >= MIN_OBJECT_PX and _stands_out(picture.motion, patch.box) else None
 
     def _outline_length_us(self, mover: Mover) -> int:

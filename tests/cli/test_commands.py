@@ -77,8 +77,9 @@ def test_the_first_picture_does_not_wait_for_torch():
 
 def test_the_csv(tmp_path, cli):
     status, printed, said = cli("track", ring_recording(tmp_path), *BOX, "--out", "-")
-    assert (status, printed.splitlines()[0], "Window: " in said) == (0, "t_us,x,y,w,h,score,state", True)
-    assert printed.splitlines()[1].endswith(",18.000,28.000,24.000,24.000,1.0000,tracking")
+    header = "t_us,x,y,w,h,score,state,time_s,centre_x,centre_y,vx_px_s,vy_px_s"
+    assert (status, printed.splitlines()[0], "Window: " in said) == (0, header, True)
+    assert ",18.000,28.000,24.000,24.000,1.0000,tracking," in printed.splitlines()[1]
 
 
 @pytest.mark.parametrize(

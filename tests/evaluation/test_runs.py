@@ -54,7 +54,9 @@ def test_a_labs_rows_are_those_of_track_also_when_few_are_labelled(tmp_path, cli
     header, *lines = (tmp_path / "ring.csv").read_text().splitlines()
     (tmp_path / "ring.csv").write_text("\n".join([header, *lines[::5]]))
     assert cli("eval", tmp_path / "ring.aedat4", "--window", "10ms")[0] == 0
-    wanted = [row.box for row in evtrack.track(tmp_path / "ring.aedat4", TRUTH[0], window="10ms")][::5]
+    # A row is refined from later ones, so both runs must end together.
+    end = f"{10 * (5 * len(lines[::5]) - 4)}ms"
+    wanted = [row.box for row in evtrack.track(tmp_path / "ring.aedat4", TRUTH[0], window="10ms", end=end)][::5]
     np.testing.assert_allclose(np.loadtxt(RESULTS / "ring.txt"), wanted, 0, 1e-3)
 
 

@@ -96,5 +96,5 @@ def test_detect_leaves_the_operators_object_and_names_alone(is_live):
 
 
 def test_detect_leaves_alone_what_is_tracked_outside_the_run():
-    rows = by_target(batches({}, Roster(Detect(), occupied=lambda t_us: [ring_box(LOWER[t_us // 10_000])])))
+    rows = by_target(batches({}, Roster(Detect(), occupied=lambda t_us: [ring_box(LOWER[min(t_us // 10_000, 39)])])))
     assert list(rows) == ["target 1"] and rows["target 1"][-1].box.iou(ring_box(UPPER[-1])) > 0.6

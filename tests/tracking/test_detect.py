@@ -119,6 +119,12 @@ def test_any_speed_is_found_whatever_the_rows(crossing_us):
     assert box.iou(ring_box(centre_at(t_us + 500))) > 0.55
 
 
+def test_rows_far_too_long_for_an_object_still_give_it_one_track():
+    events = smooth_ring(lambda t_us: 80 + 60j + 40 * np.exp(1j * t_us / 16_000), 160_000, events_per_px=60)
+    rows = track(events, None, detect=True, window="40ms")
+    assert [(row.target, row.state) for row in rows] == [("target 1", "tracking")] * 4
+
+
 def test_the_two_edges_of_a_plain_object_are_one_target():
     t_us, (box,) = first_boxes(plain_block())
     assert box.iou(Box(21 + t_us / 4000, 48, 37, 24)) > 0.8
