@@ -5,6 +5,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple, TextIO, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
 from evtrack.errors import SettingsError
 from evtrack.export import mot, reports
 from evtrack.export.provenance import Provenance, described
@@ -12,10 +15,12 @@ from evtrack.export.tables import TrackWriter, read_tracks, write_benchmark_resu
 from evtrack.ingest.recording import Progress
 from evtrack.measuring.kinematics import BLOCK_ROWS, kinematics
 from evtrack.measuring.rows import measured_rows
-from evtrack.results import Table, as_table
+from evtrack.results import Result, Table, as_table
 
 Kind: TypeAlias = Literal["track", "summary", "visits", "spectrum", "mot", "benchmark"]
 REPORTS = {"summary": reports.summary_records, "visits": reports.visit_records, "spectrum": reports.spectrum_records}
+# A spreadsheet may have kept only two decimals of `time_s`.
+MAX_ROUNDING_US = 10_000
 
 
 class Tracks(NamedTuple):
@@ -35,16 +40,35 @@ class Tracks(NamedTuple):
 
 
 def tracks_in_csv(path: Path) -> Tracks:
-    """A CSV has no window starts, so they are set to give its `time_s` again. Without that, times count from `t_us`."""
+    """A CSV has no window starts, so they are set to give its `time_s` again. Without that, its first row begins at 0."""
     rows = read_tracks(path)
-    first = min((target[0] for target in rows.values()), key=lambda row: row.t_us)
-    origin_us, tables = first.t_us - round(1e6 * (first.time_s or 0)), {}
-    for name, target in rows.items():
-        table = tables[name or "target 1"] = as_table(target)
-        table["t_start_us"] = [
-            row.t_us if row.time_s is None else 2 * origin_us + round(2e6 * row.time_s) - row.t_us for row in target
-        ]
-    return Tracks(tables, origin_us, Provenance(made_from=path))
+    first_us = min(target[0].t_us for target in rows.values())
+    tables = {name or "target 1": as_table(target) for name, target in rows.items()}
+    lags_us = [_lags_us(target, first_us, path) for target in rows.values()]
+    # Where windows touch, half a window is half the time since the row before. The rest of a lag is the origin.
+    origin_us = min(
+        round(np.median(lags[1:] - np.diff(table["t_us"]) / 2) if len(lags) > 1 else lags[0])
+        for table, lags in zip(tables.values(), lags_us, strict=True)
+    )
+    for table, lags in zip(tables.values(), lags_us, strict=True):
+        table["t_start_us"] = table["t_us"] - np.rint(2 * (lags - origin_us)).astype(int)
+    return Tracks(tables, first_us + origin_us, Provenance(made_from=path))
+
+
+def _lags_us(rows: list[Result], first_us: int, path: Path) -> NDArray[np.float64]:
+    """Each row's `t_us`, from `first_us`, less its `time_s`: a constant, and half of the row's window."""
+    if any(row.time_s is None for row in rows):
+        return np.zeros(len(rows))
+    ends_us = np.array([row.t_us - first_us for row in rows])
+    lags_us, spacings_us = ends_us - 1e6 * np.array([row.time_s for row in rows]), np.diff(ends_us)
+    if np.ptp(lags_us) > spacings_us.max(initial=0) + MAX_ROUNDING_US:
+        raise SettingsError(
+            f"The time_s of {path} does not keep pace with its t_us: a spreadsheet has probably changed it; use the "
+            "original file, or delete that column."
+        )
+    # Even windows need no more than the mean, which also undoes a spreadsheet's rounding.
+    is_even = len(np.unique(spacings_us)) <= 1
+    return np.full(len(rows), lags_us.mean()) if is_even else lags_us
 
 
 def export(kind: Kind, tracks: Tracks, path: Path, progress: Progress = lambda share: None) -> None:

@@ -5,6 +5,7 @@ under it is how far the object has moved in the box. Errors add up, so only quic
 """
 
 import math
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,7 +50,7 @@ class Registration:
         """How far the object has moved within its box since the first window."""
         self.delay_us = 0.0
         """From the latest window's middle to its events' mean time, to which the offset belongs."""
-        self._memory, self._weights = np.zeros(MEMORY_EVENTS, complex), np.zeros(MEMORY_EVENTS)
+        self._memory, self._weights = np.zeros(0, complex), np.zeros(0)
         """The earlier events, oldest first, in pixels from the latest box's centre."""
         self._stride = 1
 
@@ -57,16 +58,31 @@ class Registration:
         """The box is that of the window's middle. `way` is how far it has come since the last, in box extents."""
         half_px = complex(box.w / 2 + MARGIN_PX, box.h / 2 + MARGIN_PX)
         motion = box.position, half_px, velocity_px_us, (window.t_start_us + window.t_end_us) / 2
-        found = [_events_within(piece, self._stride, *motion) for piece in window.pieces]
+        # The stride runs on from piece to piece, so that a recording's format changes no row.
+        found = [
+            _events_within(piece[-before % self._stride :], self._stride, *motion)
+            for piece, before in zip(window.pieces, accumulate(map(len, window.pieces), initial=0), strict=False)
+        ]
         count = sum(len(points) for points, _ in found)
         self.delay_us = sum(total_us for _, total_us in found) / max(count, 1)
-        usual_cells = USUAL_SHIFT_CELLS * min(1, count * self._stride / box.extent_px)
+        usual_cells = USUAL_SHIFT_CELLS * min(1.0, count * self._stride / box.extent_px)
         # Looking at every event of a busy sensor would cost more than all the rest.
         self._stride = max(1, count * self._stride // MAX_EVENTS)
         if count:
             points = found[0][0] if len(found) == 1 else np.concatenate([points for points, _ in found])
-            kept_share = math.exp(-way / MEMORY_WAY)
-            self.offset_px += _register(points, self._memory, self._weights, half_px, usual_cells, kept_share)
+            if count > MAX_EVENTS:
+                points = points[np.arange(MAX_EVENTS) * count // MAX_EVENTS]
+            self._match(points + DITHER_PX[: len(points)], half_px, usual_cells, math.exp(-way / MEMORY_WAY))
+
+    def _match(self, points: Points, half_px: complex, usual_cells: float, kept_share: float) -> None:
+        """Finds the shift from the memory to the points. It then moves the memory by that, and adds the points."""
+        cells_per_px = min(1.0, MAX_CELLS / 2 / max(half_px.real, half_px.imag))
+        middle = half_px * cells_per_px + complex(BORDER_CELLS, BORDER_CELLS)
+        template = _template(self._memory, self._weights, cells_per_px, middle)
+        shift_px = _likeliest_shift(template, points * cells_per_px + middle, usual_cells) / cells_per_px
+        self.offset_px += shift_px
+        self._memory = np.concatenate([self._memory + shift_px, points])[-MEMORY_EVENTS:]
+        self._weights = np.concatenate([self._weights * kept_share, np.ones(len(points))])[-MEMORY_EVENTS:]
 
 
 @cached_njit(nogil=True)
@@ -86,34 +102,7 @@ def _events_within(
     return points[:count], total_us
 
 
-@cached_njit(nogil=True, fastmath=True)
-def _register(
-    points: Points,
-    memory: Points,
-    weights: NDArray[np.float64],
-    half_px: complex,
-    usual_cells: float,
-    kept_share: float,
-) -> complex:
-    """The shift from `memory` to `points`, in pixels.
-
-    It then moves the memory by that, multiplies its weights by `kept_share`, and adds the points to it.
-    """
-    count, cells_per_px = min(len(points), MAX_EVENTS), min(1, MAX_CELLS / 2 / max(half_px.real, half_px.imag))
-    middle = half_px * cells_per_px + complex(BORDER_CELLS, BORDER_CELLS)
-    sample, cells = np.empty(count, np.complex128), np.empty(count, np.complex128)
-    for index in range(count):
-        sample[index] = points[index * len(points) // count] + DITHER_PX[index]
-        cells[index] = sample[index] * cells_per_px + middle
-    shift_px = _likeliest_shift(_template(memory, weights, cells_per_px, middle), cells, usual_cells) / cells_per_px
-    for index in range(MEMORY_EVENTS):
-        later = index + count
-        memory[index] = memory[later] + shift_px if later < MEMORY_EVENTS else sample[later - MEMORY_EVENTS]
-        weights[index] = kept_share * weights[later] if later < MEMORY_EVENTS else 1
-    return shift_px
-
-
-@cached_njit(nogil=True, fastmath=True)
+@cached_njit(nogil=True, fastmath=True, error_model="numpy")
 def _template(
     memory: Points, weights: NDArray[np.float64], cells_per_px: float, middle: complex
 ) -> NDArray[np.float64]:
@@ -141,7 +130,7 @@ def _template(
     return template
 
 
-@cached_njit(nogil=True, fastmath=True)
+@cached_njit(nogil=True, fastmath=True, error_model="numpy")
 def _likeliest_shift(template: NDArray[np.float64], cells: Points, usual_cells: float) -> complex:
     """In cells. It is zero unless the template then explains the events better than an even spread does."""
     best, best_fit = 0j, -1e30

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from evtrack.boxes import Box
 from evtrack.cli.rows import RowFile
 from evtrack.errors import SettingsError
 from evtrack.export.provenance import Provenance
-from evtrack.export.tracks import Tracks, export
+from evtrack.export.tracks import Tracks, export, tracks_in_csv
 from evtrack.measuring.calibration import Calibration
 from evtrack.measuring.zones import Zone
 from support.data import FIXTURES, RING_PATH, ring_box, ring_recording
@@ -69,10 +70,25 @@ def test_a_csv_gives_what_its_rows_gave(cli, kind):
     tracks = plain._replace(tables={**plain.tables, "bee": table_of(20 + STEPS % 7, start_us=ORIGIN_US)})
     Path("in.csv").write_text(exported("track", tracks))
     status, out, _ = cli("export", "in.csv", "--as", kind)
-    # A CSV does not say where the first event lies, but that shifts no frame here.
     assert status == 0 and out == exported(kind, tracks)
     for _ in range(2):
         assert cli("export", "in.csv", "--as", kind, "--out", "again.csv", "--overwrite")[0] == 0
+
+
+def test_times_that_a_spreadsheet_has_changed(cli, refusal):
+    text = exported("track", TRACKS._replace(provenance=Provenance()))
+    times = re.compile(r"0\.\d{7}")
+    Path("rounded.csv").write_text(times.sub(lambda time: f"{float(time[0]):.2f}", text))
+    assert records(cli("export", "rounded.csv")[1])[0]["max_speed_px_s"] == "1000"
+    Path("spoilt.csv").write_text(times.sub(lambda time: time[0].replace(".", ""), text))
+    assert "does not keep pace" in refusal("export", "spoilt.csv")
+
+
+def test_uneven_windows_keep_their_times_through_a_csv():
+    table, edges_us = table_of(STEPS[:50]), np.random.default_rng(0).integers(1, 999, 51).cumsum()
+    table["t_start_us"], table["t_us"] = edges_us[:-1], edges_us[1:]
+    text = exported("track", Tracks({"a": table}, 0, Provenance()))
+    assert exported("track", tracks_in_csv(Path("track.csv"))) == text
 
 
 def test_what_cannot_be_exported_leaves_no_file(refusal):

@@ -46,6 +46,17 @@ def test_registration_finds_what_the_boxes_jitter_by(side_px):
     assert np.abs(np.diff(found + errors_px)).mean() < 0.4 * np.abs(np.diff(errors_px)).mean()
 
 
+def test_how_events_are_cut_into_chunks_changes_nothing():
+    events, offsets_px = smooth_ring(lambda t_us: 60 + 60j + t_us / 1000, 4000, 1500), []
+    for pieces in (1, 7):
+        registered = registration.Registration()
+        for step in range(4):
+            own = np.array_split(events[events["t_us"] // 1000 == step], pieces)
+            registered.add(Window(1000 * step, 1000 * (step + 1), tuple(own)), Box(48, 47, 26, 26), 0j, 0)
+        offsets_px.append(registered.offset_px)
+    assert offsets_px[0] == offsets_px[1] == pytest.approx(3, abs=0.5)
+
+
 def test_the_template_against_a_plain_one():
     from scipy.ndimage import convolve
 
