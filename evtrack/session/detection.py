@@ -137,9 +137,8 @@ def begin_detection(work: SessionState, detect: Detect, span_us: Span) -> tuple[
     if kept and not settings.windowing:
         # So that all targets share a clock.
         settings = changed(settings, windowing=kept[0].keyframes[0].settings.windowing)
-    return replace(work, targets=tuple(targets)), Adoption(
-        Detection(detect, settings, span_us, kept), frozenset(replaced)
-    )
+    detection = Detection(detect, settings, span_us, kept)
+    return replace(work, targets=tuple(targets)), Adoption(detection, frozenset(replaced))
 
 
 def _with_found(work: SessionState, segment: Segment, end_us: int) -> SessionState:

@@ -26,7 +26,7 @@ from evtrack.session.jobs import Context, open_jobs
 from evtrack.session.locating import open_source
 from evtrack.session.memo import Memo
 from evtrack.session.overview import Overview
-from evtrack.session.playback import SPEEDS, Playback  # noqa: F401
+from evtrack.session.playback import Playback
 from evtrack.session.rows import MapBudget
 from evtrack.session.saved_file import SavedFile
 from evtrack.session.spans import Span, Spans, clipped, merged, without
@@ -226,7 +226,7 @@ class ReplaySession(Playback):
         self._change("swap", targets=tuple(swapped.get(index, one) for index, one in enumerate(self.work.targets)))
 
     def join(self, other_index: int) -> None:
-        """Makes the other's track part of the active target's. Where both have boxes, they meet at the playhead."""
+        """Makes the other's track part of the active target's. Where they overlap, they meet at the playhead."""
         own, other = self._pair(other_index)
         targets = list(self.work.targets)
         targets[self.active] = joined_tracks(own, other, self._here_us()[0])

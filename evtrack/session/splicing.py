@@ -47,24 +47,44 @@ def spliced(head: Target, tail: Target, t_us: int) -> Target:
 
 
 def joined_tracks(kept: Target, other: Target, t_us: int) -> Target:
-    """One track with the name of `kept`. Where both have boxes, the one that began earlier gives way at `t_us`."""
-    (first_us, first), (second_us, second) = sorted(
-        ((_seen_us(target), target) for target in (kept, other)),
-        key=lambda one: (one[0][0], one[1].keyframes[0].t_start_us),
-    )
-    whole = spliced(first, second, max(second_us[0], min(t_us, first_us[1], second_us[1] - 1)))
-    if first_us[1] > second_us[1]:
-        whole = spliced(whole, first, second_us[1])
-    return replace(whole, name=kept.name, colour=kept.colour)
+    """One track with the name of `kept`, and the operator's boxes of both.
+
+    The later one takes over at `t_us` if both are seen then, and otherwise where it begins. After that they take turns
+    at each box of the operator's, and wherever one is seen for the last time.
+    """
+    holder, waiting = sorted(map(_Sightings.of, (other, kept)), key=lambda one: one.begin_us)
+    is_in_overlap = holder.begin_us < t_us < min(holder.end_us, waiting.end_us) and t_us >= waiting.first_us
+    whole, cut_us, wanted_us = holder.target, holder.begin_us, t_us if is_in_overlap else waiting.begin_us
+    while True:
+        due_us = next((box_us for box_us in waiting.boxes_us if box_us > cut_us), LATEST_US)
+        cut_us = max(waiting.first_us, min(wanted_us, due_us, holder.end_us))
+        if cut_us >= waiting.end_us:
+            return replace(whole, name=kept.name, colour=kept.colour)
+        whole, holder, waiting, wanted_us = spliced(whole, waiting.target, cut_us), waiting, holder, LATEST_US
 
 
-def _seen_us(target: Target) -> Span:
-    """From its first row with a box to the end of its last."""
-    pieces = replace(target, range_us=ALWAYS).pieces()
-    first, last = _seed(pieces, ALWAYS, 0), _seed(pieces, ALWAYS, -1)
-    if not first or not last:
-        raise SettingsError(f"{target.name} has no track yet; draw its box, or remove it.")
-    return first.keyframe.t_start_us, next_start_us(last.keyframe.settings, last.keyframe.t_start_us, last.t_us)
+class _Sightings(NamedTuple):
+    """When a target has boxes."""
+
+    target: Target
+    first_us: int
+    end_us: int
+    begin_us: int
+    """Where its forward track begins. The rows before that are less sure."""
+    boxes_us: list[int]
+    """Of the operator's boxes that are not hidden."""
+
+    @classmethod
+    def of(cls, target: Target) -> "_Sightings":
+        target = replace(target, range_us=ALWAYS)
+        first, last = (_seed(target.pieces(), ALWAYS, end) for end in (0, -1))
+        if not first or not last:
+            raise SettingsError(f"{target.name} has no track yet; draw its box, or remove it.")
+        first_us = first.keyframe.t_start_us
+        end_us = next_start_us(last.keyframe.settings, last.keyframe.t_start_us, last.t_us)
+        begin_us = min(max(first_us, target.keyframes[0].t_start_us), last.keyframe.t_start_us)
+        boxes_us = [box.t_start_us for box in target.boxes if (row := target.result_at(box.t_start_us)) and row.box]
+        return cls(target, first_us, end_us, begin_us, boxes_us)
 
 
 def _seed(pieces: list[Piece], span: Span, end: int) -> Seed | None:

@@ -131,6 +131,19 @@ def test_a_join_leaves_a_gap_absent_and_parts_an_overlap_at_the_playhead(pair, e
     assert ([row.box for row in results_of(pair.target)], pair.progress) == (boxes, None)
 
 
+@pytest.mark.parametrize("playhead_us", [0, 490_000])
+def test_a_join_keeps_the_operators_boxes_of_both_wherever_the_playhead_is(two_rings, playhead_us):
+    two_rings.change_settings(windowing=WINDOW)
+    for step in (10, 40):
+        draw(two_rings, step, ring_box(LOW_PATH[step]))
+    two_rings.add_target()
+    draw(two_rings, 25, ring_box(HIGH_PATH[25]))
+    show(two_rings, playhead_us)
+    two_rings.join(0)
+    assert [box.t_start_us for box in two_rings.target.boxes] == [100_000, 250_000, 400_000]
+    assert ious(results_of(two_rings.target), LOW_PATH[:25] + HIGH_PATH[25:40] + LOW_PATH[40:]).min() > 0.6
+
+
 def test_only_the_range_is_tracked_and_widening_it_can_be_undone(session):
     session.set_range(100_000, 300_000)
     show(session, 350_000)
