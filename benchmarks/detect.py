@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -31,14 +31,14 @@ WIDTH, HEIGHT, STEPS = 240, 180, 120
 COVERED_IOU, COVERED_SHARE, ON_OVERLAP, MIN_LABELS = 0.5, 0.8, 0.4, 12
 INBOUND_LABEL_US = 40_000
 
-Path_ = NDArray[np.float64]
+Boxes = NDArray[np.float64]
 """(rows, 5): the middle of the window in µs, x, y, w and h. A lost row's box is NaN."""
 
 
 class Case(NamedTuple):
     events: Events
     sensor: tuple[int, int]
-    objects: list[Path_]
+    objects: list[Boxes]
 
 
 def stage(rng: Generator, contrast: float) -> SceneBuilder:
@@ -112,14 +112,14 @@ def simulate(name: str, seed: int) -> Case:
     return Case(events, (scene.width, scene.height), [] if name == "nothing moves" else objects)
 
 
-def tracks_of(rows: Iterable[evtrack.Result]) -> list[Path_]:
+def tracks_of(rows: Iterable[evtrack.Result]) -> list[Boxes]:
     tracks = defaultdict(list)
     for row in rows:
         tracks[row.target].append(((row.t_start_us + row.t_us) / 2, *(row.box or [np.nan] * 4)))
     return [np.array(track) for track in tracks.values()]
 
 
-def compared(path: Path_, other: Path_, measure: Callable[[Box, Box], float]) -> NDArray[np.float64]:
+def compared(path: Boxes, other: Boxes, measure: Callable[[Box, Box], float]) -> NDArray[np.float64]:
     """(rows,): each of the path's boxes against the other's at that time. Zero where the other has none."""
     reach_us = np.diff(other[:2, 0]).sum() / 2
     is_within = (other[0, 0] - reach_us <= path[:, 0]) & (path[:, 0] <= other[-1, 0] + reach_us)
@@ -127,11 +127,11 @@ def compared(path: Path_, other: Path_, measure: Callable[[Box, Box], float]) ->
     return is_within * np.array([measure(Box(*a), Box(*b)) for a, b in zip(path[:, 1:], theirs, strict=True)])
 
 
-def coverage(truth: Path_, tracks: list[Path_]) -> float:
+def coverage(truth: Boxes, tracks: list[Boxes]) -> float:
     return max((float(np.mean(compared(truth, one, Box.iou) >= COVERED_IOU)) for one in tracks), default=0)
 
 
-def judge(objects: list[Path_], tracks: list[Path_]) -> Counter[str]:
+def judge(objects: list[Boxes], tracks: list[Boxes]) -> Counter[str]:
     objects = [one for one in objects if len(one)]
     shares = [coverage(one, tracks) for one in objects if len(one) >= MIN_LABELS]
     on_object = [sum(compared(one, truth, Box.overlap) > ON_OVERLAP for truth in objects) for one in tracks]
@@ -140,11 +140,11 @@ def judge(objects: list[Path_], tracks: list[Path_]) -> Counter[str]:
         covered=sum(share >= COVERED_SHARE for share in shares),
         percent=round(100 * sum(shares)),
         tracks=len(tracks),
-        stray=sum(np.mean(np.asarray(one) > 0) < 0.5 for one in on_object),
+        stray=sum(bool(np.mean(np.asarray(one) > 0) < 0.5) for one in on_object),
     )
 
 
-def inbound(clips: Path, **options: str) -> None:
+def inbound(clips: Path, **options: Any) -> None:
     began_s = time.thread_time()
     tracks = tracks_of(evtrack.track(clips / "inbound.h5", detect=True, **options))
     print(f"{len(tracks)} tracks in {time.thread_time() - began_s:.1f} s of CPU time")

@@ -1,6 +1,6 @@
 """A batch's folder: which recordings still need work, and what has come of all of them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 
 from evtrack.batch.naming import SUMMARY_NAME, names_for
@@ -44,7 +44,7 @@ class BatchFolder:
         """Of the recordings that were named, in that order."""
         return [self._entries[job.outputs.name] for job in self.jobs]
 
-    def track(self, placement: Placement, progress: Progress) -> Iterator[Entry]:
+    def track(self, placement: Placement, progress: Progress) -> Generator[Entry, None, None]:
         """Yields the waiting recordings as they finish. The summary is written however it ends."""
         with output_errors(self.path):
             (self.path / RECEIPTS_FOLDER).mkdir(parents=True, exist_ok=True)
@@ -64,9 +64,7 @@ def _entry(job: RecordingJob, receipt: Receipt | None, otherwise: str) -> Entry:
 
 
 def _check_settings(job: RecordingJob, receipt: Receipt | None) -> None:
-    # Asked in any case, so that unreadable weights or reading options are refused before the work.
-    sha256 = job.request_sha256
-    if receipt and receipt.request_sha256 != sha256 and job.outputs.session.exists() and not job.overwrite:
+    if receipt and receipt.request_sha256 != job.request_sha256 and job.outputs.session.exists() and not job.overwrite:
         raise OutputError(
             f"{job.outputs.session} was tracked with other settings; choose another --out, or pass --overwrite."
         )

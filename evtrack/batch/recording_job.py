@@ -3,7 +3,7 @@
 import hashlib
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from evtrack.tracking.protocol import Tracker
 
 
-@dataclass(frozen=True)
+@dataclass
 class RecordingJob:
     path: Path
     outputs: Outputs
@@ -45,6 +45,11 @@ class RecordingJob:
     like: StoredSession | None
     read: list[str] | None
     overwrite: bool
+    request_sha256: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        # Here and not in the worker, because msgspec encodes a default differently once it has been pickled.
+        self.request_sha256 = self._request_sha256()
 
     def __call__(self, device: str, progress: Progress) -> Receipt | str:
         """The receipt, or why there is none."""
@@ -58,14 +63,6 @@ class RecordingJob:
             return str(error)
         except Exception as error:
             return f"Tracking failed with {error!r}."
-
-    @property
-    def request_sha256(self) -> str:
-        request, work = self.request, self._blank_work()
-        settings = replace(request.settings, model=replace(request.settings.model, weights=None))
-        tracking = request.boxes, request.detect, request.start_us, request.end_us, settings, self._read_options()
-        described = *tracking, weights_sha256(request.settings.model), work.calibration, work.zones
-        return hashlib.sha256(msgspec.json.encode(described)).hexdigest()
 
     @property
     def provenance(self) -> Provenance:
@@ -137,6 +134,13 @@ class RecordingJob:
             for record in (tracks.records(summary_records) if tables else ())
         ]
         return replace(receipt, exported_sha256=sha256, summary=summary)
+
+    def _request_sha256(self) -> str:
+        request, work = self.request, self._blank_work()
+        settings = replace(request.settings, model=replace(request.settings.model, weights=None))
+        tracking = request.boxes, request.detect, request.start_us, request.end_us, settings, self._read_options()
+        described = *tracking, weights_sha256(request.settings.model), work.calibration, work.zones
+        return hashlib.sha256(msgspec.json.encode(described)).hexdigest()
 
     def _tables(self, work: SessionState) -> dict[Kind, Path]:
         return {"track": self.outputs.track, **({"visits": self.outputs.visits} if work.zones else {})}

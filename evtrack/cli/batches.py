@@ -92,7 +92,8 @@ def _report(entries: list["Entry"], summary: Path) -> int:
             failed += 1
             complain(entry.outcome if str(entry.recording) in entry.outcome else f"{entry.recording}: {entry.outcome}")
             continue
-        add_assumptions(entry.recording, entry.outcome.assumptions)
+        warned = " ".join(entry.outcome.warnings)
+        add_assumptions(entry.recording, (line for line in entry.outcome.assumptions if line not in warned))
         if entry.reasons:
             doubted += 1
             tell(f"{entry.outputs.session} needs a look: {' '.join(entry.reasons)}")

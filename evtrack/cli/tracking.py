@@ -139,9 +139,10 @@ def track(
         return track_sessions([Path(source) for source in sources], path, is_folder, device, overwrite, jobs)
     session = read_document(like) if like else None
     options = {name: value for name, value in context.params.items() if name not in FRONT_END_OPTIONS}
+    options["box"] = box or None
 
     def request() -> "Request":
-        return parse_request(session and session.work, **options | {"box": box or None})
+        return parse_request(session and session.work, **options)
 
     if is_batch(sources, path, is_folder, bool(like or detect), scheduler):
         allowed = tuple(name for name in context.params if name not in SINGLE_SOURCE_OPTIONS)

@@ -96,7 +96,7 @@ def is_part(target: Target, box: Box, mover: Mover) -> bool:
 
 def window_for_movers(reader: WindowReader, detect: Detect, start_us: int) -> ByDuration:
     """The automatic window of a run without boxes: the median of those that the first objects ask for."""
-    source, lengths_us = reader.source, []
+    source, lengths_us = reader.source, list[int]()
     first_us = (source.t_last_us or start_us) - 1 if source.is_live else start_us
     detector = Detector(reader, first_us)
     for t_us in range(first_us, first_us + MAX_SAMPLES * SAMPLE_INTERVAL_US, SAMPLE_INTERVAL_US):

@@ -151,10 +151,10 @@ class Probes:
         while (wanted_us := self._outline_length_us(mover)) > length_us:
             picture = self.picture(t_us, length_us := wanted_us)
             expected, way_px = mover.box_for(*picture[:2]), velocity_px_us * length_us
-            patch = max(picture.patches, key=lambda one: math.prod(one.box.intersection(expected)[2:]), default=None)
-            if patch is None or not patch.box.touches(expected):
+            if not (parts := [one for one in picture.patches if one.box.touches(expected)]):
                 return None
-            patch = whole_object(patch, picture.patches, way_px)
+            largest = max(parts, key=lambda one: one.box.intersection(expected).extent_px)
+            patch = whole_object(largest, picture.patches, way_px)
             is_entering = self._is_entering(patch, way_px)
             mover = Mover(patch._replace(box=bounds(patch)), *picture[:2], velocity_px_us, is_entering)
         return mover if len(patch.points) >= MIN_OBJECT_PX and _stands_out(picture.motion, patch.box) else None

@@ -221,6 +221,7 @@ def test_a_dask_scheduler_gives_the_same_results(cli, scheduler):
     for name in ("{}/summary.csv", "{}/b.csv", "{}-scores/mambaevt_tracking_result/d.txt"):
         assert Path(name.format("here")).read_text() == Path(name.format("there")).read_text()
     assert scheduler.scheduler.n_tasks == 4
+    assert "Done already: 2" in cli("track", "?.aedat4", *DETECT[:-1], "there")[2]
 
 
 def test_without_dask_the_message_names_the_extra(cli, monkeypatch):
