@@ -49,7 +49,7 @@ class Timeline(QWidget):
         self._anchor_us: int | None = None
         self._lanes: list[Lane] = []
         self._kept_lanes: dict[Hashable, Lane] = {}
-        self._backdrop, self._playhead_px = QPixmap(), 0
+        self._backdrop, self._playhead_px, self._position_us = QPixmap(), 0, 0
         self._drawn: object = None
         self._pace, self._is_seeking = Pace(), False
         self.setMinimumHeight(LANES_TOP_PX + MAX_LANE_PX + 4)
@@ -79,9 +79,11 @@ class Timeline(QWidget):
             self._drawn, self._pace = None, Pace()
         if not session:
             return
-        playhead_px = round(self.x_of(session.position_us))
-        if self._zoomed_us and playhead_px != self._playhead_px and not NAMES_PX <= playhead_px <= self.width():
-            self._set_span(session.position_us, self._zoomed_us[1] - self._zoomed_us[0], 0.1)
+        has_moved, self._position_us = session.position_us != self._position_us, session.position_us
+        if self._zoomed_us and has_moved and not self._zoomed_us[0] <= self._position_us <= self._zoomed_us[1]:
+            self._set_span(self._position_us, self._zoomed_us[1] - self._zoomed_us[0], 0.1)
+        # Far outside a zoomed or a live span, it would not fit Qt's 32 bits.
+        playhead_px = round(min(max(self.x_of(session.position_us), -MARGIN_PX), self.width() + MARGIN_PX))
         # The lanes cost milliseconds and change slowly; the playhead costs nothing.
         if self._pace.is_due:
             with self._pace.working():
@@ -242,7 +244,7 @@ class Timeline(QWidget):
                 middle = min(max(area.center().y(), LANES_TOP_PX + 7), self.height() - 9)
                 painter.drawText(QRectF(12, middle, NAMES_PX, 0), flags, name)
             for x in {round(self.x_of(box.t_start_us)) for box in target.boxes}:
-                if x >= NAMES_PX:
+                if NAMES_PX <= x <= self.width():
                     draw_box_mark(painter, QPointF(x, band.center().y()), min(5.5, band_px / 2 + 1.5))
 
     def _draw_outside(self, painter: QPainter, area: QRectF) -> None:

@@ -9,7 +9,7 @@ from evtrack.session.document import read_document
 from evtrack.session.replay_session import ReplaySession
 from support.data import RING_PATH, line, ring_box, ring_recording
 from support.operator import LEFT
-from support.sessions import WINDOW, draw, stop_early
+from support.sessions import WINDOW, draw
 
 
 @pytest.fixture
@@ -79,11 +79,15 @@ def test_rows_that_await_tracking_stay_on_the_timeline_but_paler(operator, other
 
     operator.open(other_window.path)
     operator.wait(is_full)
-    stop_early(operator.session, step_gate, lambda: operator.draw(ring_box(RING_PATH[30] + 1)), 4)
-    operator.wait(lambda: not is_full())
+    step_gate.allow(0)
+    operator.draw(ring_box(RING_PATH[30] + 1))
+    operator.wait(lambda: step_gate.is_holding() and not is_full())
     assert len(set(operator.lane_colours(0, 455_000))) > 1 and len(operator.session.target.table()) == 50
-    operator.window.refresh_controls()
-    QTest.mouseClick(operator.window.status.stop_or_resume, LEFT)
+    operator.press("Esc")
+    button = operator.window.status.stop_or_resume
+    assert button.text() == "Resume tracking"
+    QTest.mouseClick(button, LEFT)
+    step_gate.allow()
     operator.wait(lambda: operator.session.is_complete and is_full())
 
 

@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from PySide6.QtCore import QRectF, QSizeF
+from PySide6.QtCore import QPoint, QRectF, QSizeF
 
 from evtrack.errors import SettingsError
 from evtrack.gui import notices
@@ -13,9 +13,10 @@ from evtrack.gui.help import HelpDialog, version
 from evtrack.gui.labels import LabelPlacer
 from evtrack.gui.lanes import NO_ROW, plain_lane, stack
 from evtrack.gui.main_window import IDLE_TICK_MS
+from evtrack.gui.timeline import MIN_SPAN_US
 from evtrack.gui.transport import parse_time_us
 from evtrack.results import target_colour
-from support.data import RING_PATH, line, ring_box, ring_recording
+from support.data import RING_PATH, line, random_events, ring_box, ring_recording, write_aedat4
 from support.scenes import slowing
 
 
@@ -107,6 +108,18 @@ def test_lanes_tell_target_and_state_and_the_panel_keeps_its_picture_at_rest(ope
     assert target_colour(1) in {
         colour for t_us in range(102_000, 112_000, 400) for colour in operator.lane_colours(1, t_us)
     }
+
+
+def test_a_zoomed_timeline_follows_the_playhead_however_far_it_goes(operator, tmp_path):
+    events = random_events(length_us=20_000_000_000)
+    operator.open(write_aedat4(tmp_path / "hours.aedat4", events))
+    timeline = operator.window.timeline
+    operator.scroll(timeline, QPoint(timeline.width() - 20, 30), 60)
+    operator.wait(lambda: timeline._playhead_px < 0)
+    timeline.grab()
+    assert np.diff(timeline.span_us) == MIN_SPAN_US
+    operator.go_to("1:00:00")
+    assert timeline.span_us[0] <= operator.session.origin_us + 3_600_000_000 <= timeline.span_us[1]
 
 
 def test_an_idle_window_slows_its_timer_and_draws_nothing(tracked):
