@@ -1,5 +1,6 @@
 """Hands jobs to a Dask scheduler. Its workers need evtrack, and must see the same files under the same paths."""
 
+import logging
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
@@ -31,12 +32,22 @@ def on_cluster(
         client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise SettingsError(f"No Dask scheduler answers at {address}; check the address, and that it runs.") from error
-    with client:
+    with _unlogged(), client:
         if not client.nthreads():
             message = f"The scheduler at {address} has no workers yet; the jobs wait for some."
             warnings.warn(message, EvtrackWarning, stacklevel=2)
         futures = client.map(_run, jobs, device=device, folder=Path.cwd(), pure=False)
         yield _outcomes({future: index for index, future in enumerate(futures)}, address, progress)
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """Dask logs pages of tracebacks when its scheduler goes, which the one line of the error says better."""
+    logging.disable(logging.ERROR)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def _outcomes(indices: dict[Any, int], address: str, progress: Progress) -> Outcomes[Any]:

@@ -10,8 +10,9 @@ from evtrack.settings import Detect, Filters
 from evtrack.tracking.detector import Detector
 from evtrack.tracking.patches import find_patches
 from evtrack.tracking.picking import box_at
-from support.data import csv_rows, line, ring_box, ring_events, shared, write_aedat4
+from support.data import csv_rows, line, ring_box, ring_events, row_box, shared, write_aedat4
 from support.scenes import SENSOR, ious, merged, smooth_ring, track
+from support.streams import serving
 
 STEP_US = 10_000
 SMALL, LARGE = line(20 + 20j, 140 + 25j, 40), line(135 + 85j, 25 + 80j, 40)
@@ -186,6 +187,15 @@ def test_the_command_line_gives_the_rows_of_python_and_chooses_a_window(tmp_path
     rows, wanted = csv_rows("track.csv"), list(evtrack.track(path, detect=True, max_size=25))
     assert status == 0 and "found 1 moving" in said and {row["target"] for row in rows} == {"target 1"}
     assert np.allclose([[float(row[name]) for name in "xywh"] for row in rows], [row.box for row in wanted], atol=6e-4)
+
+
+def test_a_live_stream_is_detected_from_the_command_line(tmp_path, cli):
+    path = line(20 + 60j, 140 + 60j, 120)
+    with serving(write_aedat4(tmp_path / "ring.aedat4", ring_events(path), *SENSOR)) as address:
+        status = cli("track", address, "--detect")[0]
+    rows = [row for row in csv_rows("track.csv") if row["state"] == "tracking"]
+    assert status == 0 and {row["target"] for row in rows} == {"target 1"}
+    assert row_box(rows[-1]).iou(ring_box(path[min(int(rows[-1]["t_us"]) // STEP_US, 119)])) > 0.5
 
 
 def test_an_iterator_is_detected_like_an_array():
