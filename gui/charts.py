@@ -101,13 +101,6 @@ class Chart(pg.GraphicsLayoutWidget):
         curve.setData(x, y, pen=pen, connect="finite", antialias=is_smooth)
         return curve
 
-    def _add_dots(self) -> pg.ScatterPlotItem:
-        """Above the curves of the first plot."""
-        dots = pg.ScatterPlotItem(size=9)
-        dots.setZValue(2)
-        self.plots[0].addItem(dots, ignoreBounds=True)
-        return dots
-
 
 class MotionChart(Chart):
     """Its time axis is the timeline's: a click seeks, and the wheel zooms both."""
@@ -170,7 +163,9 @@ class PathChart(Chart):
     def __init__(self) -> None:
         super().__init__(1)
         self.plots[0].setAspectLocked()
-        self._now = self._add_dots()
+        self._now = pg.ScatterPlotItem(size=9)
+        self._now.setZValue(2)
+        self.plots[0].addItem(self._now, ignoreBounds=True)
         self._calibration = Calibration()
         self._shown: object = None
 
@@ -205,10 +200,11 @@ class PathChart(Chart):
 
 
 class SpectrumChart(Chart):
+    """A dashed line marks each peak's frequency."""
+
     def __init__(self) -> None:
         super().__init__(1)
         self.plots[0].setLimits(xMin=0, yMin=0)
-        self._peaks = self._add_dots()
 
     def draw(self, measurements: Measurements, session: Session[Any], span_s: tuple[float, float]) -> None:
         self._reset("frequency (Hz)", f"amplitude ({measurements.work.calibration.unit_name})")
@@ -221,6 +217,6 @@ class SpectrumChart(Chart):
             shown = one.frequency_hz <= top_hz
             curves.append((target, [envelope(one.frequency_hz[shown], one.amplitude[shown], 5 * MAX_COLUMNS)]))
         self._add_curves(curves, session.target)
-        peaks = [(one.peak_hz, one.peak_amplitude) for _, one in spectra]
-        brushes = [colour_of(target.colour) for target, _ in spectra]
-        self._peaks.setData(*np.reshape(peaks, (-1, 2)).T, brush=brushes, pen=line_pen(theme().field))
+        for target, one in spectra:
+            pen = line_pen(colour_of(target.colour), 1, Qt.PenStyle.DashLine)
+            self._add_curve(0, np.full(2, one.peak_hz), np.array([0, 1.05 * one.peak_amplitude]), pen)

@@ -8,7 +8,7 @@ from PySide6.QtGui import QColor, QImage
 
 from evtrack.gui.painting import to_qimage
 from evtrack.gui.themes import theme
-from evtrack.results import STATES, State
+from evtrack.results import STATES, State, Table
 from evtrack.session.targets import Target
 
 NO_ROW = -1
@@ -38,22 +38,27 @@ def lane_of(target: Target, edges_us: NDArray[np.int64]) -> Lane:
     def column(name: str) -> NDArray[Any]:
         return np.concatenate([piece.table[name] for piece in pieces])
 
-    starts_us, ends_us = column("t_start_us"), column("t_us")
+    starts_us, lengths = column("t_start_us"), [len(piece.table) for piece in pieces]
     firsts = (starts_us.searchsorted(edges_us, "right") - 1).clip(0)
-    row_us = max(ends_us[0] - starts_us[0], np.diff(ends_us[:2]).sum())
-    lasts_until_us = np.maximum(ends_us[firsts[:-1]], starts_us[firsts[:-1]] + row_us)
-    is_covered = (edges_us[1:] > starts_us[0]) & ((edges_us[:-1] < lasts_until_us) | (np.diff(firsts) > 0))
+    piece_of = np.cumsum(lengths).searchsorted(firsts[:-1], "right")
     # Absent rows are stored as lost, but are no cause for doubt.
-    is_present = np.repeat([not piece.is_absent for piece in pieces], [len(piece.table) for piece in pieces])
+    is_present = np.repeat([not piece.is_absent for piece in pieces], lengths)
     states = np.maximum.reduceat(np.where(is_present, column("state").view(np.int8), np.int8(NO_ROW)), firsts)[:-1]
     scores = np.minimum.reduceat(column("score"), firsts)[:-1]
-    piece_of = np.cumsum([len(piece.table) for piece in pieces]).searchsorted(firsts[:-1], "right")
-    is_covered &= states != NO_ROW
+    # Within a piece, a row lasts until the next, also where a live tracker has skipped windows.
+    is_in_piece = edges_us[:-1] < np.array([_end_us(piece.table) for piece in pieces])[piece_of]
+    is_covered = (edges_us[1:] > starts_us[0]) & (is_in_piece | (np.diff(firsts) > 0)) & (states != NO_ROW)
     return Lane(
         np.where(is_covered, states, np.int8(NO_ROW)),
         np.where(is_covered & (scores > 0), scores, np.nan),
         np.array([piece.is_earlier for piece in pieces])[piece_of],
     )
+
+
+def _end_us(table: Table) -> int:
+    """That of the last window, or of its stride if that is longer."""
+    starts_us = table["t_start_us"][-2:]
+    return max(table["t_us"][-1], 2 * starts_us[-1] - starts_us[0])
 
 
 def lane_image(lane: Lane, colour: QColor, height_px: int) -> QImage:
