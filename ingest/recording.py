@@ -5,10 +5,10 @@ import sys
 import threading
 import warnings
 from abc import ABC, abstractmethod
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -21,6 +21,7 @@ from numpy.typing import ArrayLike, NDArray
 from evtrack.errors import EvtrackWarning, RecordingError, SettingsError
 from evtrack.events import (
     EARLIEST_US,
+    GAP,
     LATEST_US,
     TRIGGER_DTYPE,
     CameraFrame,
@@ -87,6 +88,8 @@ class Recording(Capabilities, ABC):
         self._unread: list[str] = []
         self._losses: list[str] = []
         self._strays: dict[int, int] = {}
+        self._is_gap_before: dict[int, bool] = {}
+        """For each gap mark that has been asked about."""
         self._frame_order: Sequence[int] = ()
         self._offset_us = options.time_offset_us or 0
         self._timeline = Timeline(np.zeros((0, 2), np.int64), self._stored_times)
@@ -176,6 +179,22 @@ class Recording(Capabilities, ABC):
         triggers = stored.copy()
         triggers["t_us"] = self._timeline.place(stored["t_us"], blocks) + self._offset_us
         return triggers[np.argsort(triggers["t_us"], kind="stable")]
+
+    def is_in_gap(self, start_us: int, end_us: int) -> bool:
+        """Whether the span reaches into a gap: two of the recorder's marks with no event between them."""
+        marks_us = self._gap_marks_us
+        first, stop = max(bisect_right(marks_us, start_us), 1), min(bisect_left(marks_us, end_us) + 1, len(marks_us))
+        for index in range(first, stop):
+            if index not in self._is_gap_before:
+                self._is_gap_before[index] = next(self.events(marks_us[index - 1] + 1, marks_us[index]), None) is None
+            if self._is_gap_before[index]:
+                return True
+        return False
+
+    @cached_property
+    def _gap_marks_us(self) -> list[int]:
+        triggers = self.triggers()
+        return triggers["t_us"][triggers["kind"] == GAP].tolist()
 
     def describe(self) -> dict[str, Any]:
         """What `evtrack info` prints. Counting reads the whole recording."""

@@ -45,6 +45,9 @@ class ReversedSource(Capabilities):
         source = self._source
         return source.latest_frame(max(-t_us + (self.image_period_us or 0), min(source.frame_times_us[:1], default=0)))
 
+    def is_in_gap(self, start_us: int, end_us: int) -> bool:
+        return self._source.is_in_gap(-end_us, -start_us)
+
     def picture_at(self, t_us: int) -> Image | None:
         return self._source.picture_at(-t_us - (self.image_period_us or 0))
 

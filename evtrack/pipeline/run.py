@@ -46,8 +46,9 @@ def run(
     try:
         for row in windows:
             span_us = row.window.t_start_us, row.window.t_end_us
-            if engine.source.is_in_gap(*span_us):
-                yield [Result(*span_us, None, 0.0, "lost", target=name) for name in engine.names]
+            # A recording is asked only about empty windows, because it must read all its triggers to answer.
+            if (engine.source.is_live or not row.window.pieces) and engine.source.is_in_gap(*span_us):
+                yield roster.finish(engine) + [Result(*span_us, None, 0.0, "lost", target=one) for one in engine.names]
             else:
                 yield roster.advance(engine, row)
     except EvtrackError:

@@ -66,9 +66,9 @@ class Stepper:
             return
         # What a live schedule has left out for lack of time, and a replay as a long silence, gets no steps either.
         source, unseen_us = self._reader.source, window.t_start_us - self._row_end_us
-        has_skipped = unseen_us > (0 if source.is_live else MAX_SILENCE_US / 2)
-        is_gap = has_skipped and source.is_in_gap(self._row_end_us, window.t_start_us)
-        if has_skipped and source.is_live:
+        is_gap = unseen_us > 0 and source.is_in_gap(self._row_end_us, window.t_start_us)
+        has_skipped = is_gap or unseen_us > (0 if source.is_live else MAX_SILENCE_US / 2)
+        if is_gap or (has_skipped and source.is_live):
             self._scene.pass_unseen(unseen_us, is_gap or unseen_us > MAX_SKIPPED_US)
         self._row_end_us = window.t_end_us
         for scale in (target.time_scale for target in self.targets):
