@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from evtrack.ingest.formats.ros.definitions import Layout
 from evtrack.ingest.formats.ros.storage import (
     DAMAGE,
+    MAX_CHUNK_BYTES,
     MIN_ZEROED_BYTES,
     Messages,
     decompress,
@@ -45,7 +46,7 @@ ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
 class Batch(NamedTuple):
-    """Messages of one topic. None is empty, and the last may have been cut to its whole elements."""
+    """Messages of one topic. Each has content, and one that was cut is as long as its whole elements."""
 
     data: NDArray[np.uint8]
     heads: NDArray[np.int64]
@@ -86,10 +87,12 @@ class Parser:
 
 
 def _unpacked(messages: list[tuple[int, int, bytes]]) -> Iterator[tuple[int, int, bytes]]:
+    room = MAX_CHUNK_BYTES
     for channel, log_ns, content in messages:
         # One that stays packed is then found to be damaged.
         with suppress(*DAMAGE):
-            content = decompress(content, b"zstd")
+            content = decompress(content, b"zstd", room)
+            room -= len(content)
         yield channel, log_ns, content
 
 
