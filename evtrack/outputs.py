@@ -13,6 +13,8 @@ from evtrack.files import output_errors
 HEAD_BYTES = 2**16
 POLARITIES = {"0", "1", "-1", "+1"}
 MIN_NUMBERED_IMAGES = 3
+# One of the summary, one of the visits and one of the spectrum. A table of events may have a `target` too.
+REPORT_COLUMNS = {"doubtful_share", "dwell_s", "frequency_hz"}
 
 
 def check_output(path: Path, overwrite: bool, *inputs: Path) -> None:
@@ -94,8 +96,8 @@ def _is_event_table(path: Path) -> bool:
 
 
 def _is_report_or_mot(lines: list[str]) -> bool:
-    """Every report has a column for the target, and every MOTChallenge line ends with three unused fields."""
-    is_report = any("target" in cells for cells in _splittings(lines[:1]))
+    """Reports are known by their columns, and MOTChallenge lines by the three unused fields at their end."""
+    is_report = any("target" in cells and not REPORT_COLUMNS.isdisjoint(cells) for cells in _splittings(lines[:1]))
     return is_report or (lines[0].count(",") == 9 and lines[0].rstrip().endswith(",-1,-1,-1"))
 
 

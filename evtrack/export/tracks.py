@@ -40,7 +40,7 @@ class Tracks(NamedTuple):
 
 
 def tracks_in_csv(path: Path) -> Tracks:
-    """A CSV has no window starts, so they are set to give its `time_s` again. Without that, its first row begins at 0."""
+    """A CSV has no window starts, so they are set to give its `time_s` again. Without that, it begins at 0."""
     rows = read_tracks(path)
     first_us = min(target[0].t_us for target in rows.values())
     tables = {name or "target 1": as_table(target) for name, target in rows.items()}

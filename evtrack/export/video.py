@@ -30,8 +30,8 @@ MIN_WIDTH_PX = 640
 MAX_PIXELS = {".mp4": 2**40, ".gif": 2**29}
 TRAIL_ROWS = 30
 LONE_ROW_US = 20_000
-# From 0 to 63. Higher is smaller, but turns more single events grey.
-VP9_CRF = 45
+# From 0 to 63. Higher is smaller, but turns single events grey. A fixed bit rate would garble a busy scene's labels.
+VP9_CRF = 50
 # In frames.
 KEYFRAME_INTERVAL = 150
 CAMERA_OPACITY = 0.5

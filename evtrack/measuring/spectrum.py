@@ -59,7 +59,8 @@ def spectrum(track: Kinematics) -> Spectrum | None:
     peak = _peak(both)
     strongest = max(segments, key=lambda segment: np.hypot(*_amplitudes(segment)[:, peak]))
     peak_hz = _best_cycles(strongest, peak / PADDING) / (length * step_s)
-    return Spectrum(np.fft.rfftfreq(PADDING * length, step_s), amplitudes[0], amplitudes[1], peak_hz, float(both[peak]))
+    frequency_hz = np.arange(len(both)) / (PADDING * length * step_s)
+    return Spectrum(frequency_hz, amplitudes[0], amplitudes[1], peak_hz, float(both[peak]))
 
 
 def _amplitudes(segment: Series) -> Reals:

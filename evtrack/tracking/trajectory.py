@@ -33,9 +33,11 @@ class Step(NamedTuple):
         return (self.t_start_us + self.t_end_us) / 2
 
     def as_row(self, target: str, velocity_px_s: tuple[float, float] | None = None) -> Result:
-        row, search = (self.t_start_us, self.t_end_us, self.box, self.score, self.state), self.search
-        maps = (search.region, search.response, search.masks, search.shelves) if search else (None, None, None, ())
-        return Result(*row, *maps, target=target, velocity_px_s=velocity_px_s)
+        row = self.t_start_us, self.t_end_us, self.box, self.score, self.state
+        if search := self.search:
+            maps = search.region, search.response, search.masks, search.shelves
+            return Result(*row, *maps, target=target, velocity_px_s=velocity_px_s)
+        return Result(*row, target=target, velocity_px_s=velocity_px_s)
 
 
 class Trajectory:

@@ -103,6 +103,8 @@ def test_what_cannot_be_exported_leaves_no_file(refusal):
     assert not list(Path().glob("*.csv*"))
     Path("a.csv.json").write_text("my notes")
     assert "in the way" in refusal("export", FIXTURES / "track.csv", "--out", "a.csv", "--overwrite")
+    Path("events.csv").write_text("t,x,y,p,target\n1,2,3,1,0\n2,2,3,0,0\n")
+    assert "is a recording" in refusal("export", FIXTURES / "track.csv", "--out", "events.csv", "--overwrite")
     assert "no target 'fly'" in refusal("export", FIXTURES / "track.csv", "--target", "fly")
 
 
