@@ -15,7 +15,7 @@ from evtrack.gui import dialogs
 from evtrack.gui.notices import Remedy
 from evtrack.gui.preferences import remember_source
 from evtrack.gui.read_dialog import ReadDialog
-from evtrack.gui.tasks import Task
+from evtrack.gui.tasks import Task, patiently
 from evtrack.ingest.live.addresses import is_live
 from evtrack.ingest.live.cameras import Listing
 from evtrack.ingest.live.process import find_cameras
@@ -165,13 +165,13 @@ class Documents(QObject):
         if not is_session(path):
             check_output(path, True, session.source.path)
         try:
-            session.save(path, overwrite=True)
+            patiently(self._window, lambda: session.save(path, overwrite=True), "Saving…")
         except SaveConflictError as conflict:
             copy = unused_name(path)
             question = f"{conflict} To keep both, save your work as {copy.name}."
             if not dialogs.confirm(self._window, question, "Save a copy"):
                 return False
-            session.save(copy)
+            patiently(self._window, lambda: session.save(copy), "Saving…")
         return True
 
     def _choose_recording(self, source: str, then: Callable[[Any], object] | None) -> None:

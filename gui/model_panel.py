@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtCore import QPointF, QRectF, Qt, Signal
+from PySide6.QtCore import QPointF, QRectF, Qt, QTimer, Signal
 from PySide6.QtGui import QColor, QImage, QLinearGradient, QPainter, QPaintEvent
 from PySide6.QtWidgets import QComboBox, QVBoxLayout, QWidget
 
@@ -16,6 +16,7 @@ from evtrack.gui.widgets import label, row
 from evtrack.results import Overlay, Shelf
 
 GAP_PX, LINE_PX, BAR_PX, MAX_TEMPLATE_PX = 8, 22, 44, 96
+REDRAW_MS = 60
 NO_TRACK = "While a target is tracked, this shows where the network sees it, and the templates that it knows it by."
 NO_MAPS = (
     "This row has no maps: the network does not run on your own box, nor while the target rests or is lost. "
@@ -145,6 +146,9 @@ class ModelPanel(QWidget):
         self._layers = layers
         self.maps, self.layer_choice, self.caption = MapsView(layers), QComboBox(), label(role="heading")
         self.caption.setMinimumWidth(1)
+        # Less often than the main view, which has the first call on the window's time.
+        self._redraw = QTimer(self, singleShot=True, interval=REDRAW_MS)
+        self._redraw.timeout.connect(self.maps.update)
         self.layer_choice.setToolTip("Dimmed cells were withheld from the other stream after this BSI layer")
         self.layer_choice.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.layer_choice.activated.connect(self._choose_layer)
@@ -167,7 +171,8 @@ class ModelPanel(QWidget):
         message = NO_MAPS if result else NO_TRACK
         if kept is not self.maps.scene or message != self.maps.message:
             self.maps.scene, self.maps.message = kept, message
-            self.maps.update()
+            if not self._redraw.isActive():
+                self._redraw.start()
         is_old = kept is not scene and not (result and result.state == "tracking")
         self.caption.setText("" if not kept else kept.selected.name + (f", last at {kept.time}" if is_old else ""))
         masks = kept.result.masks if kept and kept.result else None

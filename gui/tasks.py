@@ -12,7 +12,8 @@ from evtrack.gui.dialogs import show_error
 
 POLL_MS = 15
 SHOW_AFTER_POLLS = 25
-MAX_BLOCKED_S = 0.15
+MAX_BLOCKED_S = 0.1
+READING = "Looking at the events. The first time takes longest…"
 
 Outcome = TypeVar("Outcome")
 
@@ -29,12 +30,12 @@ class Wait(QProgressDialog):
         return isinstance(QApplication.activeModalWidget(), Wait)
 
 
-def patiently(widget: QWidget, command: Callable[[], Outcome]) -> Outcome:
-    """Run a session's command that reads events. That takes milliseconds, but seconds if a kernel has to compile."""
+def patiently(widget: QWidget, command: Callable[[], Outcome], title: str = READING) -> Outcome:
+    """Run a session's command that mostly takes milliseconds, but seconds if a kernel has to compile."""
     with ThreadPoolExecutor(1, "evtrack command") as pool:
         running = pool.submit(command)
         if wait([running], MAX_BLOCKED_S).not_done:
-            dialog = Wait("Looking at the events. The first time takes longest…", "", 0, 0, widget.window())
+            dialog = Wait(title, "", 0, 0, widget.window())
             dialog.setCancelButton(None)
             dialog.setWindowTitle("evtrack")
             dialog.setModal(True)
