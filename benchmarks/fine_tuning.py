@@ -15,8 +15,9 @@ import numpy as np
 import evtrack
 from evtrack.ingest.recording import Recording
 from evtrack.results import Result
-from evtrack.session.document import SessionState, write_session
+from evtrack.session.document import write_session
 from evtrack.session.rows import Rows
+from evtrack.session.state import SessionState
 from evtrack.session.targets import Keyframe, Segment, Target
 from evtrack.settings import ByDuration, Settings
 from evtrack.simulator.bodies import Surface, insect_body
