@@ -85,6 +85,11 @@ class Target(Track):
         """Whether it surely rests: it was seen to slow down, or has not turned up further on."""
         return self.state == "resting" and (self._had_slowed or self.misses > LOST_STEPS)
 
+    @property
+    def _is_believed(self) -> bool:
+        """`resting` vouches for the box as much as `tracking` does, so both need this."""
+        return self.log_odds >= TRACKING_LOG_ODDS
+
     def is_rival_of(self, other: Track) -> bool:
         # A resting target may start in any step. Blobs do not need the help.
         return self.is_followed or other.is_named
@@ -221,7 +226,7 @@ class Target(Track):
 
     def _judge(self, share_in_view: float) -> None:
         """Sets the state after a detection."""
-        is_tracking, is_alone = self.log_odds >= TRACKING_LOG_ODDS, not self.is_meeting
+        is_tracking, is_alone = self._is_believed, not self.is_meeting
         self._hopeless_steps = self._hopeless_steps + 1 if self.log_odds < HOPELESS_LOG_ODDS and is_alone else 0
         self.sure_steps = self.sure_steps + 1 if is_tracking and is_alone else 0
         if self.sure_steps >= RECHECKED_STEPS and self.log_odds > SURE_LOG_ODDS:
@@ -291,14 +296,14 @@ class Target(Track):
     def _has_slowed(self) -> bool:
         creeping_px_us = CREEPING_SHIFT * self.signature.box.extent_px / self.time_scale.step_us
         limit_px_us = max(SLOWED_SHARE * self._top_speed_px_us, creeping_px_us)
-        return abs(self.last_seen.velocity_px_us) <= limit_px_us and self.log_odds > 0
+        return abs(self.last_seen.velocity_px_us) <= limit_px_us and self._is_believed
 
     def _has_stopped(self, view: View) -> bool:
         """Whether it slowed down, or fell silent all at once. What is hidden or loses its contrast fades by degrees."""
         place = self.last_seen.box
         if self.hidden_steps > 1 or self.stirs(view, place):
             return False
-        is_sudden = self._partial_steps <= 1 and self.log_odds > 0 and view.motion.count(place) < self.min_moving_px
+        is_sudden = self._partial_steps <= 1 and self._is_believed and view.motion.count(place) < self.min_moving_px
         # A sudden stop is believed only after one more search further on.
         return self._had_slowed or (is_sudden and self.misses > 0)
 

@@ -66,3 +66,13 @@ def test_what_is_no_tracker_and_options_for_another_are_refused():
 def test_a_baseline_follows_the_same_protocol():
     rows = track(ring_events(RING_PATH), BOX, model=opencv_trackers(shared("nanotrack"))["NanoTrack"], raw=True)
     assert ious(rows, RING_PATH).mean() > 0.6
+
+
+def test_a_doubted_target_that_stops_is_not_said_to_rest():
+    path, outcomes = slowing(30 + 40j, 130 + 80j, 40) + [130 + 80j] * 10, set()
+    for score in (0.02, 0.05, 0.06, 0.07, 0.08, 0.1, 0.2):
+        tracker = Centroid()
+        tracker.find = lambda *given, score=score: [one._replace(score=score) for one in Centroid().find(*given)]
+        rows = track(ring_events(path), ring_box(path[0]), model=tracker)
+        outcomes.add(([row.state for row in rows if row.score][-1], rows[-1].state))
+    assert outcomes == {("tracking", "resting"), ("uncertain", "uncertain")}
