@@ -99,6 +99,8 @@ def ten_targets(window: "MainWindow", folder: Path) -> None:
     session.change_settings(windowing=ByDuration(10_000, 10_000))
     for centre in ring_centres(np.arange(TARGETS) * LAP_US // TARGETS, 1280, 720):
         session.place_box(box.shifted(complex(centre) - box.position), new_target=True)
+    # The playhead waits for the tracker, which has yet to start.
+    run_until(lambda: len(session.target.table()) > 5)
     watch(window, "while tracking")
     run_until(lambda: session.progress is None)
     for tab in range(3):

@@ -17,9 +17,9 @@ from evtrack.quantities import parse_windowing
 from evtrack.session.replay_session import ReplaySession
 
 INTERRUPTED = 130
-# A redraw lets go of the interpreter's lock hundreds of times. With Python's own 5 ms, each would wait that long for a
-# thread that tracks, imports or compiles.
-SWITCH_INTERVAL_S = 0.0002
+# A redraw lets go of the interpreter's lock about ten times. With Python's own 5 ms, each would wait that long for a
+# thread that imports or compiles.
+SWITCH_INTERVAL_S = 0.001
 
 
 def start_application() -> QApplication:

@@ -33,7 +33,8 @@ from evtrack.session.base import Session
 from evtrack.session.live_session import LiveSession
 from evtrack.session.replay_session import ReplaySession
 
-TICK_MS, IDLE_TICK_MS = 14, 150
+# Just over the 20 ms after which a gliding playhead moves on, so that every tick has a new picture.
+TICK_MS, IDLE_TICK_MS = 21, 150
 AWAKE_S, CONTROLS_EVERY_S = 0.5, 0.1
 # After a stall, playback goes on from where it was instead of jumping.
 MAX_TICK_S = 0.1
