@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QMenu, QWidget
 
 from evtrack.gui.dialogs import reporting
 from evtrack.gui.documents import Documents
-from evtrack.gui.themes import set_icon
+from evtrack.gui.themes import set_icon, theme
 from evtrack.session.base import Session
 
 OnSession: TypeAlias = Callable[[Any], object]
@@ -30,7 +30,7 @@ class Actions(QObject):
         super().__init__(window)
         self.by_name: dict[str, QAction] = {}
         """A name is the title without the mnemonic and the dots."""
-        self._window, self._documents = window, documents
+        self._window, self._documents, self._theme = window, documents, theme()
         self._conditions: list[tuple[QAction, OnSession, OnSession | None]] = []
 
     def add(
@@ -68,6 +68,11 @@ class Actions(QObject):
         action.setToolTip(f"{text} ({keys})" if keys else text)
 
     def show_session(self, session: Session[Any] | None) -> None:
+        if theme() is not self._theme:
+            self._theme = theme()
+            for action in self.by_name.values():
+                if name := action.property("icon_name"):
+                    set_icon(action, name)
         for action, when, is_on in self._conditions:
             is_available = bool(when(session))
             action.setEnabled(is_available)

@@ -1,12 +1,13 @@
 """The light and dark themes: their colours, and the palette, style sheet and icons made from them."""
 
+import gc
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from string import Template
 
 import qtawesome
 from PySide6.QtCore import QObject, Qt
-from PySide6.QtGui import QAction, QColor, QIcon, QPalette
+from PySide6.QtGui import QColor, QIcon, QPalette
 from PySide6.QtWidgets import QApplication
 
 from evtrack.gui.preferences import preferences
@@ -66,13 +67,11 @@ def use_theme(name: str) -> None:
     sheet = Template((ASSETS / "style.qss").read_text("utf-8")).substitute(asdict(chosen), assets=ASSETS.as_posix())
     if sheet == application.styleSheet():
         return
+    # Qt is about to walk through every widget, and crashes if Python collects one meanwhile.
+    gc.collect()
     # A widget under a style sheet keeps the palette that it was polished with, so the palette must come first.
     application.setPalette(_palette(chosen))
     application.setStyleSheet(sheet)
-    for window in application.topLevelWidgets():
-        for action in window.findChildren(QAction):
-            if name := action.property("icon_name"):
-                set_icon(action, name)
 
 
 def icon(name: str, colour: str | QColor | None = None, **colours: str) -> QIcon:
@@ -81,7 +80,7 @@ def icon(name: str, colour: str | QColor | None = None, **colours: str) -> QIcon
 
 
 def set_icon(action: QObject, name: str) -> None:
-    """The icon follows the theme from then on."""
+    """Its name is kept as the property `icon_name`, so that it can be set again in another theme."""
     action.setProperty("icon_name", name)
     action.setProperty("icon", icon(name))
 

@@ -2,7 +2,7 @@
 
 import time
 
-from PySide6.QtCore import QPoint, QPointF, Qt, QTimer
+from PySide6.QtCore import QEvent, QPoint, QPointF, Qt, QTimer
 from PySide6.QtGui import QKeySequence, QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QLineEdit, QMenu, QMessageBox, QToolButton
@@ -22,7 +22,7 @@ class Operator:
         self._timer = QTimer(interval=10)
         self._timer.timeout.connect(self._answer_dialog)
         self._timer.start()
-        self.window = None
+        self.window, self._windows = None, []
         self.start()
 
     @property
@@ -31,14 +31,17 @@ class Operator:
 
     def start(self):
         self.window = MainWindow("cpu")
+        self._windows.append(self.window)
         self.window.show()
         self._qtbot.waitExposed(self.window)
 
     def leave(self):
         self._timer.stop()
         self.window.shut_down()
-        self.window.hide()
-        self.window.deleteLater()
+        # Now, or Python's collector would destroy them in the middle of a later test, on whichever thread runs it.
+        for window in self._windows:
+            window.deleteLater()
+        QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
         assert not self._answers, "a dialog was expected, but never came"
 
     def wait(self, condition):
