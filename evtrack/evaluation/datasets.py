@@ -46,7 +46,8 @@ def find_sequences(paths: Iterable[Path], read: ReadOptions | None = None, from_
     """`read` applies to recordings with a truth CSV. `from_events` prefers EventVOT's raw CSV to its pictures."""
     found: list[Sequence] = []
     for path in paths:
-        place = open_folder(path)
+        # A session is a ZIP archive too.
+        place = path if is_session(path) else open_folder(path)
         finder = _Finder(read or ReadOptions(), from_events)
         if not (sequences := list(finder.under(place, PurePosixPath()) if place.is_dir() else finder.of_file(path))):
             raise RecordingError(

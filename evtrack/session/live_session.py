@@ -30,6 +30,8 @@ RATE_COLUMNS = 8
 # What Detect's automatic window looks at.
 WINDOW_SAMPLE_US = 100_000
 BUFFER_MARGIN_US = 500_000
+# For so many rows after a target has stopped, the model may still see it in the frame's longer channels.
+AFTERGLOW_ROWS = 4
 
 
 class LiveSession(Session[LiveSource]):
@@ -251,7 +253,9 @@ class LiveSession(Session[LiveSource]):
         """Where a new model can learn a target. At rest its box is empty, or shows whatever passes."""
         first_us, keyframe = self._kept_from_us, segment.keyframe
         table = within(segment.rows.table, (first_us, LATEST_US))
-        if len(seen := table[table["state"] == STATES.index("tracking")]):
+        is_tracking = table["state"] == STATES.index("tracking")
+        is_followed = is_tracking[:-AFTERGLOW_ROWS] & is_tracking[AFTERGLOW_ROWS:]
+        if len(seen := table[:-AFTERGLOW_ROWS][is_followed]) or len(seen := table[is_tracking]):
             return plain_result(seen[seen["score"] >= np.median(seen["score"])][-1])
         own = Result(keyframe.t_start_us, keyframe.t_start_us, keyframe.box, 1.0, "tracking")
         return own if keyframe.t_start_us >= first_us else None

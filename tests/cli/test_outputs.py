@@ -262,6 +262,6 @@ def test_a_reader_that_leaves_stops_the_run_and_the_rows_stay(tmp_path, cli, mon
     def leave(self, result):
         raise BrokenPipeError
 
-    monkeypatch.setattr("evtrack.export.sinks.JsonLines.__call__", leave)
+    monkeypatch.setattr("evtrack.export.messages.JsonLines.__call__", leave)
     status, _, said = cli("track", ring_recording(tmp_path), *BOX, "--jsonl")
     assert status == 1 and f"kept {len(csv_rows('track.csv'))} rows" in said

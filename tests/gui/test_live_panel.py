@@ -1,6 +1,4 @@
 import numpy as np
-from PySide6.QtCore import Qt
-from PySide6.QtTest import QTest
 
 from evtrack.gui.live_panel import LivePanel
 from support.bonsai import parse_like_bonsai
@@ -20,7 +18,7 @@ def test_osc_is_switched_on_in_the_window_and_shows_its_delay(operator, tmp_path
 
         def switch_with(destination):
             osc.destination.setText(destination)
-            QTest.keyClick(osc.switch, Qt.Key.Key_Space)
+            osc.switch.click()
 
         switch_with("nowhere")
         assert "host and a port" in operator.dismiss_error() and not osc.switch.isChecked()
@@ -35,5 +33,5 @@ def test_osc_is_switched_on_in_the_window_and_shows_its_delay(operator, tmp_path
             -1
         ]
         assert name == "target 1" and abs(complex(x - box[0] - box[2] / 2, y - box[1] - box[3] / 2)) > 2
-        QTest.keyClick(osc.switch, Qt.Key.Key_Space)
+        osc.switch.click()
         assert (osc.state.text(), operator.session.outlets.open) == ("Off.", {})

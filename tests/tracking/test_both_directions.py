@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -29,7 +31,11 @@ def test_a_box_in_the_middle_gives_the_whole_track(model, raw):
     assert [(row.t_start_us, row.t_us) for row in rows] == [(t, t + 10_000) for t in range(0, 500_000, 10_000)]
     assert (rows[30].box, rows[30].score, states(rows)) == (MIDDLE, 1, {"tracking"})
     assert ious(rows, RING_PATH).min() > 0.6
-    assert rows[30:] == track(ring_events(RING_PATH), MIDDLE, start="300ms", model=model, raw=raw)
+    forwards = track(ring_events(RING_PATH), MIDDLE, start="300ms", model=model, raw=raw)
+    # The smoother also sees the earlier rows.
+    assert [replace(row, velocity_px_s=None) for row in rows[30:]] == [
+        replace(row, velocity_px_s=None) for row in forwards
+    ]
 
 
 def test_start_and_end_bound_it_on_the_command_line(tmp_path, cli, refusal):
