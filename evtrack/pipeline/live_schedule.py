@@ -23,7 +23,8 @@ CATCH_UP_SPEED = 2
 # A tracker that is faster than real time works off the first lag without skipping. Past the second, a running track
 # jumps to the present and looks for its targets there.
 TOLERATED_LAG_US, MAX_LAG_US = 50_000, 3_000_000
-TIMED_WINDOWS = 16
+# The model does not step in every window, so their costs differ widely.
+TIMED_WINDOWS = 64
 # Longer than the pause between any working source's packets.
 STALL_S = 0.15
 

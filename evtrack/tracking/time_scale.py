@@ -50,6 +50,8 @@ class TimeScale:
         """The wanted length."""
         self.end_us, self.row_us = first.t_end_us, first.duration_us
         """The latest step's end, and the length of the rows' windows."""
+        self.affordable_us: float = 0
+        """Live, the shortest steps that the processor keeps up with. Speed may still call for shorter ones."""
         self._counted_us, self._count, self._first_extent_px = self.end_us, 0, box.extent_px
         self.min_step_us, self._first_px = max(MIN_STEP_US, clump_period_us or 0), moving_px
         self._first_us, self._first_shifts = first.duration_us, list[float]()
@@ -113,7 +115,7 @@ class TimeScale:
         worthwhile_us = min(min_shift * extent_px / max(top_speed_px_us, 1e-12), full_px * us_per_px)
         shortest_us = max(worthwhile_us, wanted_px * us_per_px)
         longest_us = min(MAX_SHIFT * crossing_us, length_us * MAX_CLUTTER_SHARE / max(clutter_share, 1e-6))
-        wanted_us = min(max(self.row_us, shortest_us, MIN_WANTED_US), longest_us)
+        wanted_us = min(max(self.row_us, shortest_us, MIN_WANTED_US, self.affordable_us), longest_us)
         step_us = min(self.step_us, 2 * length_us)
         step_us *= min(max(math.sqrt(wanted_us / step_us), MAX_SHRINKAGE), MAX_GROWTH)
         self.step_us = min(max(step_us, self.min_step_us), max(MAX_STEP_US, self.row_us))

@@ -5,8 +5,10 @@ import evtrack
 from evtrack.boxes import Box
 from evtrack.events import make_events
 from evtrack.models.loading import load_model
+from evtrack.representations.activity import Motion
+from evtrack.representations.windows import Window
 from evtrack.settings import ByDuration, ModelChoice
-from evtrack.tracking.time_scale import count_within
+from evtrack.tracking.time_scale import TimeScale, count_within
 from support.data import RING_PATH, random_events, ring_box, ring_events, shared
 from support.scenes import SENSOR, ious, merged, smooth_ring, states, track
 
@@ -113,3 +115,14 @@ def test_the_counting_kernel_equals_its_twin(box):
     times_us = events["t_us"][(x >= 0) & (x <= box.w) & (y >= 0) & (y <= box.h)]
     assert count_within(events, *map(float, box), 10**6) == (len(times_us), 0)
     assert count_within(events, *map(float, box), 20) == (20, times_us[19])
+
+
+@pytest.mark.parametrize(("speed_px_us", "wanted_us"), [(1e-4, 20_000), (1e-3, 7200)])
+def test_steps_lengthen_to_what_the_processor_affords_unless_the_target_is_too_fast(speed_px_us, wanted_us):
+    box, events = ring_box(RING_PATH[0]), ring_events(RING_PATH[:1])
+    motion = Motion([events], 160, 120)
+    scale = TimeScale(Window(0, 5000, (events,)), box, motion.count(box), None)
+    scale.affordable_us = 20_000
+    for _ in range(40):
+        scale.adapt(motion, box, speed_px_us, speed_px_us, scale.step_us)
+    assert scale.step_us == pytest.approx(wanted_us, rel=0.01)
