@@ -57,7 +57,7 @@ def finish(session):
 
 
 def stop_early(session, gate, start, rows):
-    """Call `start`, and cancel the tracking once its run has made this many rows."""
+    """Call `start`, and cancel the tracking once its run has made this many rows, or the rest of that batch."""
     gate.allow(rows - 1)
     start()
     wait_for(gate.is_holding)
@@ -65,7 +65,10 @@ def stop_early(session, gate, start, rows):
     (leg,) = job.legs.values()
     session.cancel_tracking()
     gate.allow()
-    wait_for(lambda: len(leg.run.rows.table) == rows)
+    # The worker first stores the rest of its batch. It takes a request to preload only between two batches.
+    session._worker.preload(session.work.settings.model)
+    wait_for(lambda: session._worker._preload is None)
+    assert len(leg.run.rows.table) >= rows
 
 
 def results_of(target):
