@@ -24,9 +24,11 @@ FALLBACK_US = 20_000
 SHAPED_SHARE = 0.05
 # From one window to the next, in box extents; but a small target may always move a few pixels.
 MAX_SHIFT, MIN_SHIFT_LIMIT_PX = 0.15, 2.5
-# A larger shift counts only if its correlation is better by this over the root of the number of pixels, because a few
-# pixels match anywhere by chance.
-CORRELATION_MARGIN = 0.8
+# A larger shift counts only if its correlation is better by this in a full picture, and by far more in a sparse one,
+# because a few pixels match anywhere by chance.
+CORRELATION_MARGIN = 0.01
+# A place is taken to have at least this share of the pattern's variance, or a nearly empty one would match well.
+MIN_VARIANCE_SHARE = 0.4
 # With less than this share of its pixels left in the box, and more than that nearby, the target has left.
 EMPTIED_SHARE = 0.3
 CELLS_PER_EXTENT = 20
@@ -148,12 +150,21 @@ def _has_moved_far(first: Motion, second: Motion, box: Box) -> bool:
         return False
     if second.count(box) < EMPTIED_SHARE * pattern.sum() < scene.sum():
         return True
-    # Normalised by the pattern alone, or a nearly empty place would match well.
-    centred = pattern - pattern.mean()
-    correlation = cv2.matchTemplate(scene, centred, cv2.TM_CCORR) / max(np.square(centred).sum(), 1e-9)
+    correlation = _correlation(pattern, scene)
     shifts_px = cell_px * np.hypot(*(np.indices(correlation.shape) - reach_cells))
     is_near = shifts_px <= max(MAX_SHIFT * box.extent_px, MIN_SHIFT_LIMIT_PX)
-    return bool(correlation.max() > correlation[is_near].max() + CORRELATION_MARGIN / np.sqrt(pattern.sum()))
+    margin = CORRELATION_MARGIN * (full_picture_px(box) / pattern.sum()) ** 2
+    return bool(correlation.max() > correlation[is_near].max() + margin)
+
+
+def _correlation(pattern: NDArray[np.float32], scene: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Pearson's, for every place of the pattern in the scene."""
+    centred, ones = pattern - pattern.mean(), np.ones_like(pattern)
+    products, sums, squares = (
+        cv2.matchTemplate(*pair, cv2.TM_CCORR) for pair in ((scene, centred), (scene, ones), (scene**2, ones))
+    )
+    own = max(float(np.square(centred).sum()), 1e-9)
+    return np.asarray(products / np.sqrt(own * (squares - sums**2 / pattern.size).clip(MIN_VARIANCE_SHARE * own)))
 
 
 def _picture(motion: Motion, box: Box, cell_px: float, margin_cells: int) -> NDArray[np.float32]:
