@@ -8,13 +8,20 @@ from typing import Any
 
 from numba import njit
 from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
+
+inner_njit = register_jitable(no_cfunc_wrapper=True, forceinline=True, _nrt=False)
+"""For a function that makes no array, and that only kernels call. They inline it, and are cached with it."""
 
 
 def cached_njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Use it in place of `njit(cache=True, **options)`, which raises where the cache is read-only or full."""
+    """Use it in place of `njit(cache=True, **options)`, which raises where the cache is read-only or full.
+
+    A kernel that makes no array should pass `_nrt=False`. It then compiles much sooner, and counts no references.
+    """
 
     def decorate(function: Callable[..., Any]) -> Any:
-        dispatcher = njit(**options)(function)
+        dispatcher = njit(no_cfunc_wrapper=True, **options)(function)
         # Numba raises RuntimeError when it finds no folder to write to; the kernel is then compiled in every process.
         with suppress(RuntimeError):
             dispatcher._cache = _OptionalCache(function)

@@ -65,13 +65,18 @@ class MambaEVTTracker(NetworkTracker[MambaEVTSpec]):
             fused = self._remembered(list(memory.libraries.values()))
             return State(Appearance(first, None if detail is None else detail[0], memory, fused))
 
+    def prepare(self, states: Sequence[State]) -> None:
+        """Takes in the templates that `update` has offered."""
+        if incomplete := [state.appearance for state in states if state.appearance.recalled is None]:
+            with self._torch():
+                self._complete(list(dict.fromkeys(incomplete)))
+
     def locate(
         self, frames: Sequence[Observation], states: Sequence[State], regions: Sequence[Box]
     ) -> list[list[Candidate]]:
+        self.prepare(states)
         known = [state.appearance for state in states]
         with self._torch():
-            if incomplete := [one for one in known if one.recalled is None]:
-                self._complete(list(dict.fromkeys(incomplete)))
             crops, searched = self._search_crops(frames, regions)
             details = None if known[0].first_detail is None else [one.first_detail for one in known]
             tokens, memories = [one.first.tokens for one in known], [one.recalled for one in known]

@@ -49,17 +49,22 @@ class STTrackTracker(NetworkTracker[STTrackSpec]):
         updated.embedded, updated.shelf = first.embedded, replace(first.shelf, name=updated.name)
         return State(first, updated, queue)
 
+    def prepare(self, states: Sequence[State]) -> None:
+        """Embeds the templates that `update` has asked for."""
+        if waiting := list(dict.fromkeys(state.updated for state in states if state.updated.source)):
+            with self._torch():
+                self._embed(waiting)
+
     def locate(
         self, frames: Sequence[Observation], states: Sequence[State], regions: Sequence[Box]
     ) -> list[list[Candidate]]:
+        self.prepare(states)
         # One of the released queues grows over the first steps, and only equal lengths make a batch.
         batches = defaultdict(list)
         for index, state in enumerate(states):
             batches[state.queue.shape].append(index)
         found: dict[int, list[Candidate]] = {}
         with self._torch():
-            if waiting := list(dict.fromkeys(state.updated for state in states if state.updated.source)):
-                self._embed(waiting)
             for indices in batches.values():
                 batch = zip(*((frames[i], states[i], regions[i]) for i in indices), strict=True)
                 found.update(zip(indices, self._locate_batch(*batch), strict=True))
