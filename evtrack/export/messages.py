@@ -4,13 +4,14 @@ import json
 import math
 import socket
 import time
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, TextIO
 
 from pythonosc.osc_message_builder import OscMessageBuilder
 
-from evtrack.errors import OutputError, SettingsError
+from evtrack.errors import EvtrackWarning, OutputError, SettingsError
 from evtrack.files import output_errors
 from evtrack.ingest.live.addresses import host_and_port
 from evtrack.measuring.visits import Crossing, ZoneWatcher
@@ -75,7 +76,7 @@ class Messages(ABC):
         }
         if lead_us is not None:
             # The centre belongs to the window's middle.
-            ahead_s = ((row.t_us - row.t_start_us) / 2 + delay_us + lead_us) / 1e6
+            ahead_s = ((row.t_us - row.t_start_us) / 2 + min(delay_us, MAX_LEAD_US) + lead_us) / 1e6
             for name, place, speed in zip(("predicted_x", "predicted_y"), centre, velocity or (0, 0), strict=True):
                 fields[name] = place + speed * ahead_s
         return fields
@@ -88,11 +89,12 @@ class Messages(ABC):
 
 
 class Datagrams:
-    """A UDP receiver."""
+    """A UDP receiver. Once a message has gone out, a failing network loses messages, but does not end the run."""
 
     def __init__(self, address: str) -> None:
         """`address` is HOST:PORT."""
         self._address, (host, port) = address, host_and_port(address if "://" in address else f"udp://{address}")
+        self._has_sent = self._is_failing = False
         try:
             # IPv4 first, which is what most receivers listen on.
             found = sorted(socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM), key=lambda entry: entry[0])
@@ -105,8 +107,14 @@ class Datagrams:
             # A socket per message costs microseconds, and leaves nothing to close.
             with socket.socket(self._family, socket.SOCK_DGRAM) as sender:
                 sender.sendto(content, self._receiver)
+            self._has_sent, self._is_failing = True, False
         except OSError as error:
-            raise self._refusal(error) from error
+            if not self._has_sent:
+                raise self._refusal(error) from error
+            if not self._is_failing:
+                self._is_failing = True
+                message = f"Messages to {self._address} are being lost ({error.strerror}); check the network."
+                warnings.warn(message, EvtrackWarning, stacklevel=2)
 
     def _refusal(self, error: Exception) -> OutputError:
         return OutputError(f"Cannot send to {self._address} ({getattr(error, 'strerror', error)}); check the address.")

@@ -1,15 +1,17 @@
 """What a rig receives."""
 
+import errno
 import io
 import json
 import math
 import struct
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
 from evtrack.boxes import Box
-from evtrack.errors import SettingsError
+from evtrack.errors import EvtrackWarning, OutputError, SettingsError
 from evtrack.export.messages import Datagrams, JsonLines, Osc
 from evtrack.measuring.zones import Zone
 from evtrack.results import Result, Timing
@@ -89,3 +91,17 @@ def test_every_entry_gets_its_exit_whatever_ends_the_visit():
         "bee exit left",
     ]
     assert crossings[1]["t_us"] == crossings[2]["t_us"] == 2000
+
+
+def test_a_network_that_fails_in_mid_run_is_told_of_once_and_ends_nothing():
+    down = mock.patch("socket.socket.sendto", side_effect=OSError(errno.ENETUNREACH, "Network is unreachable"))
+    with udp_receiver() as (address, receive):
+        datagrams = Datagrams(address)
+        with down, pytest.raises(OutputError, match="check the address"):
+            datagrams.send(b"0")
+        datagrams.send(b"1")
+        with down, pytest.warns(EvtrackWarning, match="being lost .Network is unreachable") as told:
+            datagrams.send(b"2")
+            datagrams.send(b"3")
+        datagrams.send(b"4")
+        assert (receive(), receive(), len(told)) == (b"1", b"4", 1)
