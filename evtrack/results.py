@@ -80,7 +80,7 @@ class Timing:
     host_s: float
     """Unix time at which the result was ready."""
     delay_us: int
-    """From the arrival of the window's last event to the result."""
+    """From the window's last event to the result, with any time that the event waited on its way here."""
     step_us: int
     """The part of that which the tracker itself took."""
     skipped_windows: int

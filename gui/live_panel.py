@@ -45,14 +45,15 @@ class OutletControls:
         self.state.setText(self._describe(outlet) if outlet else "Off.")
 
     def _describe(self, outlet: Outlet) -> str:
-        if not (delays_us := list(outlet.delays_us)):
+        if not outlet.sent_rows:
             return "On. Messages begin with the first target."
-        middle_ms, worst_ms = np.percentile(delays_us, [50, 99]) / 1000
-        missed = f" {count:,} could not be sent in time." if (count := outlet.sink.dropped_results) else ""
-        return (
-            f"{outlet.sent_rows:,} sent, {self._rows_per_s:.0f} a second.\n"
-            f"Delay {middle_ms:.1f} ms (99 % within {worst_ms:.1f} ms).{missed}"
-        )
+        lines = [f"{outlet.sent_rows:,} sent, {self._rows_per_s:.0f} a second."]
+        if delays_us := list(outlet.delays_us):
+            middle_ms, worst_ms = np.percentile(delays_us, [50, 99]) / 1000
+            lines.append(f"Delay {middle_ms:.1f} ms (99 % within {worst_ms:.1f} ms).")
+        if count := outlet.sink.dropped_results:
+            lines.append(f"{count:,} could not be sent in time.")
+        return "\n".join(lines)
 
 
 class LivePanel(QWidget):

@@ -46,9 +46,12 @@ def track_live(
             unsent.clear()
             schedule.note_reading(time.perf_counter() - began_s)
 
-    with _short_collections():
+    with _short_collections(), source.delivering_at(schedule.window_ends):
         for rows in run(engine, schedule.windows(reader, engine.lookback_windows), boxes, roster):
+            engine.set_step_budget(schedule.step_budget_us(engine.steps))
             yield from hand_over(rows)
+            if schedule.has_spare_time():
+                engine.prepare()
             for state in schedule.stalls():
                 running = (row for row in rows if row.target in engine.names)
                 yield from hand_over([_stale(row, schedule.span_us, state) for row in running])

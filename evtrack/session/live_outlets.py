@@ -2,7 +2,6 @@
 
 import sys
 import time
-from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,11 +13,11 @@ from evtrack.export.sinks import Sink
 from evtrack.files import open_text_output
 from evtrack.measuring.zones import Zone
 from evtrack.results import Result
+from evtrack.session.live_delays import RecentDelays
 from evtrack.settings import Detect
 
 Kind: TypeAlias = Literal["OSC", "JSON lines"]
 
-TIMED_MESSAGES = 500
 JSON_SUFFIXES = (".jsonl", ".json", ".txt")
 
 
@@ -26,8 +25,8 @@ class Outlet:
     def __init__(self, kind: Kind, destination: str) -> None:
         """`destination` is HOST:PORT. JSON lines may also go to a new file, or with `-` to standard output."""
         self.destination, self.sent_rows, self._files = destination, 0, ExitStack()
-        self.delays_us = deque[float](maxlen=TIMED_MESSAGES)
-        """Of the latest rows: from the arrival of the window's last event until the message had left."""
+        self.delays_us = RecentDelays()
+        """From a window's last event until the message had left."""
         self.messages: Messages = Osc(destination) if kind == "OSC" else self._json_lines(destination)
         self.sink = Sink(self._send, live=True, targets=Detect().max_targets)
 
@@ -50,7 +49,7 @@ class Outlet:
         self.messages(row)
         self.sent_rows += 1
         if row.timing:
-            self.delays_us.append(row.timing.delay_us + 1e6 * (time.time() - row.timing.host_s))
+            self.delays_us.add(row.timing.delay_us + 1e6 * (time.time() - row.timing.host_s))
 
 
 class Outlets:

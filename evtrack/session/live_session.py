@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections import deque
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from evtrack.ingest.live.source import LiveSource
 from evtrack.pipeline.request import resolve
 from evtrack.results import STATES, Result, plain_result
 from evtrack.session.base import Session
+from evtrack.session.live_delays import RecentDelays
 from evtrack.session.live_files import LiveFiles, capture_path
 from evtrack.session.live_outlets import Outlets
 from evtrack.session.live_tracker import LiveTracker
@@ -25,7 +25,6 @@ from evtrack.session.state import SessionState
 from evtrack.session.targets import Keyframe, Segment, Target
 from evtrack.settings import ByDuration, Detect, Settings
 
-DELAYS_KEPT = 500
 RATE_COLUMNS = 8
 # What Detect's automatic window looks at.
 WINDOW_SAMPLE_US = 100_000
@@ -39,7 +38,7 @@ class LiveSession(Session[LiveSource]):
         """This may take long, and may run on another thread than the rest."""
         super().__init__(LiveSource(address), SessionState(), device)
         self.title, self.playing = str(self.source), True
-        self.delays_us: deque[int] = deque(maxlen=DELAYS_KEPT)
+        self.delays_us = RecentDelays()
         self.skipped_windows, self.recording_since_s, self._step_s = 0, 0.0, 0.0
         self.outlets = Outlets(self.errors.append)
         self._files = LiveFiles(self.source, self.errors.append)
@@ -275,7 +274,7 @@ class LiveSession(Session[LiveSource]):
         """On the tracker's thread, after each window."""
         self._files.add(rows)
         if timing := rows[-1][0].timing:
-            self.delays_us.append(timing.delay_us)
+            self.delays_us.add(timing.delay_us)
             self.skipped_windows += timing.skipped_windows
             self._step_s += (0.05 if self._step_s else 1) * (timing.step_us / 1e6 - self._step_s)
 

@@ -36,6 +36,8 @@ class BaseEngine(ABC):
     """How far back the windows that are given to it must reach."""
     endable: Container[str] = ()
     """The names of the targets that it ends by itself, once they are lost or follow another's object."""
+    steps = 0
+    """So far: the steps of single targets that found them. A step budget is worked out from these."""
 
     def __init__(self, tracker: Tracker, reader: WindowReader) -> None:
         self.reader, self.source, self._tracker = reader, reader.source, tracker
@@ -59,6 +61,14 @@ class BaseEngine(ABC):
     @abstractmethod
     def finish(self) -> list[Result]: ...
 
+    def set_step_budget(self, budget_us: float) -> None:  # noqa: B027  (a raw track steps in every window)
+        """Asks for steps so far apart that each step of each target has this much of the source's time to itself."""
+
+    def prepare(self) -> None:
+        """Lets the tracker do ahead of time what it can of the next step. No row depends on whether it is called."""
+        if prepare := getattr(self._tracker, "prepare", None):
+            prepare(self._tracker_states)
+
     def join(self, name: str, box: Box, windows: Iterator[Observation]) -> list[Result]:
         """Adds a target whose box belongs to the past, after tracking it alone through `windows` up to the latest."""
         alone = type(self)(self._tracker, self.reader)
@@ -66,6 +76,10 @@ class BaseEngine(ABC):
         for row in windows:
             rows = alone.advance(row) or rows
         return self._adopt(alone, (alone.finish() or rows)[-1])
+
+    @property
+    @abstractmethod
+    def _tracker_states(self) -> list[Any]: ...
 
     @abstractmethod
     def _adopt(self, other: Self, first_row: Result) -> list[Result]:
@@ -118,7 +132,7 @@ class Engine(BaseEngine):
         return self._after_held(rows)
 
     def advance(self, row: Observation) -> list[Result]:
-        self._stepper.advance(row)
+        self.steps += self._stepper.advance(row)
         if self.endable:
             for target, last_us in self._endings.due(self.targets, self.endable).items():
                 self._withdraw(target, last_us)
@@ -136,6 +150,13 @@ class Engine(BaseEngine):
 
     def finish(self) -> list[Result]:
         return [row for _ in range(len(self._held)) for row in self._held.popleft().rows()]
+
+    def set_step_budget(self, budget_us: float) -> None:
+        self._stepper.set_step_budget(budget_us)
+
+    @property
+    def _tracker_states(self) -> list[Any]:
+        return [target.tracker_state for target in self.targets]
 
     def _adopt(self, other: Self, first_row: Result) -> list[Result]:
         self._stepper.adopt(other._stepper)
@@ -198,6 +219,10 @@ class RawEngine(BaseEngine):
 
     def finish(self) -> list[Result]:
         return []
+
+    @property
+    def _tracker_states(self) -> list[Any]:
+        return list(self._states.values())
 
     def _adopt(self, other: Self, first_row: Result) -> list[Result]:
         self._tracks |= other._tracks

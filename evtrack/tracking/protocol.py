@@ -36,7 +36,8 @@ class Candidate(NamedTuple):
 class Tracker(Protocol):
     """Says where it sees a target. The engine decides where the target is, and keeps each target's state.
 
-    A tracker may also have an attribute `conduct`, a `Conduct`.
+    A tracker may also have an attribute `conduct`, a `Conduct`, and a method `prepare(states)`. A live run calls that
+    while it waits for events, so that work which `update` has put off need not delay the next `locate`.
     """
 
     def init(self, frame: Observation, box: Box) -> Any:

@@ -1,10 +1,5 @@
 """Decides when each target steps, and reads its windows."""
 
-import time
-from collections import deque
-from collections.abc import Iterable
-from statistics import median
-
 from evtrack.boxes import Box
 from evtrack.representations.activity import Motion, MotionEverywhere
 from evtrack.representations.observation import Observation
@@ -24,10 +19,8 @@ from evtrack.tracking.window_choice import first_step
 LATE_BURST_SHARE = 0.7
 MAX_CLUMPS_MISSED = 2.5
 MIN_JOINED_SHARE = 0.25
-# A longer skip is as bad as a gap.
+# A longer skip is as bad as a gap: the targets are sought anew after it.
 MAX_SKIPPED_US = 3_000_000
-# The share of real time that a live source's steps should take, by the median of so many.
-MAX_LIVE_LOAD, TIMED_STEPS = 0.45, 16
 
 
 class Stepper:
@@ -36,7 +29,6 @@ class Stepper:
         self._scene = Scene(tracker, reader.source.has_events)
         self._last_event_us = self._row_end_us = 0
         self._clump_period_us: int | None = None
-        self._costs_us = deque[float](maxlen=TIMED_STEPS)
         self._has_begun = False
         self.targets = self._scene.targets
         self.lookback_windows = conduct.lookback_windows
@@ -66,12 +58,18 @@ class Stepper:
     def remove(self, target: Target) -> None:
         self._scene.remove(target)
 
-    def advance(self, row: Observation) -> None:
-        """Takes every step that is due by the row's end."""
+    def set_step_budget(self, budget_us: float) -> None:
+        """Lengthens the steps, as far as the targets' speeds allow, until each has this much time to itself."""
+        affordable_us = budget_us * sum(target.is_followed for target in self.targets)
+        for target in self.targets:
+            target.time_scale.affordable_us = affordable_us
+
+    def advance(self, row: Observation) -> int:
+        """Takes every step that is due by the row's end. Returns how many found their target."""
         window = row.window
         if not self.targets:
             self._reader.keep_from(window.t_start_us)
-            return
+            return 0
         # What a live schedule has left out for lack of time, and a replay as a long silence, gets no steps either.
         source, unseen_us = self._reader.source, window.t_start_us - self._row_end_us
         is_gap = unseen_us > 0 and source.is_in_gap(self._row_end_us, window.t_start_us)
@@ -87,26 +85,17 @@ class Stepper:
                 scale.end_step(max(scale.end_us, min(window.t_start_us, own_start_us)))
         if self._conduct.keeps_windows:
             self._scene.step(dict.fromkeys(self.targets, self._view(row)))
-            return
-        due_us = {target: self._due_us(target, window.t_end_us) for target in self.targets}
+            return sum(target.is_detected for target in self.targets)
+        steps, due_us = 0, {target: self._due_us(target, window.t_end_us) for target in self.targets}
         while (end_us := min(due_us.values())) <= window.t_end_us:
             starts_us = self._starts_us([target for target in self.targets if due_us[target] == end_us], end_us)
-            began_s = time.perf_counter()
             self._step(starts_us, end_us)
-            if source.is_live:
-                self._budget(1e6 * (time.perf_counter() - began_s), starts_us)
             for target in starts_us:
+                steps += target.is_detected
                 due_us[target] = end_us + 1 if end_us == window.t_end_us else self._due_us(target, window.t_end_us)
         scales = (target.time_scale for target in self.targets)
         self._reader.keep_from(min(one.end_us - round(2 * self.lookback_windows * one.step_us) for one in scales))
-
-    def _budget(self, cost_us: float, stepped: Iterable[Target]) -> None:
-        """Takes in what a step cost. A row that is carried forward from a longer step is better than a skipped one."""
-        if moved := sum(target.is_detected for target in stepped):
-            self._costs_us.append(cost_us / moved)
-            total_us = median(self._costs_us) * sum(target.is_followed for target in self.targets)
-            for target in self.targets:
-                target.time_scale.affordable_us = total_us / MAX_LIVE_LOAD
+        return steps
 
     def _step(self, starts_us: dict[Target, int], end_us: int) -> None:
         views: dict[Target, View] = {}

@@ -17,6 +17,7 @@ from typing import Any
 from evtrack.errors import EvtrackError
 from evtrack.ingest.live.cameras import list_cameras, open_device
 from evtrack.ingest.live.device import Batch, CameraSettings, Device, driver_reason
+from evtrack.ingest.live.gathering import Gatherer
 from evtrack.ingest.live.ring import RING_EVENTS, Ring
 
 LIST = "--list"
@@ -38,8 +39,8 @@ class Forwarder:
         self._waiting: deque[tuple[float, Batch]] = deque()
         self._waiting_events = self._dropped = 0
 
-    def add(self, batch: Batch) -> None:
-        arrival_s, most = time.perf_counter(), RING_EVENTS // 4
+    def add(self, batch: Batch, arrival_s: float) -> None:
+        most = RING_EVENTS // 4
         self._waiting_events += len(batch.events)
         while len(batch.events) > most:
             self._waiting.append((arrival_s, Batch(batch.events[:most], overflowed=batch.overflowed)))
@@ -71,13 +72,14 @@ class Forwarder:
         while self._waiting or self._dropped:
             if not self._waiting:
                 # It carries the count of what was dropped last.
-                self.add(Batch())
+                self.add(Batch(), time.perf_counter())
             time.sleep(0.001)
             self.forward()
 
 
 def capture(device: Device, ring: Ring, send: Send) -> None:
     forwarder, settings, tick_s = Forwarder(ring, send), CameraSettings(), 0.0
+    gatherer = Gatherer(forwarder.add)
     send("opened", device.info)
     try:
         while not ring.stopping:
@@ -88,10 +90,10 @@ def capture(device: Device, ring: Ring, send: Send) -> None:
                 if ring.settings != settings:
                     settings = ring.settings
                     _configure(device, settings, send)
-            if (batch := device.poll()) is not None:
-                forwarder.add(batch)
+            gatherer.add(device.poll(), ring.window_ends)
             forwarder.forward()
     finally:
+        gatherer.flush()
         forwarder.finish()
 
 

@@ -27,7 +27,8 @@ from evtrack.events import (
 KEPT_US = 20_000_000
 MAX_KEPT_EVENTS = 2**24
 MAX_KEPT_FRAME_BYTES = 2**28
-BLOCK_EVENTS = 2**18
+# Under 4 MiB, from which NumPy asks Linux for huge pages. The first write to one can take several milliseconds.
+BLOCK_EVENTS = 2**17
 STOP_CHECK_S = 0.05
 
 
@@ -183,15 +184,15 @@ class EventBuffer(Capabilities):
             pass
         return self.reaches(t_us) and not stop.is_set()
 
-    def wait_briefly(self, t_us: int) -> bool:
-        """Returns whether everything before `t_us` has arrived, once that is so or a moment has passed."""
+    def wait_briefly(self, t_us: int, timeout_s: float = STOP_CHECK_S) -> bool:
+        """Returns whether everything before `t_us` has arrived, once that is so or the time has passed."""
 
         def is_over() -> bool:
             self._awaited_us = min(self._awaited_us, LATEST_US if self.reaches(t_us) else t_us)
             return self.reaches(t_us) or self._finished
 
         with self.changed:
-            self.changed.wait_for(is_over, STOP_CHECK_S)
+            self.changed.wait_for(is_over, timeout_s)
         return self.reaches(t_us)
 
     def _stored(self, events: Events) -> Events:

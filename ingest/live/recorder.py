@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -14,7 +15,8 @@ from evtrack.files import output_errors
 from evtrack.ingest.formats.aedat4.writer import Aedat4Writer
 from evtrack.ingest.live.device import DeviceInfo
 
-WRITE_EVERY_S = 0.1
+# A tracker shares the GIL and perhaps a core with the recorder, so much data is written in many short turns.
+LOOK_EVERY_S, MAX_UNWRITTEN_S, PACKET_EVENTS = 0.01, 0.1, 2**14
 # 1 GiB: a disk may stall this long before anything is lost.
 MAX_WAITING_EVENTS = 2**26
 
@@ -83,8 +85,11 @@ class Recorder:
     def _run(self) -> None:
         try:
             with self._writer:
-                while not self._stopping.wait(WRITE_EVERY_S) and threading.main_thread().is_alive():
-                    self._write_waiting()
+                due_s = 0.0
+                while not self._stopping.wait(LOOK_EVERY_S) and threading.main_thread().is_alive():
+                    if self._waiting_events >= PACKET_EVENTS or time.monotonic() > due_s:
+                        due_s = time.monotonic() + MAX_UNWRITTEN_S
+                        self._write_waiting()
                 self._write_waiting()
             os.fsync(self._file.fileno())
         except OSError as error:

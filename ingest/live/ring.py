@@ -12,11 +12,12 @@ import numpy as np
 
 from evtrack.events import EVENT_DTYPE, Events, join_events
 from evtrack.ingest.live.device import CameraSettings
+from evtrack.ingest.live.gathering import EVERY_MOMENT, WindowEnds
 
 # 32 MiB, which fits a container's default /dev/shm.
 RING_EVENTS = 2**21
 CONTROL_BYTES = 64
-CONSUMED, STOP, SENSITIVITY, EXPOSURE_US = range(4)
+CONSUMED, STOP, SENSITIVITY, EXPOSURE_US, WINDOW_END_US, STRIDE_US = range(6)
 
 
 def ring_file() -> IO[bytes]:
@@ -40,7 +41,7 @@ class Ring:
     def reset(self, settings: CameraSettings) -> None:
         """Only while there is no writer."""
         self._control[CONSUMED] = self._control[STOP] = 0
-        self.settings = settings
+        self.settings, self.window_ends = settings, EVERY_MOMENT
 
     @property
     def room(self) -> int:
@@ -74,6 +75,15 @@ class Ring:
     @settings.setter
     def settings(self, settings: CameraSettings) -> None:
         self._control[SENSITIVITY], self._control[EXPOSURE_US] = settings.sensitivity, settings.exposure_us
+
+    @property
+    def window_ends(self) -> WindowEnds:
+        """On the device's own clock."""
+        return WindowEnds(self._control.item(WINDOW_END_US), self._control.item(STRIDE_US))
+
+    @window_ends.setter
+    def window_ends(self, ends: WindowEnds) -> None:
+        self._control[WINDOW_END_US], self._control[STRIDE_US] = ends
 
     def _pieces(self, position: int, count: int) -> list[Events]:
         head = self._events[position % len(self._events) :][:count]

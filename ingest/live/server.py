@@ -115,16 +115,16 @@ class StreamServer(socketserver.ThreadingTCPServer):
 
         They are copied field by field, so that no stray memory in a record's padding goes out.
         """
-        sent_us = self._first_us
+        end_us, pieces = self._first_us + PACKET_US, list[Events]()
         for chunk in self._recording.events():
             while len(chunk):
-                first_us = int(chunk["t_us"][0])
-                for beat_us in range(sent_us + HEARTBEAT_US, first_us, HEARTBEAT_US):
-                    yield beat_us, join_events([])
-                end_us = first_us + PACKET_US - (first_us - self._first_us) % PACKET_US
+                # Only a later event shows that a packet is whole: a chunk may end within its millisecond.
+                if (first_us := int(chunk["t_us"][0])) >= end_us:
+                    yield end_us, join_events(pieces)
+                    for beat_us in range(end_us + HEARTBEAT_US, first_us, HEARTBEAT_US):
+                        yield beat_us, join_events([])
+                    end_us, pieces = first_us + PACKET_US - (first_us - self._first_us) % PACKET_US, []
                 size = count_before(chunk, end_us)
-                # The next chunk may go on within this millisecond.
-                sent_us = end_us if size < len(chunk) else int(chunk["t_us"][-1])
-                yield sent_us, make_events(*(chunk[name][:size] for name in ("t_us", "x", "y", "on")))
+                pieces.append(make_events(*(chunk[name][:size] for name in ("t_us", "x", "y", "on"))))
                 chunk = chunk[size:]
-        yield self._first_us + self._period_us, join_events([])
+        yield self._first_us + self._period_us, join_events(pieces)

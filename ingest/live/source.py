@@ -4,8 +4,8 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Literal, Self, TypeAlias
 
@@ -18,6 +18,7 @@ from evtrack.ingest.live.clock import LiveClock
 from evtrack.ingest.live.device import CameraSettings, DeviceInfo
 from evtrack.ingest.live.event_buffer import EventBuffer
 from evtrack.ingest.live.gaps import Gaps
+from evtrack.ingest.live.gathering import EVERY_MOMENT, WindowEnds
 from evtrack.ingest.live.process import CAPTURE_COMMAND, CaptureProcess
 from evtrack.ingest.live.recorder import Recorder
 from evtrack.ingest.live.ring import Ring, ring_file
@@ -60,6 +61,7 @@ class LiveSource(EventBuffer):
         self._ring_file = ring_file()
         self._ring = Ring(self._ring_file.fileno())
         self._process: CaptureProcess | None = None
+        self._window_ends: list[WindowEnds] = []
         self._silent_watches = self._mute_watches = 0
         self._overloaded_s = -math.inf
         self._opened, self._closing = threading.Event(), threading.Event()
@@ -87,6 +89,19 @@ class LiveSource(EventBuffer):
         """Whether a run that is to end at `t_us` is over. In a long stall, the host's clock has to decide that."""
         stalled_s = self.stalled_s
         return self.reaches(t_us - (round(stalled_s * 1e6) if stalled_s > REPORT_AFTER_S else 0))
+
+    def due_s(self, t_us: int) -> float:
+        """By `time.perf_counter`: when an event of this time would have arrived, had it waited nowhere on its way."""
+        return self._clock.due_s(t_us)
+
+    @contextmanager
+    def delivering_at(self, ends: WindowEnds) -> Iterator[None]:
+        """Within this block, events may be held back until they complete one of these windows."""
+        self._window_ends.append(ends)
+        try:
+            yield
+        finally:
+            self._window_ends.remove(ends)
 
     def configure(self, settings: CameraSettings) -> None:
         self.camera_settings = self._ring.settings = settings
@@ -202,6 +217,7 @@ class LiveSource(EventBuffer):
             self._overloaded()
         if (first_us := int(events["t_us"][0]) if len(events) else reached_us) is not None:
             self._note_gaps(first_us, recorder)
+        self._tell_window_ends()
         if recorder:
             recorder.add(events, frames, triggers)
         for frame in frames:
@@ -215,6 +231,12 @@ class LiveSource(EventBuffer):
                 self.add_events(events, host_s)
             if reached_us is not None:
                 self.advance_to(reached_us)
+
+    def _tell_window_ends(self) -> None:
+        """Two trackers may not share their windows, so then nothing is held back."""
+        wanted = set(self._window_ends)
+        end_us, stride_us = wanted.pop() if len(wanted) == 1 else EVERY_MOMENT
+        self._ring.window_ends = WindowEnds(end_us - self._clock.offset_us, stride_us)
 
     def _overloaded(self) -> None:
         earlier_s, self._overloaded_s = self._overloaded_s, time.monotonic()

@@ -23,11 +23,13 @@ from evtrack.ingest.formats.aedat4.packets import PACKET_HEADER
 from evtrack.ingest.live import event_buffer
 from evtrack.ingest.live.clock import LiveClock
 from evtrack.ingest.live.device import CameraSettings
+from evtrack.ingest.live.gathering import WindowEnds
 from evtrack.ingest.live.inivation import DvInput
 from evtrack.ingest.live.network import NetworkDevice
 from evtrack.ingest.live.ring import RING_EVENTS, Ring, ring_file
 from evtrack.ingest.live.source import LiveSource
 from support.data import random_events, read_all, same_events, wait_for, write_aedat4
+from support.faulty_stream import Fault, faulty_stream
 from support.streams import SCRIPTED_CAPTURE, serving
 
 EVENTS = random_events(30_000)
@@ -215,3 +217,36 @@ def test_the_live_clock_never_runs_back_and_drops_strays():
     assert clock.order(make_events([7, 17], 1, 1, True), 1.5)["t_us"].tolist() == [1_000_001, 1_000_011]
     assert clock.restarts_us == [(500_000, 1_000_001)]
     assert [clock.reach(t_us, 1.6) for t_us in (10, 27)] == [None, 1_000_021]
+
+
+def test_events_that_waited_on_their_way_are_known_to_be_late_but_a_paused_or_drifting_clock_is_not():
+    def lateness_s(arrivals_s):
+        """Of the last of packets that are 10 ms apart on the sensor's clock."""
+        clock = LiveClock(10, 10)
+        for index, arrival_s in enumerate(50 + arrivals_s):
+            clock.order(make_events([7_000_000 + 10_000 * index], 0, 0, True), arrival_s)
+        return arrival_s - clock.due_s(7_000_000 + 10_000 * index)
+
+    due_s = np.arange(301) / 100
+    starved_s, paused_s = np.maximum(due_s, 1.5 * due_s - 0.5), due_s + 0.5 * (due_s > 1)
+    assert lateness_s(starved_s) == pytest.approx(1, abs=0.01)
+    assert [lateness_s(paused_s), lateness_s(due_s * 1.0002)] == pytest.approx([0, 0], abs=1e-6)
+
+
+def test_a_served_packet_completes_its_millisecond_wherever_the_files_packets_end(tmp_path):
+    events = make_events(np.arange(140_000) // 2, 0, 0, True)
+    with serving(write_aedat4(tmp_path / "a.aedat4", events)) as address:
+        device = NetworkDevice(address)
+        with device._socket:
+            packets = [wait_for(device.poll) for _ in range(70)]
+    assert [(len(one.events), one.reached_us) for one in packets] == [(2000, 1000 * end) for end in range(1, 71)]
+
+
+def test_a_trackers_windows_are_delivered_whole_also_after_the_clock_has_restarted():
+    ends = WindowEnds(1000, 8000)
+    with faulty_stream(EVENTS, (346, 260), [Fault(150_000, "restart", 0)]) as address, LiveSource(address) as live:
+        with live.delivering_at(ends):
+            wait_for(lambda: live.health == "ended")
+        told, offset_us = live._ring.window_ends, live.t_last_us - EVENTS["t_us"][-1] + 150_000
+        assert (live.clock_restarts, live.received_events) == (1, len(EVENTS))
+        assert told.after(0) + offset_us == ends.after(offset_us)
