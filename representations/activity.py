@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from evtrack.boxes import Box
 from evtrack.events import Events
-from evtrack.jit import cached_njit
+from evtrack.jit import cached_njit, inner_njit
 
 PATCH_PX = 5
 MARGIN_PX = PATCH_PX // 2
@@ -43,7 +43,9 @@ class Motion:
         self._fewest = _fewest_in_patch(NOISE_MARGIN * noise_per_patch)
 
     def within(self, box: Box) -> Places:
-        return _places(self._bits, self._fewest, self.width, *map(float, box))
+        rows, columns = np.empty((2, self.count(box)), np.intp)
+        _write_places(rows, columns, self._bits, self.width, *map(float, box))
+        return rows, columns
 
     @property
     def everywhere(self) -> Places:
@@ -51,11 +53,11 @@ class Motion:
 
     def count(self, box: Box) -> int:
         """How many moving pixels the box has."""
-        return _count_moving(self._bits, self._fewest, self.width, *map(float, box))
+        return _count(self._bits, MOVING, self._fewest, self.width, *map(float, box))[0]
 
     def fired(self, box: Box) -> tuple[int, int]:
         """How many of the box's pixels fired, noise and all, and how many lie on the sensor."""
-        return _count(self._bits, FIRED, self.width, *map(float, box))
+        return _count(self._bits, FIRED, self._fewest, self.width, *map(float, box))
 
     def excess(self, box: Box) -> float:
         """How many more of the box's pixels fired than noise could explain, however scattered they are."""
@@ -72,7 +74,7 @@ class MotionEverywhere(Motion):
         self._bits[:] = ALL
 
 
-@cached_njit(nogil=True)
+@cached_njit(nogil=True, error_model="numpy", _nrt=False)
 def _mark(bits: Bits, patches: NDArray[np.uint8], events: Events) -> int:
     """Returns how many more patches hold an event."""
     filled = 0
@@ -85,65 +87,61 @@ def _mark(bits: Bits, patches: NDArray[np.uint8], events: Events) -> int:
     return filled
 
 
-@cached_njit(nogil=True)
-def _count_moving(bits: Bits, fewest: int, width: int, x: float, y: float, w: float, h: float) -> int:
-    """First judges those of the box's pixels that fired and that no earlier call has judged."""
-    left, top, right, bottom = _bounds(bits, width, x, y, w, h)
-    for word in range(left >> 6, (right + 63) >> 6):
-        inside = _columns(word, left, right)
-        for row in range(top, bottom):
-            waiting = bits[FIRED, row, word] & inside & ~bits[JUDGED, row, word]
-            bits[JUDGED, row, word] |= waiting
-            while waiting:
-                bit = _ones(~waiting & (waiting - ONE))
-                is_moving = _in_patch(bits, 64 * word + bit - MARGIN_PX, row - MARGIN_PX) >= fewest
-                bits[MOVING, row, word] |= np.uint64(is_moving) << np.uint64(bit)
-                waiting &= waiting - ONE
-    return _count(bits, MOVING, width, x, y, w, h)[0]
+@cached_njit(nogil=True, _nrt=False)
+def _count(bits: Bits, plane: int, fewest: int, width: int, x: float, y: float, w: float, h: float) -> tuple[int, int]:
+    """The box's set bits in one plane, and its area on the sensor.
 
-
-@cached_njit(nogil=True)
-def _count(bits: Bits, plane: int, width: int, x: float, y: float, w: float, h: float) -> tuple[int, int]:
-    """The box's set bits in one plane, and its area on the sensor."""
+    For MOVING, it first judges those of the box's pixels that fired and that no earlier call has judged.
+    """
     left, top, right, bottom = _bounds(bits, width, x, y, w, h)
     count = 0
     for word in range(left >> 6, (right + 63) >> 6):
         inside = _columns(word, left, right)
         for row in range(top, bottom):
+            waiting = bits[FIRED, row, word] & inside & ~bits[JUDGED, row, word]
+            if plane == MOVING and waiting:
+                bits[JUDGED, row, word] |= waiting
+                moving = bits[MOVING, row, word]
+                while waiting:
+                    bit = _ones(~waiting & (waiting - ONE))
+                    is_moving = _in_patch(bits, 64 * word + bit - MARGIN_PX, row - MARGIN_PX) >= fewest
+                    moving, waiting = moving | np.uint64(is_moving) << np.uint64(bit), waiting & (waiting - ONE)
+                bits[MOVING, row, word] = moving
             count += _ones(bits[plane, row, word] & inside)
     return count, (right - left) * (bottom - top)
 
 
-@cached_njit(nogil=True)
-def _places(bits: Bits, fewest: int, width: int, x: float, y: float, w: float, h: float) -> Places:
-    rows = np.empty(_count_moving(bits, fewest, width, x, y, w, h), np.intp)
-    columns, count = np.empty_like(rows), 0
+@cached_njit(nogil=True, _nrt=False)
+def _write_places(
+    rows: NDArray[np.intp], columns: NDArray[np.intp], bits: Bits, width: int, x: float, y: float, w: float, h: float
+) -> None:
+    """Of the box's moving pixels, which have been judged and counted."""
     left, top, right, bottom = _bounds(bits, width, x, y, w, h)
+    count = 0
     for row in range(top, bottom):
         for word in range(left >> 6, (right + 63) >> 6):
             waiting = bits[MOVING, row, word] & _columns(word, left, right)
             while waiting:
                 rows[count], columns[count] = row - MARGIN_PX, 64 * word + _ones(~waiting & (waiting - ONE)) - MARGIN_PX
                 waiting, count = waiting & (waiting - ONE), count + 1
-    return rows, columns
 
 
-@cached_njit(nogil=True)
+@inner_njit
 def _bounds(bits: Bits, width: int, x: float, y: float, w: float, h: float) -> tuple[int, int, int, int]:
     """Left, top, right and bottom, in `bits`, of the sensor's pixels that the box touches."""
-    height = bits.shape[1] - 2 * MARGIN_PX
-    left, right = math.floor(min(max(x, 0), width)), math.ceil(min(max(x + w, 0), width))
-    top, bottom = math.floor(min(max(y, 0), height)), math.ceil(min(max(y + h, 0), height))
+    right_px, bottom_px = np.float64(width), np.float64(bits.shape[1] - 2 * MARGIN_PX)
+    left, right = math.floor(min(max(x, 0.0), right_px)), math.ceil(min(max(x + w, 0.0), right_px))
+    top, bottom = math.floor(min(max(y, 0.0), bottom_px)), math.ceil(min(max(y + h, 0.0), bottom_px))
     return left + MARGIN_PX, top + MARGIN_PX, right + MARGIN_PX, bottom + MARGIN_PX
 
 
-@cached_njit(nogil=True, inline="always")
+@inner_njit
 def _columns(word: int, left: int, right: int) -> np.uint64:
     """The bits of this word that lie in [left, right)."""
     return (ALL << np.uint64(max(left - 64 * word, 0))) & (ALL >> np.uint64(max(64 * word + 64 - right, 0)))
 
 
-@cached_njit(nogil=True, inline="always")
+@inner_njit
 def _in_patch(bits: Bits, left: int, top: int) -> int:
     """How many pixels fired in the patch with this corner."""
     word, shift, patch = np.uint64(left >> 6), np.uint64(left & 63), np.uint64(0)
@@ -155,7 +153,7 @@ def _in_patch(bits: Bits, left: int, top: int) -> int:
     return _ones(patch)
 
 
-@cached_njit(nogil=True)
+@inner_njit
 def _ones(word: np.uint64) -> int:
     """How many bits are set. LLVM turns this loop into one instruction."""
     count = 0

@@ -4,12 +4,14 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import Annotated, TypeAlias
 
+import cv2
 import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
 from evtrack.events import Image
 from evtrack.representations import kernels
+from evtrack.representations.kernels import BLOCK_EVENTS
 from evtrack.representations.picture_kernels import MARKS_PER_BYTE, RUN_PX, colour_marks, mark_events
 from evtrack.representations.windows import Window
 
@@ -91,13 +93,15 @@ class Graded(Struct, frozen=True, tag="graded", tag_field="kind", forbid_unknown
     def render(self, window: Window, width: int, height: int, left: int = 0, top: int = 0, bin_px: int = 1) -> Image:
         """(height / bin_px, width / bin_px, 3): the part of the sensor that begins at (left, top), in square bins."""
         rows, columns, since_us = height // bin_px, width // bin_px, self.since_us(window)
-        channels = tuple(sorted(range(3), key=self.spans.__getitem__))
-        falling_us = tuple([int(since_us[channel]) for channel in channels])
-        counts = kernels.empty_counts(rows * columns)
+        channels = sorted(range(3), key=self.spans.__getitem__)
+        falling_us, bins = tuple([int(since_us[channel]) for channel in channels]), rows * columns
+        counts, places = np.zeros((3, bins + BLOCK_EVENTS), np.uint8), np.empty(BLOCK_EVENTS, np.uint32)
         for piece in window.history + window.pieces:
-            kernels.count_in_bins(counts, left, top, rows, columns, bin_px, piece, falling_us)
-        kernels.shade_counts(pixels := np.zeros((rows * columns, 3), np.uint8), counts, channels, self.levels(bin_px))
-        return pixels.reshape(rows, columns, 3)
+            kernels.count_in_bins(counts, places, left, top, rows, columns, bin_px, piece, falling_us)
+        # Each span takes in the shorter ones. OpenCV's sum stops at 255.
+        totals, levels = accumulate(counts[:, :bins].reshape(3, rows, columns), cv2.add), self.levels(bin_px)
+        planes = {channel: cv2.LUT(total, levels[channel]) for channel, total in zip(channels, totals, strict=True)}
+        return np.asarray(cv2.merge([planes[channel] for channel in range(3)]), np.uint8)
 
     def since_us(self, window: Window) -> list[int]:
         """The earliest time that each channel shows."""

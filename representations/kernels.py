@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.events import Events, Image
-from evtrack.jit import cached_njit
+from evtrack.jit import cached_njit, inner_njit
 
 BLOCK_EVENTS = 512
 
@@ -22,14 +22,10 @@ def paint_spans(frame: Image, left: int, top: int, events: Events, since_us: NDA
                     frame[y, x, channel] = 255
 
 
-def empty_counts(bins: int) -> NDArray[np.uint8]:
-    """Three planes, each in whole words of eight bins, with spare places at its end."""
-    return np.zeros((3, bins + -bins % 8 + BLOCK_EVENTS), np.uint8)
-
-
-@cached_njit(nogil=True, error_model="numpy")
+@cached_njit(nogil=True, error_model="numpy", _nrt=False)
 def count_in_bins(
     counts: NDArray[np.uint8],
+    places: NDArray[np.uint32],
     left: int,
     top: int,
     rows: int,
@@ -40,11 +36,11 @@ def count_in_bins(
 ) -> None:
     """Counts each event, up to 255, in the first plane whose `since_us` it reaches. The latest time comes first.
 
-    counts: from `empty_counts`. Events outside the bins go to its spare places, which saves a branch, and each to
-    its own, so that none waits for the one before.
+    counts: (3, bins + BLOCK_EVENTS). Events outside the bins go to the spare places, which saves a branch, and each to
+    its own, so that none waits for the one before. `places` is room for BLOCK_EVENTS.
     """
     width, height, bins, per_px = columns * bin_px, rows * bin_px, rows * columns, np.float32(1 / bin_px)
-    places, end, half = np.empty(BLOCK_EVENTS, np.uint32), len(events), np.float32(0.5)
+    end, half = len(events), np.float32(0.5)
     for age in range(3):
         plane, first = counts[age], _count_before(events, since_us[age])
         for start in range(first, end, BLOCK_EVENTS):
@@ -62,7 +58,7 @@ def count_in_bins(
         end = first
 
 
-@cached_njit(nogil=True)
+@inner_njit
 def _count_before(events: Events, t_us: int) -> int:
     low, high = 0, len(events)
     while low < high:
@@ -72,22 +68,6 @@ def _count_before(events: Events, t_us: int) -> int:
         else:
             high = middle
     return low
-
-
-@cached_njit(nogil=True)
-def shade_counts(pixels: Image, counts: NDArray[np.uint8], channels: tuple[int, int, int], levels: Image) -> None:
-    """Channel channels[k] of the black (bins, 3) pixels gets its level for the sum of the counts in planes 0 to k."""
-    newest, middle, oldest = counts[0], counts[1], counts[2]
-    words = newest.view(np.uint64), middle.view(np.uint64), oldest.view(np.uint64)
-    first, second, third = np.uint64(channels[0]), np.uint64(channels[1]), np.uint64(channels[2])
-    for word in range(-(-len(pixels) // 8)):
-        if words[0][word] | words[1][word] | words[2][word]:
-            for index in range(np.uint64(8 * word), np.uint64(min(8 * word + 8, len(pixels)))):
-                count = np.uint64(newest[index])
-                pixels[index, first] = levels[first, count]
-                count = min(count + middle[index], np.uint64(255))
-                pixels[index, second] = levels[second, count]
-                pixels[index, third] = levels[third, min(count + oldest[index], np.uint64(255))]
 
 
 @cached_njit(nogil=True)

@@ -6,10 +6,11 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from evtrack.boxes import Box
 from evtrack.events import Image
-from evtrack.jit import cached_njit
+from evtrack.jit import cached_njit, inner_njit
 from evtrack.representations.shrinking import shrink_keeping_edges
 from evtrack.representations.streams import Frame
 
@@ -80,13 +81,14 @@ def crop_around(frame: Frame, box: Box, factor: int, size_px: int, rule: CropRul
         # The released code never reads the last row and column, and decodes as if the corner were not rounded.
         for part in parts:
             part[max(0, frame.height - 1 - top) :] = part[:, max(0, frame.width - 1 - left) :] = 0
-        planes, region = [_resize(part, size_px) for part in parts], Box.around(*box.centre, side, side)
-    else:
-        mark = _box_glow if rule == "binned" and factor == SEARCH_FACTOR else _box_mask
-        mask = mark(*square.within(box, size_px), size_px)
-        resize = _resize_keeping_edges if rule == "area" else _resize
-        planes, region = [plane for part in parts for plane in (resize(part, size_px), mask)], square.box
-    return Crop(np.asarray(cv2.merge(planes), np.uint8), region)
+        pixels = cv2.merge([_resize(part, size_px) for part in parts])
+        return Crop(np.asarray(pixels, np.uint8), Box.around(*box.centre, side, side))
+    resize, is_glow = _resize_keeping_edges if rule == "area" else _resize, rule == "binned" and factor == SEARCH_FACTOR
+    planes = [cv2.cvtColor(resize(part, size_px), cv2.COLOR_RGB2RGBA).view(np.int32)[..., 0] for part in parts]
+    for plane in planes:
+        _mark_box(plane, np.empty(size_px, np.float32), *square.within(box, size_px), is_glow)
+    words = planes[0] if len(planes) == 1 else cv2.merge(planes)
+    return Crop(words.view(np.uint8).reshape(size_px, size_px, -1), square.box)
 
 
 def _resize_keeping_edges(square: Image, size_px: int) -> Image:
@@ -97,25 +99,26 @@ def _resize(square: Image, size_px: int) -> Image:
     return np.asarray(cv2.resize(square, (size_px, size_px), interpolation=cv2.INTER_LINEAR), np.uint8)
 
 
-@cached_njit(nogil=True)
-def _box_mask(left: float, top: float, w: float, h: float, size_px: int) -> Image:
-    """(size, size): how much of each crop pixel the box covers. Events alone often show only two of its sides."""
-    mask = np.zeros((size_px, size_px), np.uint8)
-    for row in range(max(0, int(top)), min(size_px, int(top + h) + 1)):
-        down = min(row + 1, top + h) - max(row, top)
-        for column in range(max(0, int(left)), min(size_px, int(left + w) + 1)):
-            mask[row, column] = 255 * down * (min(column + 1, left + w) - max(column, left))
-    return mask
+@cached_njit(nogil=True, error_model="numpy", _nrt=False)
+def _mark_box(
+    pixels: NDArray[np.int32], across: NDArray[np.float32], left: float, top: float, w: float, h: float, is_glow: bool
+) -> None:
+    """Draws the box into the last of each pixel's four bytes. Events alone often show only two of its sides.
+
+    pixels: (size, size). `across` is room for one row.
+    """
+    for column in range(len(across)):
+        across[column] = _mark_level(column - left, w, is_glow)
+    for row in range(len(pixels)):
+        level = np.float32(255 * _mark_level(row - top, h, is_glow))
+        for column in range(len(across)):
+            pixels[row, column] = pixels[row, column] & 0xFFFFFF | np.int32(level * across[column]) << 24
 
 
-@cached_njit(nogil=True)
-def _box_glow(left: float, top: float, w: float, h: float, size_px: int) -> Image:
-    """(size, size): a Gaussian with the box's centre and proportions."""
-    glow, across = np.empty((size_px, size_px), np.uint8), np.empty(size_px, np.float32)
-    for column in range(size_px):
-        across[column] = math.exp(-(((column + 0.5 - left - w / 2) / (GLOW_RADIUS * w)) ** 2))
-    for row in range(size_px):
-        level = np.float32(255 * math.exp(-(((row + 0.5 - top - h / 2) / (GLOW_RADIUS * h)) ** 2)))
-        for column in range(size_px):
-            glow[row, column] = np.int32(level * across[column])
-    return glow
+@inner_njit
+def _mark_level(edge: float, length: float, is_glow: bool) -> float:
+    """For a pixel that begins `edge` after the box: a Gaussian round the box's centre, or the share that it covers."""
+    if is_glow:
+        distance = (edge + 0.5 - length / 2) / (GLOW_RADIUS * length)
+        return math.exp(-distance * distance)
+    return max(0.0, min(1.0, length - edge) - max(0.0, -edge))

@@ -1,7 +1,7 @@
 """From the head's maps to candidate boxes on the sensor."""
 
-import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from evtrack.boxes import Box
-from evtrack.jit import cached_njit
+from evtrack.jit import cached_njit, inner_njit
 from evtrack.nn.head import Maps
 from evtrack.results import Overlay, Shelf
 from evtrack.tracking.conduct import Decoding
@@ -46,74 +46,72 @@ def decode(
         searches.append(Search(region, response, own_masks, own_shelves))
     found: list[list[Candidate]] = [[] for _ in regions]
     carries = carries or nothing
-    values = np.ascontiguousarray(maps.cpu().numpy())
+    values = maps.cpu().numpy()
     scores[:] = values[:, 0]
-    peaks, items = _find_all_peaks(values, decoding.peak_radius_cells)
-    for (x, y, w, h, score, prior), item in zip(peaks.tolist(), items.tolist(), strict=True):
+    for x, y, w, h, score, prior, item in _batch_peaks(values, decoding.peak_radius_cells).tolist():
+        item = int(item)
         left, top, side, _ = regions[item]
         box = Box(left + (x - w / 2) * side, top + (y - h / 2) * side, w * side, h * side)
         found[item].append(Candidate(box, score, prior, searches[item], carries[item]))
     return found
 
 
-@cached_njit(nogil=True)
-def _find_all_peaks(maps: NDArray[np.float32], radius_cells: int) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-    """The rows of `find_peaks` for a whole batch, and the item of each."""
-    peaks, items, count = np.empty((len(maps) * MAX_CANDIDATES, 6)), np.empty(len(maps) * MAX_CANDIDATES, np.int64), 0
-    for item in range(len(maps)):
-        for peak in find_peaks(maps[item], radius_cells):
-            for column in range(6):
-                peaks[count, column] = peak[column]
-            items[count] = item
-            count += 1
-    return peaks[:count], items[:count]
-
-
-@cached_njit(nogil=True)
 def find_peaks(maps: NDArray[np.float32], radius_cells: int) -> NDArray[np.float64]:
     """The peaks of one response, as (peaks, 6): centre and size as fractions of the crop, score, and prior.
 
     The first is the best under the prior, a Hann window. The other local maxima follow by score, without those whose
     box an earlier peak already has.
     """
-    score, cells = maps[0], maps.shape[-1]
-    profile, ranks = np.empty(cells), np.empty((cells, cells))
-    for cell in range(cells):
-        profile[cell] = math.sin(math.pi * (cell + 1) / (cells + 1)) ** 2
-    for row in range(cells):
-        for column in range(cells):
-            ranks[row, column] = score[row, column] * profile[row] * profile[column]
-    row, column = _highest(ranks)
-    for other_row in range(cells):
-        for other_column in range(cells):
-            level = score[other_row, other_column]
-            is_peak = level >= MIN_CANDIDATE_SCORE and _is_local_maximum(score, other_row, other_column)
-            ranks[other_row, other_column] = level if is_peak else 0
-    peaks, count = np.empty((MAX_CANDIDATES, 6)), np.int64(0)
-    while count < MAX_CANDIDATES and (count == 0 or ranks[row, column] > 0):
-        ranks[row, column] = 0
-        _vote_on_box(maps, row, column, radius_cells, peaks[count])
-        peaks[count, 4], peaks[count, 5] = score[row, column], profile[row] * profile[column]
-        is_new = True
-        for earlier in range(count):
-            is_new &= _iou(peaks[earlier], peaks[count]) < SAME_OBJECT_IOU
-        count += is_new
-        row, column = _highest(ranks)
-    return peaks[:count]
+    return _batch_peaks(maps[None], radius_cells)[:, :-1]
 
 
-@cached_njit(nogil=True)
-def _highest(values: NDArray[np.float64]) -> tuple[int, int]:
-    """The first such cell. NumPy's `argmax` takes Numba a second to compile."""
-    best, place = -1.0, (0, 0)
-    for row in range(len(values)):
-        for column in range(len(values)):
-            if values[row, column] > best:
-                best, place = values[row, column], (row, column)
-    return place
+def _batch_peaks(maps: NDArray[np.float32], radius_cells: int) -> NDArray[np.float64]:
+    """(peaks, 7): the rows of `find_peaks` for a whole batch, each followed by the index of its item."""
+    peaks, cells = np.empty((len(maps) * MAX_CANDIDATES, 7)), maps.shape[-1]
+    room = np.empty((cells, cells), np.float32)
+    return peaks[: _write_peaks(peaks, room, np.ascontiguousarray(maps), _prior(cells), radius_cells)]
 
 
-@cached_njit(nogil=True)
+@cache
+def _prior(cells: int) -> NDArray[np.float64]:
+    profile = np.hanning(cells + 2)[1:-1]
+    return np.outer(profile, profile)
+
+
+@cached_njit(nogil=True, error_model="numpy", _nrt=False)
+def _write_peaks(
+    peaks: NDArray[np.float64],
+    untried: NDArray[np.float32],
+    maps: NDArray[np.float32],
+    prior: NDArray[np.float64],
+    radius_cells: int,
+) -> int:
+    """Returns how many it wrote. `untried` is room for the scores of one item's local maxima."""
+    count, cells = 0, len(prior)
+    for item in range(len(maps)):
+        first, best, row, column = count, -1.0, 0, 0
+        for y in range(cells):
+            for x in range(cells):
+                level = maps[item, 0, y, x]
+                if level * prior[y, x] > best:
+                    best, row, column = level * prior[y, x], y, x
+                is_peak = level >= MIN_CANDIDATE_SCORE and _is_local_maximum(maps[item, 0], y, x)
+                untried[y, x] = level if is_peak else 0
+        while count == first or (best > 0 and count < first + MAX_CANDIDATES):
+            peak, is_new, best, untried[row, column] = peaks[count], True, 0.0, 0
+            _vote_on_box(maps[item], row, column, radius_cells, peak)
+            peak[4], peak[5], peak[6] = maps[item, 0, row, column], prior[row, column], item
+            for earlier in range(first, count):
+                is_new &= _iou(peaks[earlier], peak) < SAME_OBJECT_IOU
+            count += is_new
+            for y in range(cells):
+                for x in range(cells):
+                    if untried[y, x] > best:
+                        best, row, column = untried[y, x], y, x
+    return count
+
+
+@inner_njit
 def _is_local_maximum(score: NDArray[np.float32], row: int, column: int) -> bool:
     for other_row in range(max(0, row - 1), min(len(score), row + 2)):
         for other_column in range(max(0, column - 1), min(len(score), column + 2)):
@@ -122,7 +120,7 @@ def _is_local_maximum(score: NDArray[np.float32], row: int, column: int) -> bool
     return True
 
 
-@cached_njit(nogil=True, error_model="numpy")
+@inner_njit
 def _vote_on_box(
     maps: NDArray[np.float32], peak_row: int, peak_column: int, radius_cells: int, box: NDArray[np.float64]
 ) -> None:
@@ -140,10 +138,10 @@ def _vote_on_box(
     box[0], box[1], box[2], box[3] = x / votes, y / votes, w / votes, h / votes
 
 
-@cached_njit(nogil=True, error_model="numpy")
+@inner_njit
 def _iou(a: NDArray[np.float64], b: NDArray[np.float64]) -> float:
     """Of two boxes given as centre and size."""
-    across = min((a[2] + b[2]) / 2 - abs(a[0] - b[0]), a[2], b[2])
-    down = min((a[3] + b[3]) / 2 - abs(a[1] - b[1]), a[3], b[3])
+    across = min((a[2] + b[2]) / 2 - abs(a[0] - b[0]), min(a[2], b[2]))
+    down = min((a[3] + b[3]) / 2 - abs(a[1] - b[1]), min(a[3], b[3]))
     overlap = max(across, 0.0) * max(down, 0.0)
     return overlap / (a[2] * a[3] + b[2] * b[3] - overlap)

@@ -15,6 +15,7 @@ from evtrack.events import CameraFrame, Source, make_events
 from evtrack.models.base import MIN_GPU_CROPS
 from evtrack.models.specs import MODELS, Model, Spec
 from evtrack.models.weights_files import Weights, read_weights
+from evtrack.nn.cpu.gemm import MULTIPLIES_BYTES
 from evtrack.nn.cpu.replay import ReplayRunner
 from evtrack.nn.device_trial import on_faster_device
 from evtrack.nn.devices import brief_cause, choose_device, half_dtype, run_on
@@ -72,10 +73,14 @@ def _load_on(choice: ModelChoice, modality: str, target: torch.device) -> Model:
     dtype = half_dtype(target) if is_half else torch.float32
     # One thread, so that a compact model never starts OpenMP's, which would hang the caller's forked workers.
     with isolated_torch(single_threaded=True):
-        return prepare_model(read_weights(choice, modality), target, scan, dtype)
+        in_bytes = choice.precision == "auto" and MULTIPLIES_BYTES
+        return prepare_model(read_weights(choice, modality), target, scan, dtype, in_bytes)
 
 
-def prepare_model(weights: Weights, device: torch.device, scan: ScanBackEnd, dtype: torch.dtype) -> Model:
+def prepare_model(
+    weights: Weights, device: torch.device, scan: ScanBackEnd, dtype: torch.dtype, in_bytes: bool = False
+) -> Model:
+    """`in_bytes` applies to a compact network in the CPU's kernels."""
     network, spec = weights.network.to(device), weights.spec
     if device.type == "cuda":
         from evtrack.nn.gpu.graphs import GraphRunner
@@ -86,7 +91,7 @@ def prepare_model(weights: Weights, device: torch.device, scan: ScanBackEnd, dty
     if dtype != torch.float32:
         network = fused_as(network, dtype)
     elif scan == "numba" and spec.network.detail_width:
-        return make_model(ReplayRunner(fused_for_cpu(network, is_compact=True), device, scan), spec)
+        return make_model(ReplayRunner(fused_for_cpu(network, is_compact=True), device, scan, dtype, in_bytes), spec)
     elif scan == "numba":
         network = fused_for_cpu(network, is_compact=False)
     return make_model(Runner(network, device, scan, dtype), spec)

@@ -9,9 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from evtrack.nn.cpu.vim_block import FusedVimBlock
 from evtrack.nn.gpu import layers as gpu_layers
-from evtrack.nn.vim import VimBlock
 
 
 class ThreadedLinear(nn.Module):
@@ -27,7 +25,7 @@ class ThreadedLinear(nn.Module):
 
 def fused_for_cpu(network: nn.Module, is_compact: bool) -> nn.Module:
     """In float32."""
-    return _replaced(_folded(network), _small_layer if is_compact else _large_layer)
+    return _folded(network) if is_compact else _replaced(_folded(network), _large_layer)
 
 
 def fused_for_gpu(network: nn.Module, dtype: torch.dtype) -> nn.Module:
@@ -63,10 +61,6 @@ def _replaced(module: nn.Module, stand_in: Callable[[nn.Module], nn.Module | Non
     for name, child in module.named_children():
         setattr(module, name, _replaced(child, stand_in))
     return module
-
-
-def _small_layer(module: nn.Module) -> nn.Module | None:
-    return FusedVimBlock(module) if isinstance(module, VimBlock) else None
 
 
 def _large_layer(module: nn.Module) -> nn.Module | None:

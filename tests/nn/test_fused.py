@@ -5,7 +5,7 @@ import torch
 from numpy.testing import assert_allclose
 
 from evtrack.models.loading import prepare_model
-from evtrack.nn.cpu.vim_block import FusedVimBlock
+from evtrack.nn.cpu.replay import ReplayRunner
 from evtrack.nn.devices import has_fast_bfloat16
 from evtrack.nn.vim import VimBlock
 from support.batches import assert_batches_equal_single_targets
@@ -23,7 +23,8 @@ def test_vim_block(shape):
         parameter += 0.3 * torch.randn_like(parameter)
     # From a Δ that vanishes to one that is past softplus's bend.
     block.mixer.dt_proj.bias.copy_(torch.linspace(-12, 6, 27))
-    assert_allclose(FusedVimBlock(block)(tokens), block.double()(tokens.double()), 1e-4, 1e-4)
+    (replayed,) = ReplayRunner(block, CPU, "numba")(lambda block, tokens: (block(tokens),), tokens)
+    assert_allclose(replayed, block.double()(tokens.double()), 1e-4, 1e-4)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -1,17 +1,14 @@
 """What the Numba kernels share. Numba's cache does not notice edits here: delete `__pycache__` after one."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.overrides import wrap_torch_function
 
-from evtrack.jit import cached_njit
+from evtrack.jit import cached_njit, inner_njit
 
 Floats: TypeAlias = NDArray[np.float32]
 
@@ -20,7 +17,8 @@ LOG2_E = np.float32(np.log2(np.e))
 MIN_EXPONENT = np.float32(-60)
 # Everything but the no-NaN and no-infinity promises, so that a diverged run still shows as NaN.
 FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
-kernel = cached_njit(nogil=True, fastmath=FAST_MATH, error_model="numpy")
+allocating_kernel = cached_njit(nogil=True, fastmath=FAST_MATH, error_model="numpy")
+kernel = cached_njit(nogil=True, fastmath=FAST_MATH, error_model="numpy", _nrt=False)
 
 
 def recordable(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -28,15 +26,7 @@ def recordable(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return wrap_torch_function(lambda *arguments: arguments[:1])(function)
 
 
-@intrinsic
-def _float_from_bits(typing_context: Any, bits: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(builder.trunc(arguments[0], ir.IntType(32)), ir.FloatType())
-
-    return types.float32(types.int64), generate
-
-
-@njit(inline="always")
+@inner_njit
 def exp2(x: np.float32) -> np.float32:
     """2^x for x ≤ 0, within 2e-7 relative. libm's version would stop the loop from vectorising."""
     x = x if x > MIN_EXPONENT else MIN_EXPONENT
@@ -47,16 +37,16 @@ def exp2(x: np.float32) -> np.float32:
     p = p * f + np.float32(5.55073374e-2)
     p = p * f + np.float32(2.40222421e-1)
     p = p * f + np.float32(6.93146978e-1)
-    return (p * f + np.float32(1)) * _float_from_bits((np.int32(whole) + 127) << 23)
+    return (p * f + np.float32(1)) * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
 
 
-@njit(inline="always")
+@inner_njit
 def sigmoid(x: np.float32) -> np.float32:
     small = exp2(-abs(x) * LOG2_E)
     return (np.float32(1) if x > 0 else small) / (np.float32(1) + small)
 
 
-@njit(inline="always")
+@inner_njit
 def softplus(x: np.float32) -> np.float32:
     small = exp2(-abs(x) * LOG2_E)
     # log(1 + s) = 2·atanh(z), whose series is exact to float32 by z^13, as z ≤ ⅓.

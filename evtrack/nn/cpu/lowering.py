@@ -7,46 +7,35 @@ of torch, so a change to a network can make it slower here, but not wrong.
 import inspect
 from collections.abc import Callable, Sequence
 from functools import partialmethod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from evtrack.nn.cpu import dense, pointwise
-from evtrack.nn.cpu.gemm import LANES, ROWS
-from evtrack.nn.cpu.recording import Call, Recorder, storage_of, tensors_in
+from evtrack.nn.cpu import pointwise
+from evtrack.nn.cpu.fast_math import LOG2_E
+from evtrack.nn.cpu.products import ProductWriter
+from evtrack.nn.cpu.recording import Call, Recorder, storage_of, tensors_in, with_tensors
 from evtrack.nn.cpu.scan import scan_forward
+from evtrack.nn.cpu.steps import Step, UnusualError, require
 from evtrack.nn.cpu.token_conv import conv_silu_forward
-from evtrack.nn.cpu.vim_block import FusedVimBlock, vim_block
 
 DTYPES = torch.float32, torch.int64, torch.uint8, torch.bool
-WORDS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
-class Step(NamedTuple):
-    function: Callable[..., Any]
-    arguments: tuple[Any, ...]
-    takes_arrays: bool = True
-    """In place of the tensors among its arguments."""
+def lower(recorder: Recorder, outputs: tuple[Any, ...], in_bytes: bool) -> tuple[list[Step], set[int]]:
+    """The steps, and the storages that they write. All other tensors in them must be kept as they are.
 
-
-class UnusualError(Exception):
-    """This form of an operation is left to torch."""
-
-
-def lower(recorder: Recorder) -> tuple[list[Step], set[int]]:
-    """The steps, and the storages that they write. All other tensors in them must be kept as they are."""
-    lowering = _Lowering(set(recorder.varying))
+    With `in_bytes`, the larger layers multiply in 8 bits.
+    """
+    needs = [set(map(storage_of, tensors_in(outputs)))]
+    for call in reversed(recorder.calls[1:]):
+        needs.append(needs[-1].union(map(storage_of, tensors_in((call.arguments, call.options)))))
+    lowering = _Lowering(set(recorder.varying), in_bytes)
     for call in recorder.calls:
-        lowering.add_call(call)
+        lowering.add_call(call, needs.pop())
     return lowering.steps, lowering.varying
-
-
-def _require(condition: object) -> None:
-    if not condition:
-        raise UnusualError
 
 
 def _through_torch(function: Callable[..., Any], arguments: Any, options: Any, outputs: Sequence[Tensor]) -> None:
@@ -54,138 +43,21 @@ def _through_torch(function: Callable[..., Any], arguments: Any, options: Any, o
         out.copy_(values)
 
 
-def _flat(tensor: Tensor) -> Tensor:
-    """All the memory from the tensor's first value to its last."""
-    span = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    return tensor.as_strided((span,), (1,))
-
-
-def _offsets(tensor: Tensor, axes: int) -> dense.Offsets:
-    """Where each item of the first `axes` axes begins in `_flat`."""
-    indices = np.indices(tensor.shape[:axes], np.int64)
-    return np.tensordot(np.array(tensor.stride()[:axes], np.int64), indices, 1)
-
-
-def _row_offsets(rows: Tensor, groups: int) -> dense.Offsets:
-    """(groups, rows), where the last row fills up the last tile."""
-    offsets = _offsets(rows, rows.ndim - 1).reshape(groups, -1)
-    return np.ascontiguousarray(np.pad(offsets, ((0, 0), (0, -offsets.shape[1] % ROWS)), "edge"))
-
-
-def _has_dense_rows(tensor: Tensor) -> bool:
-    return tensor.stride(-1) == 1 or tensor.shape[-1] == 1
-
-
-class _Lowering:
+class _Lowering(ProductWriter):
     """Each method named `_op_NAME` takes the result of the torch function NAME, and then that function's arguments."""
 
-    def __init__(self, varying: set[int]) -> None:
-        self.varying, self.steps = varying, list[Step]()
-        self._scratches: list[Tensor] = []
-        """Kept alive, so that no constant gets the address of one."""
-        self._frames: dict[tuple[Any, ...], Tensor] = {}
-
-    def add_call(self, call: Call) -> None:
+    def add_call(self, call: Call, read_later: set[int]) -> None:
         function, arguments, options, result, is_in_place = call
-        count = len(self.steps)
+        self._read_later, before = read_later, list(self.steps)
         try:
             method = getattr(self, f"_op_{function.__name__.strip('_')}", None)
-            _require(all(one.dtype in DTYPES for one in tensors_in(call[1:4])))
+            require(all(one.dtype in DTYPES for one in tensors_in(call[1:4])))
             if method is None or not _accepts(method, result, *arguments, **options):
                 raise UnusualError
             method(result, *arguments, **options)
         except UnusualError:
             outputs = () if is_in_place else tuple(tensors_in(result))
-            self.steps[count:] = [Step(_through_torch, (function, arguments, options, outputs), takes_arrays=False)]
-
-    def _emit(self, function: Callable[..., Any], *arguments: Any) -> None:
-        self.steps.append(Step(function, arguments))
-
-    def _varies(self, value: Any) -> bool:
-        return any(storage_of(tensor) in self.varying for tensor in tensors_in(value))
-
-    def _scratch(self, *shape: int) -> Tensor:
-        scratch = torch.empty(shape, dtype=torch.float32)
-        self._scratches.append(scratch)
-        self.varying.add(storage_of(scratch))
-        return scratch
-
-    def _dense(self, tensor: Tensor) -> Tensor:
-        if tensor.is_contiguous() or not self._varies(tensor):
-            return tensor.contiguous()
-        self._copy(scratch := self._scratch(*tensor.shape), tensor)
-        return scratch
-
-    def _dense_rows(self, tensor: Tensor) -> Tensor:
-        return tensor if _has_dense_rows(tensor) else self._dense(tensor)
-
-    def _padded(self, tensor: Tensor, margins: tuple[int, ...]) -> Tensor:
-        """As `F.pad`, until the next call. The margins are never written, so they stay zero."""
-        if not any(margins):
-            return self._dense(tensor)
-        frame = inside = self._frames.setdefault((tensor.shape, margins), F.pad(tensor, margins).contiguous())
-        for axis, before in enumerate(margins[::2], start=1):
-            inside = inside.narrow(-axis, before, tensor.shape[-axis])
-        self._copy(inside, tensor)
-        return frame
-
-    def _copy(self, out: Tensor, values: Tensor) -> None:
-        word = WORDS.get(out.shape[-1]) if out.dtype == values.dtype == torch.uint8 else None
-        # NumPy's loop costs as much for a pixel's four bytes as for a long row.
-        if word and all(_lies_in_words(part, word.itemsize) for part in (out, values)):
-            out, values = out.view(word), values.view(word)
-        self._emit(np.copyto, out, values, "unsafe")
-
-    # Products.
-
-    def _multiply(
-        self, out: Tensor, rows: Tensor, matrices: Tensor, bias: Tensor | None, runs: int = 1, run_stride: int = 0
-    ) -> None:
-        """out = rows @ matrices + bias. The axes of `matrices` before its last two are also the first of the others.
-
-        With several runs, `rows` shows only where each begins.
-        """
-        _require(out.dtype == torch.float32 and _has_dense_rows(out) and not self._varies(bias))
-        (depth, outputs), group_axes = matrices.shape[-2:], matrices.ndim - 2
-        if not self._varies(matrices):
-            weights, strides = dense.panels_of(matrices), (depth * LANES, LANES)
-        else:
-            is_ready = _has_dense_rows(matrices) and outputs % LANES == 0
-            weights = matrices if is_ready else self._padded(matrices, (0, -outputs % LANES))
-            strides = LANES, weights.stride(-2)
-        weight_starts = _offsets(weights, group_axes).reshape(-1)
-        targets, starts = (_row_offsets(part, len(weight_starts)) for part in (out, rows))
-        bias = dense.padded_to_lanes(out.new_zeros(outputs) if bias is None else bias)
-        sizes = outputs, runs, depth // runs, run_stride, *strides
-        operands = _flat(out), targets, _flat(rows), starts, _flat(weights), weight_starts
-        self._emit(dense.multiply, *operands, bias, sizes, -np.inf)
-
-    def _op_linear(self, out: Tensor, rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> None:
-        self._multiply(out, self._dense_rows(rows), weight.T, bias)
-
-    def _op_matmul(self, out: Tensor, rows: Tensor, matrices: Tensor) -> None:
-        _require(rows.ndim == matrices.ndim > 1 and rows.shape[:-2] == matrices.shape[:-2])
-        self._multiply(out, self._dense_rows(rows), matrices, None)
-
-    def _op_conv2d(self, out: Tensor, images: Tensor, weight: Tensor, bias: Tensor | None, *geometry: Any) -> None:
-        _require(geometry[2:] == ((1, 1), 1) and all(isinstance(pair, tuple) for pair in geometry[:2]))
-        _require(images.ndim == 4 and not self._varies(weight))
-        (down, across), (top, left), *_ = geometry
-        pixels, out, lines = images.movedim(1, -1), out.movedim(1, -1), weight.shape[2]
-        is_pointwise = weight.shape[2:] == (1, 1) and top == left == 0
-        pixels = self._dense_rows(pixels) if is_pointwise else self._padded(pixels, (0, 0, left, left, top, top))
-        corners = pixels[:, ::down, ::across][:, : out.shape[1], : out.shape[2]]
-        self._multiply(out, corners, weight.movedim(1, -1).flatten(1).T, bias, lines, pixels.stride(1))
-
-    def _op_conv_transpose2d(
-        self, out: Tensor, images: Tensor, weight: Tensor, bias: Tensor | None, *geometry: Any
-    ) -> None:
-        """If the kernel is the stride, each place in a block of outputs is a linear map of one input pixel."""
-        block = tuple(weight.shape[2:])
-        _require(geometry == (block, (0, 0), (0, 0), 1, (1, 1)) and not self._varies(weight))
-        pixels = self._dense_rows(images.movedim(1, -1))
-        places = out.unflatten(3, (-1, block[1])).unflatten(2, (-1, block[0])).permute(3, 5, 0, 2, 4, 1)
-        self._multiply(places, pixels.expand(*block, *pixels.shape), weight.permute(2, 3, 0, 1), bias)
+            self.steps = [*before, Step(_through_torch, (function, arguments, options, outputs), takes_arrays=False)]
 
     def _op_scaled_dot_product_attention(self, out: Tensor, queries: Tensor, keys: Tensor, values: Tensor) -> None:
         logits, shares = (self._scratch(*queries.shape[:-1], keys.shape[-2]) for _ in range(2))
@@ -195,12 +67,11 @@ class _Lowering:
 
     # The Mamba kernels.
 
-    def _op_run_vim_block(self, out: Tensor, tokens: Tensor, block: FusedVimBlock) -> None:
-        self._emit(vim_block, out, self._dense(tokens), *block.arguments)
-
     def _op_selective_scan_cpu(self, out: Tensor, u: Tensor, delta: Tensor, A: Tensor, *rest: Any) -> None:
         B, C, D, reverse = rest
-        self._emit(scan_forward, out, *map(self._dense, (u, delta, A.T, B, C, D)), reverse)
+        require(not self._varies(A))
+        inputs = *map(self._dense, (u, delta, A.T * LOG2_E)), B, C, self._dense(D)
+        self._emit(scan_forward, out, self._scratch(*A.T.shape), *inputs, reverse)
 
     def _op_conv_silu_cpu(self, out: Tensor, tokens: Tensor, weight: Tensor, bias: Tensor, lookback: int) -> None:
         self._emit(conv_silu_forward, out, *map(self._dense, (tokens, weight[:, 0].T, bias)), lookback)
@@ -208,11 +79,11 @@ class _Lowering:
     # Along axes.
 
     def _as_rows(self, out: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-        _require(out.is_contiguous())
+        require(out.is_contiguous())
         return out.view(-1, out.shape[-1]), self._dense(values).view(-1, out.shape[-1])
 
     def _normalise(self, out: Tensor, values: Tensor, weight: Any, bias: Any, eps: float, is_centred: bool) -> None:
-        _require(weight is not None and weight.ndim == 1 and eps is not None)
+        require(weight is not None and weight.ndim == 1 and eps is not None)
         bias = torch.zeros_like(weight) if bias is None else bias
         self._emit(pointwise.normalise, *self._as_rows(out, values), weight, bias, eps, is_centred)
 
@@ -223,12 +94,12 @@ class _Lowering:
         self._normalise(out, values, weight, None, eps, is_centred=False)
 
     def _op_normalize(self, result: Tensor, values: Tensor, p: float, dim: int, eps: float, out: None) -> None:
-        _require(p == 2 and dim == -1)
+        require(p == 2 and dim == -1)
         width = result.shape[-1]
         self._normalise(result, values, result.new_full((width,), width**-0.5), None, eps**2 / width, is_centred=False)
 
     def _op_softmax(self, out: Tensor, values: Tensor, axis: int) -> None:
-        _require(axis == -1)
+        require(axis == -1)
         self._emit(pointwise.softmax, *self._as_rows(out, values), 1.0)
 
     def _op_mean(self, out: Tensor, values: Tensor, axes: int | tuple[int, ...], keepdim: bool = False) -> None:
@@ -236,17 +107,17 @@ class _Lowering:
         self._op_mul(out, out, out.numel() / values.numel())
 
     def _op_topk(self, out: tuple[Tensor, Tensor], values: Tensor, count: int, *, largest: bool) -> None:
-        _require(not largest)
+        require(not largest)
         self._emit(_smallest, *out, values)
 
     def _op_scatter(self, out: Tensor, values: Tensor, axis: int, index: Tensor, value: float) -> None:
-        _require(out is values and axis == 1 and out.ndim == 2 and not isinstance(value, Tensor))
+        require(out is values and axis == 1 and out.ndim == 2 and not isinstance(value, Tensor))
         self._emit(np.ndarray.__setitem__, out, (torch.arange(len(index))[:, None], index), value)
 
     # Value by value.
 
     def _activate(self, kernel: Any, out: Tensor, values: Tensor, inplace: bool = False) -> None:
-        order = sorted(range(out.ndim), key=lambda axis: -out.stride()[axis])
+        order = _memory_order(out)
         self._emit(kernel, *(part.view(-1) for part in self._as_rows(out.permute(order), values.permute(order))))
 
     _op_sigmoid = partialmethod(_activate, pointwise.sigmoids)
@@ -254,17 +125,18 @@ class _Lowering:
     _op_softplus = partialmethod(_activate, pointwise.softpluses)
 
     def _op_gelu(self, out: Tensor, values: Tensor, approximate: str = "none") -> None:
-        _require(approximate == "none")
+        require(approximate == "none")
         self._activate(pointwise.gelus, out, values)
 
     def _arithmetic(self, operation: np.ufunc, out: Tensor, *operands: Any) -> None:
-        _require(all(part.dtype == out.dtype for part in tensors_in(operands)))
-        # A constant is laid out as the result is, which leaves NumPy one flat loop.
-        spread = (
-            torch.empty_like(out).copy_(part) if isinstance(part, Tensor) and not self._varies(part) else part
-            for part in operands
-        )
-        self._emit(_assign, operation, out, *spread)
+        require(all(part.dtype == out.dtype for part in tensors_in(operands)))
+        # A constant is laid out as the result is. NumPy is quickest if all then lie in order.
+        order, parts = _memory_order(out), [out]
+        for part in operands:
+            if isinstance(part, Tensor):
+                part = part.expand_as(out) if self._varies(part) else torch.empty_like(out).copy_(part)
+            parts.append(part)
+        self._emit(operation, *with_tensors(parts, lambda part: part.permute(order)))
 
     _op_add = partialmethod(_arithmetic, np.add)
     _op_sub = partialmethod(_arithmetic, np.subtract)
@@ -273,25 +145,22 @@ class _Lowering:
     _op_invert = partialmethod(_arithmetic, np.invert)
 
     def _op_clamp(self, out: Tensor, values: Tensor, lowest: float, highest: float) -> None:
-        _require(None not in (lowest, highest))
+        require(None not in (lowest, highest))
         self._arithmetic(np.maximum, out, values, lowest)
         self._arithmetic(np.minimum, out, out, highest)
 
     def _op_addcmul(self, out: Tensor, base: Tensor, values: Tensor, gains: Tensor) -> None:
-        _require(storage_of(out) != storage_of(base))
+        require(storage_of(out) != storage_of(base))
         self._op_mul(out, values, gains)
         self._op_add(out, out, base)
 
     def _op_relu(self, out: Tensor, values: Tensor, inplace: bool = False) -> None:
-        last = self.steps[-1] if self.steps else None
-        if inplace and last and last.function is dense.multiply and _is_all_of(values, last.arguments[0]):
-            self.steps[-1] = last._replace(arguments=(*last.arguments[:-1], 0.0))
-        else:
+        if not (inplace and self._fuse_relu(values)):
             self._arithmetic(np.maximum, out, values, out.new_zeros(()))
 
     def _op_batch_norm(self, out: Tensor, maps: Tensor, mean: Tensor, variance: Tensor, **options: Any) -> None:
-        _require(not options["training"] and options["weight"] is not None and maps.ndim == 4)
-        _require(not self._varies((mean, variance, options)))
+        require(not options["training"] and options["weight"] is not None and maps.ndim == 4)
+        require(not self._varies((mean, variance, options)))
         gain = options["weight"] * (variance + options["eps"]).rsqrt()
         self._op_mul(out, maps, gain[:, None, None])
         self._op_add(out, out, (options["bias"] - mean * gain)[:, None, None])
@@ -318,18 +187,18 @@ class _Lowering:
         self._copy(out, values)
 
     def _op_interpolate(self, out: Tensor, maps: Tensor, *, scale_factor: Any, mode: str, **options: Any) -> None:
-        _require(mode == "nearest" and isinstance(scale_factor, int) and maps.ndim == 4)
+        require(mode == "nearest" and isinstance(scale_factor, int) and maps.ndim == 4)
         blocks = out.unflatten(3, (-1, scale_factor)).unflatten(2, (-1, scale_factor))
         self._copy(blocks, maps[:, :, :, None, :, None])
 
     def _op_to(self, out: Tensor, values: Tensor, *dtype: torch.dtype) -> None:
-        _require(out.dtype == torch.float32)
+        require(out.dtype == torch.float32)
         self._copy(out, values)
 
     _op_float = _op_to
 
     def _op_flip(self, out: Tensor, values: Tensor, *axes: int) -> None:
-        _require(all(isinstance(axis, int) for axis in axes))
+        require(all(isinstance(axis, int) for axis in axes))
         index = [slice(None)] * out.ndim
         for axis in axes:
             index[axis] = slice(None, None, -1)
@@ -349,16 +218,9 @@ def _accepts(method: Callable[..., None], /, *arguments: Any, **options: Any) ->
     return True
 
 
-def _lies_in_words(values: Tensor, size: int) -> bool:
-    return values.stride(-1) == 1 and not any(step % size for step in (values.storage_offset(), *values.stride()[:-1]))
-
-
-def _is_all_of(values: Tensor, flat: Tensor) -> bool:
-    return values.data_ptr() == flat.data_ptr() and values.numel() == flat.numel() == _flat(values).numel()
-
-
-def _assign(operation: np.ufunc, out: np.ndarray, *operands: Any) -> None:
-    operation(*operands, out=out)
+def _memory_order(tensor: Tensor) -> list[int]:
+    """Its axes, from the longest stride to the shortest."""
+    return sorted(range(tensor.ndim), key=lambda axis: -tensor.stride(axis))
 
 
 def _smallest(out: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:

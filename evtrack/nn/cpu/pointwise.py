@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from evtrack.jit import inner_njit
 from evtrack.nn.cpu.fast_math import LOG2_E, Floats, exp2, kernel, sigmoid, softplus
 
 
@@ -56,19 +57,20 @@ def normalise(out: Floats, rows: Floats, weight: Floats, bias: Floats, epsilon: 
 def softmax(out: Floats, rows: Floats, scale: float) -> None:
     """(rows, width): of scale × each row. `scale` is positive."""
     width, gain = rows.shape[1], np.float32(scale) * LOG2_E
-    # The bits of floats, turned so that they rank as integers, whose maximum LLVM vectorises.
-    bits = rows.view(np.int32)
-    largest = np.empty(1, np.int32)
-    as_float = largest.view(np.float32)
     for row in range(len(rows)):
         best = np.int32(-(2**31))
         for e in range(width):
-            best = max(best, np.int32(bits[row, e] ^ ((bits[row, e] >> 31) & 0x7FFFFFFF)))
-        largest[0] = best ^ ((best >> 31) & 0x7FFFFFFF)
-        peak, total = as_float[0], np.float32(0)
+            best = max(best, _ranked(np.float32(rows[row, e]).view(np.int32)))
+        peak, total = np.int32(_ranked(best)).view(np.float32), np.float32(0)
         for e in range(width):
             out[row, e] = exp2(gain * (rows[row, e] - peak))
             total += out[row, e]
         share = np.float32(1) / total
         for e in range(width):
             out[row, e] *= share
+
+
+@inner_njit
+def _ranked(bits: np.int32) -> np.int32:
+    """A float's bits as an integer of the same rank, or back. LLVM vectorises the maximum only of integers."""
+    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))

@@ -15,8 +15,9 @@ from numba import typeof
 from numba.core.dispatcher import Dispatcher
 from torch import Tensor, nn
 
-from evtrack.nn.cpu.lowering import Step, lower
+from evtrack.nn.cpu.lowering import lower
 from evtrack.nn.cpu.recording import Recorder, storage_of, tensors_in, with_tensors
+from evtrack.nn.cpu.steps import Step
 from evtrack.nn.isolation import isolated_torch
 from evtrack.nn.runner import BATCHES, Pass, Runner, signature
 
@@ -27,8 +28,13 @@ CACHE_LINE_BYTES = 64
 class ReplayRunner(Runner):
     """A batch goes through item by item, so that the working memory stays in the cache."""
 
+    in_bytes: bool = False
+    """Whether the larger layers multiply in 8 bits. That needs `gemm.MULTIPLIES_BYTES`."""
     _idle: dict[Hashable, list["Program"]] = field(default_factory=dict)
     """A thread that finds none records its own, so threads never wait for one another."""
+
+    def __str__(self) -> str:
+        return super().__str__() + ", 8-bit products" * self.in_bytes
 
     def __call__(self, work: Pass, *inputs: Any) -> tuple[Any, ...]:
         idle = self._idle.setdefault(signature(work, inputs), [])
@@ -56,7 +62,7 @@ class ReplayRunner(Runner):
                 return work(network, *given)
 
         outputs = super().__call__(recorded, *firsts)
-        return Program(slots, *lower(recorder), outputs)
+        return Program(slots, *lower(recorder, outputs, self.in_bytes), outputs)
 
 
 @contextmanager
@@ -92,6 +98,8 @@ class Program:
 def _bound(step: Step, move: Callable[[Tensor], Tensor]) -> Callable[[], Any]:
     function, arguments, takes_arrays = step
     arguments = with_tensors(arguments, (lambda tensor: move(tensor).detach().numpy()) if takes_arrays else move)
+    if isinstance(function, np.ufunc):
+        return partial(function, *arguments[1:], out=arguments[0])
     if isinstance(function, Dispatcher):
         # The compiled version itself, or Numba would look at every argument's type on every call.
         function = function.compile(tuple(map(typeof, arguments)))

@@ -9,33 +9,32 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evtrack.nn.cpu.fast_math import LOG2_E, Floats, as_arrays, exp2, kernel, recordable
+from evtrack.nn.cpu.fast_math import LOG2_E, Floats, allocating_kernel, as_arrays, exp2, kernel, recordable
 
 
 @kernel
 def scan_forward(
-    y: Floats, u: Floats, delta: Floats, A: Floats, B: Floats, C: Floats, D: Floats, reverse: bool
+    y: Floats, h: Floats, u: Floats, delta: Floats, rate: Floats, B: Floats, C: Floats, D: Floats, reverse: bool
 ) -> None:
-    """Shapes as in the reference, except A: (states, channels)."""
+    """Shapes as in the reference. `rate` is A × LOG2_E, and `h` is room for the state; both are (states, channels)."""
     batch, length, channels = u.shape
-    rate = A * LOG2_E
-    drive = np.empty(channels, np.float32)
     for b in range(batch):
-        h = np.zeros_like(A)
+        for n in range(len(h)):
+            for e in range(channels):
+                h[n, e] = 0
         for step in range(length):
             t = length - 1 - step if reverse else step
             for e in range(channels):
-                drive[e] = delta[b, t, e] * u[b, t, e]
                 y[b, t, e] = D[e] * u[b, t, e]
-            for n in range(len(A)):
+            for n in range(len(h)):
                 b_n, c_n = B[b, t, n], C[b, t, n]
                 for e in range(channels):
-                    state = exp2(delta[b, t, e] * rate[n, e]) * h[n, e] + drive[e] * b_n
+                    state = exp2(delta[b, t, e] * rate[n, e]) * h[n, e] + delta[b, t, e] * u[b, t, e] * b_n
                     h[n, e] = state
                     y[b, t, e] += c_n * state
 
 
-@kernel
+@allocating_kernel
 def _backward(
     u: Floats, delta: Floats, A: Floats, B: Floats, C: Floats, D: Floats, reverse: bool, dy: Floats
 ) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats]:
@@ -87,8 +86,10 @@ class _Scan(torch.autograd.Function):
     def forward(ctx: Any, reverse: bool, *inputs: Tensor) -> Tensor:
         ctx.save_for_backward(*inputs)
         ctx.reverse = reverse
-        y = np.empty(inputs[0].shape, np.float32)
-        scan_forward(y, *as_arrays(*inputs), reverse)
+        u, delta, A, D = as_arrays(*inputs[:3], inputs[5])
+        # As they lie, which is how a replay passes them. Another layout would be compiled anew.
+        B, C = (part.detach().float().numpy() for part in inputs[3:5])
+        scan_forward(y := np.empty_like(u), np.empty_like(A), u, delta, A * LOG2_E, B, C, D, reverse)
         return torch.from_numpy(y)
 
     @staticmethod

@@ -6,30 +6,32 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evtrack.nn.cpu.fast_math import Floats, as_arrays, kernel, recordable, sigmoid
+from evtrack.jit import inner_njit
+from evtrack.nn.cpu.fast_math import Floats, allocating_kernel, as_arrays, kernel, recordable, sigmoid
 
 
-@kernel
+@inner_njit
 def _convolve_at(out: Floats, sequence: Floats, taps: Floats, bias: Floats, first: int) -> None:
-    """out: (channels,); sequence: (length, channels); taps: (taps, channels), laid from token `first`."""
+    """out: (channels,); sequence: (length, channels or more); taps: (taps, channels), laid from token `first`."""
     for e in range(len(out)):
         out[e] = bias[e]
-    for k in range(max(0, -first), min(len(taps), len(sequence) - first)):
-        for e in range(len(out)):
-            out[e] += taps[k, e] * sequence[first + k, e]
+    for k in range(len(taps)):
+        if 0 <= first + k < len(sequence):
+            for e in range(len(out)):
+                out[e] += taps[k, e] * sequence[np.uint64(first + k), e]
 
 
 @kernel
 def conv_silu_forward(out: Floats, tokens: Floats, taps: Floats, bias: Floats, lookback: int) -> None:
-    mixed = np.empty_like(bias)
     for b in range(tokens.shape[0]):
         for t in range(tokens.shape[1]):
+            mixed = out[b, t]
             _convolve_at(mixed, tokens[b], taps, bias, t - lookback)
             for e in range(len(mixed)):
-                out[b, t, e] = mixed[e] * sigmoid(mixed[e])
+                mixed[e] *= sigmoid(mixed[e])
 
 
-@kernel
+@allocating_kernel
 def _backward(tokens: Floats, taps: Floats, bias: Floats, lookback: int, dout: Floats) -> tuple[Floats, Floats, Floats]:
     batch, length, channels = tokens.shape
     dtokens, dtaps, dbias = np.zeros_like(tokens), np.zeros_like(taps), np.zeros_like(bias)
