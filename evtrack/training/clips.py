@@ -1,7 +1,7 @@
 """Clips: consecutive windows of one target with its true boxes, and how to simulate them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from math import floor
 from statistics import fmean
@@ -32,6 +32,8 @@ MAX_FIRED_SHARE = 0.25
 MIN_VISIBLE_ROWS = 5
 # The events of so many windows decide whether the target shows.
 VISIBLE_WINDOWS = 2
+# Of the sensors: those drowned in noise, and those with dull patches, in which a part of a target fades.
+NOISY_SHARE, PATCHY_SHARE = 0.14, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,11 +75,11 @@ class SimulatedRecording:
 
     def __init__(self, rng: Generator, style: ClipStyle) -> None:
         size_px = log_uniform(rng, 6, 20) if rng.random() < 0.15 else log_uniform(rng, 20, 80)
-        width, height = (int(np.clip(size_px * rng.uniform(3.4, 6), 80, 260)) for _ in "wh")
+        width, height = (int(np.clip(size_px * rng.uniform(2.6, 6), 80, 260)) for _ in "wh")
         room = min(int(width * height / size_px**2 / 5), 4)
         distractors = max(style.min_distractors, int(rng.integers(0, room + 1)) * (rng.random() < 0.8))
         self._scene = random_scene(rng, width, height, size_px, SCENE_STEPS, distractors, style.halt_share)
-        self.width, self.height, self._traits = width, height, SensorTraits.random(rng)
+        self.width, self.height, self._traits = width, height, _random_sensor(rng, size_px)
         sensor = Sensor(rng, self._scene, self._traits, STEP_US)
         events, owners, object_px = zip(*(sensor.expose() for _ in range(SCENE_STEPS)), strict=True)
         self.events, self._object_px = join_events(events), np.stack(object_px)
@@ -161,6 +163,13 @@ def simulated_clips(rng: Generator, spec: Spec, style: ClipStyle, count: int) ->
         recording = SimulatedRecording(rng, style)
         if clips := [clip for _ in range(count) if (clip := recording.clip(rng, spec))]:
             return clips
+
+
+def _random_sensor(rng: Generator, size_px: float) -> SensorTraits:
+    traits = SensorTraits.random(rng)
+    if rng.random() < NOISY_SHARE:
+        traits = replace(traits, noise_per_px_step=log_uniform(rng, 0.04, 0.3), dark_noise=0)
+    return replace(traits, dull_patch_px=size_px * rng.uniform(0.6, 1.5)) if rng.random() < PATCHY_SHARE else traits
 
 
 def _loosened(rng: Generator, boxes: Floats) -> Floats:

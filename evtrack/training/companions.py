@@ -23,10 +23,13 @@ MIN_DISTANCE, MAX_DISTANCE = 0.55, 1.8
 MAX_BACKGROUND_LEVEL = 20
 
 
-def stands_out(clip: Clip) -> bool:
-    """Whether the clip is simulated, shows events alone, and has little in it but its target."""
-    if clip.has_camera or clip.scene is None:
-        return False
+def can_take_companion(clip: Clip) -> bool:
+    """Whether the clip is simulated, and shows events alone."""
+    return clip.scene is not None and not clip.has_camera
+
+
+def has_plain_background(clip: Clip) -> bool:
+    """Whether its picture has little in it but its target."""
     row = int(clip.visible_rows[0])
     box, frame = clip.box(row), clip.frame(row)
     picture = frame.streams[0](0, 0, frame.width, frame.height)
@@ -34,10 +37,8 @@ def stands_out(clip: Clip) -> bool:
     return bool(picture.mean() < MAX_BACKGROUND_LEVEL)
 
 
-def suits(clip: Clip, companion: Clip) -> bool:
-    """Whether `clip` is simulated, shows events alone, and has a target of about the companion's size."""
-    if clip.has_camera or clip.scene is None:
-        return False
+def is_compatible(clip: Clip, companion: Clip) -> bool:
+    """Whether the two are of different scenes, and have targets of about one size."""
     ratio = _usual_extent_px(companion) / _usual_extent_px(clip)
     return clip.scene is not companion.scene and MIN_EXTENT_RATIO < ratio < MAX_EXTENT_RATIO
 

@@ -16,7 +16,7 @@ from evtrack.models.specs import Spec
 from evtrack.tracking.raw import RawTrack
 from evtrack.training.augmenting import View
 from evtrack.training.clips import Clip
-from evtrack.training.companions import accompanied, stands_out, suits
+from evtrack.training.companions import accompanied, can_take_companion, has_plain_background, is_compatible
 from evtrack.training.samples import (
     Answers,
     ClipSource,
@@ -183,8 +183,10 @@ class OwnRuns:
 
     def _next_clip(self, rng: Generator) -> Clip:
         clip = self._clips(rng)
-        suitable = [other for other in self._recent if suits(clip, other)]
-        if stands_out(clip):
+        if not can_take_companion(clip):
+            return clip
+        suitable = [other for other in self._recent if is_compatible(clip, other)]
+        if has_plain_background(clip):
             self._recent.append(clip)
         if suitable and rng.random() < COMPANION_SHARE:
             return accompanied(rng, clip, suitable[rng.integers(len(suitable))])

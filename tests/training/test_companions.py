@@ -5,7 +5,7 @@ import numpy as np
 from evtrack.boxes import Box
 from evtrack.representations.streams import Frame
 from evtrack.training.clips import Clip
-from evtrack.training.companions import accompanied, stands_out, suits
+from evtrack.training.companions import accompanied, can_take_companion, has_plain_background, is_compatible
 from evtrack.training.searches import drifted, random_drift
 
 
@@ -33,10 +33,10 @@ def test_a_companion_is_drawn_where_it_is_labelled_beside_the_target():
 
 def test_only_a_plain_simulated_object_of_about_the_targets_size_is_a_companion():
     target, companion = square_clip(20, 100), square_clip(30, 200)
-    assert stands_out(companion) and suits(target, companion)
-    assert not stands_out(square_clip(30, 200, background=40)) and not stands_out(replace(companion, scene=None))
-    assert not any(suits(target, other) for other in (target, square_clip(8, 200), square_clip(70, 200)))
-    assert not suits(replace(target, has_camera=True), companion)
+    assert has_plain_background(companion) and is_compatible(target, companion) and can_take_companion(target)
+    assert not has_plain_background(square_clip(30, 200, background=40))
+    assert not any(is_compatible(target, other) for other in (target, square_clip(8, 200), square_clip(70, 200)))
+    assert not any(map(can_take_companion, [replace(target, has_camera=True), replace(target, scene=None)]))
 
 
 def test_many_drifts_span_the_target_and_its_neighbour():
