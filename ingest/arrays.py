@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self
@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from evtrack.errors import RecordingError, SettingsError
 from evtrack.events import EARLIEST_US, Events
 from evtrack.ingest.columns import match_names, unit_in
-from evtrack.ingest.index_cache import Index
 from evtrack.ingest.live.event_buffer import EventBuffer
 from evtrack.ingest.options import NeedsOption, ReadOptions
 from evtrack.ingest.recording import Recording, no_progress
@@ -50,11 +49,12 @@ class ArrayRecording(TabularRecording):
         self._set_times(self._columns[0][block_edge_rows(len(table))], len(table), unit_in(names[0]))
         self._infer_sensor()
 
+    @cached_property
     def _size_bytes(self) -> int:
         return int(getattr(self._table, "nbytes", 0))
 
-    def _cached(self, build: Callable[[], Index], purpose: str = "") -> Index:
-        return build()
+    def _stored_files(self) -> list[Path]:
+        return []
 
     def _read_columns(self, block: int) -> Columns:
         return [column[block * BLOCK_ROWS : (block + 1) * BLOCK_ROWS] for column in self._columns]

@@ -30,6 +30,14 @@ def is_clean(events: Events, width: int, height: int) -> bool:
 
 
 @cached_njit(nogil=True)
+def longest_step_us(times_us: NDArray[np.int64]) -> int:
+    longest: Any = np.uint64(0)
+    for index in range(len(times_us) - 1):
+        longest = max(longest, np.uint64(times_us[np.uint64(index + 1)] - times_us[np.uint64(index)]))
+    return longest
+
+
+@cached_njit(nogil=True)
 def _are_clean(words: NDArray[np.int64], width: int, height: int) -> bool:
     signs, before_us = 0, EARLIEST_US
     for index in range(len(words) // 2):

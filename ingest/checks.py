@@ -33,10 +33,17 @@ def is_clean(events: Events, width: int, height: int) -> bool:
     return found.in_order and found.largest_x < width and found.largest_y < height and found.largest_polarity <= 1
 
 
+def longest_step_us(times_us: NDArray[np.int64]) -> int:
+    """From one time to the next. As an unsigned number, so that a step back is long as well."""
+    return int((times_us[1:] - times_us[:-1]).view(np.uint64).max(initial=0))
+
+
 def pack(columns: list[NDArray[Any]], width: int, height: int) -> tuple[Events, bool]:
     """Events from integer t, x, y and polarity columns of any width, and whether they are clean."""
     t_us, x, y, polarity = columns
-    # Clipped first, or the cast to 16 bits could wrap a stray coordinate back onto the sensor.
-    x, y = (column.astype(np.int64).clip(-1, MAX_SENSOR_SIDE_PX) for column in (x, y))
-    events = make_events(t_us, x, y, polarity > 0)
-    return events, is_clean(events, width, height)
+    is_inside = not len(x) or (min(x.min(), y.min()) >= 0 and int(x.max()) < width and int(y.max()) < height)
+    if not is_inside:
+        # Or the cast to 16 bits could wrap a stray coordinate back onto the sensor.
+        x, y = (column.astype(np.int64).clip(-1, MAX_SENSOR_SIDE_PX) for column in (x, y))
+    t_us = t_us.astype(np.int64, copy=False)
+    return make_events(t_us, x, y, polarity > 0), bool(is_inside and not (t_us[1:] < t_us[:-1]).any())

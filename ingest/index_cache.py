@@ -18,16 +18,16 @@ from evtrack.files import replace_atomically
 Index: TypeAlias = dict[str, NDArray[Any]]
 
 # Raise this whenever a reader's index changes its meaning; older ones are then simply built again.
-INDEX_VERSION = 4
+INDEX_VERSION = 5
 MIN_CACHED_BYTES = 2**24
 SAMPLE_BYTES = 2**16
 
 
 def cached_index(paths: list[Path], variant: str, build: Callable[[], Index], min_build_s: float = 0) -> Index:
     """`variant` names all else that the index depends on. A cache that cannot be read or written is only slower."""
-    statuses = [(path.resolve(), (status := path.stat()).st_size, status.st_mtime_ns) for path in paths]
-    if not paths or sum(size for _, size, _ in statuses) < MIN_CACHED_BYTES:
+    if not paths:
         return build()
+    statuses = [(path.resolve(), (status := path.stat()).st_size, status.st_mtime_ns) for path in paths]
     key = hashlib.sha256(repr((INDEX_VERSION, statuses, variant)).encode())
     with paths[0].open("rb") as file:
         key.update(file.read(SAMPLE_BYTES))

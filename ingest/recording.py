@@ -32,10 +32,11 @@ from evtrack.events import (
     join_events,
     shared_depth_bits,
 )
-from evtrack.ingest.checks import MAX_SENSOR_SIDE_PX, Survey, survey
-from evtrack.ingest.index_cache import Index, cached_index
+from evtrack.ingest import index_cache
+from evtrack.ingest.checks import MAX_SENSOR_SIDE_PX, Survey, longest_step_us, survey
+from evtrack.ingest.index_cache import Index
 from evtrack.ingest.options import ReadOptions, choose
-from evtrack.ingest.repairs import Disordered, Times
+from evtrack.ingest.repairs import MAX_TIME_US, Disordered, Times
 from evtrack.ingest.sensors import known_sensor
 from evtrack.ingest.shared_file import SharedFile
 from evtrack.ingest.timeline import Timeline
@@ -46,8 +47,8 @@ Progress: TypeAlias = Callable[[float], object]
 # A few stray coordinates are transmission faults. More mean that the layout or the sensor size was misread.
 MAX_STRAY_SHARE = 0.05
 MIN_KERNEL_FILE_BYTES = 2**24
-MAX_TIME_US = 2**60
 CLEAN = Survey(True, 0, 0, 0)
+NO_TIMELINE = Timeline(np.zeros((0, 2), np.int64), lambda block: np.zeros(0, np.int64), longest_step_us)
 GENERAL_OPTIONS = ("sensor", "time-offset-us", "flip-x", "flip-y", "invert-polarity")
 
 
@@ -92,13 +93,13 @@ class Recording(Capabilities, ABC):
         """For each gap mark that has been asked about."""
         self._frame_order: Sequence[int] = ()
         self._offset_us = options.time_offset_us or 0
-        self._timeline = Timeline(np.zeros((0, 2), np.int64), self._stored_times)
+        self._timeline = NO_TIMELINE
         self._lock = threading.RLock()
         self._latest_frame: tuple[int, CameraFrame | None] = (-1, None)
         self._depth_bits: int | None = None
         self._absolute_path = path.absolute()
         self._resources = ExitStack()
-        has_kernels = self._uses_numba or self._size_bytes() >= MIN_KERNEL_FILE_BYTES
+        has_kernels = self._uses_numba or self._size_bytes >= MIN_KERNEL_FILE_BYTES
         self._checks: ModuleType = import_module(f"evtrack.ingest.{'check_kernels' if has_kernels else 'checks'}")
         try:
             self._open()
@@ -256,6 +257,7 @@ class Recording(Capabilities, ABC):
         """Those on which the size and a cached index depend."""
         return [] if self.path.is_dir() else [self.path]
 
+    @cached_property
     def _size_bytes(self) -> int:
         return sum(path.stat().st_size for path in self._stored_files())
 
@@ -280,7 +282,7 @@ class Recording(Capabilities, ABC):
         """spans_us: (blocks, 2), the stored times of each block's first and last event."""
         spans_us = np.asarray(spans_us, np.int64).reshape(-1, 2).clip(-MAX_TIME_US, MAX_TIME_US)
         with self._reading():
-            self._timeline = Timeline(spans_us, self._stored_times, self.is_table)
+            self._timeline = Timeline(spans_us, self._stored_times, self._checks.longest_step_us, self.is_table)
         if self._timeline.first_us is not None:
             self.t_first_us = self._timeline.first_us + self._offset_us
             self.t_last_us = int(self._timeline.ends_us[-1]) + self._offset_us
@@ -296,13 +298,15 @@ class Recording(Capabilities, ABC):
 
     def _cached(self, build: Callable[[], Index], purpose: str = "") -> Index:
         """An index that takes a pass over the file. What the pass finds to be lost is reported every time."""
+        if self._size_bytes < index_cache.MIN_CACHED_BYTES:
+            return build()
 
         def build_with_findings() -> Index:
             index, findings = build(), {"notes": self._notes, "losses": self._losses, "unread": self._unread}
             return index | {name: np.array(texts, str) for name, texts in findings.items()}
 
         variant = f"{type(self).__name__} {self.options} {purpose}"
-        index = cached_index(self._stored_files(), variant, build_with_findings, self._min_cached_build_s)
+        index = index_cache.cached_index(self._stored_files(), variant, build_with_findings, self._min_cached_build_s)
         for note in index["notes"].tolist():
             self._note(note)
         for loss in index["losses"].tolist():
@@ -322,7 +326,7 @@ class Recording(Capabilities, ABC):
         return chosen
 
     def _stored_times(self, block: int) -> Times:
-        return self._read_block(block)["t_us"].clip(-MAX_TIME_US, MAX_TIME_US)
+        return self._read_block(block)["t_us"]
 
     def _checked(self, block: int, events: Events, is_clean: bool) -> Events:
         if not len(events):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Times: TypeAlias = NDArray[np.int64]
 
+MAX_TIME_US = 2**60
 # Cameras deliver packets a little out of order. A longer step back is a wrap, a reset or a stale stamp.
 MAX_STEP_BACK_US = 100_000
 WRAP_PERIODS_US = (2**24, 2**31, 2**32)
@@ -52,13 +53,11 @@ def first_step_back(times_us: Times, before_us: int) -> int:
     return int(steps_back.argmax()) + 1 if steps_back.any() else len(times_us)
 
 
-def is_steady(times_us: Times, before_us: int | None) -> bool:
-    """Whether these times need no mending, whatever follows them."""
-    is_begun = (
-        len(times_us) >= 3 * MAX_STALE_START if before_us is None else 0 <= times_us[0] - before_us <= MAX_STEP_BACK_US
-    )
-    # As an unsigned number, a step back is too long as well.
-    return bool(is_begun and np.diff(times_us).view(np.uint64).max(initial=0) <= MAX_STEP_BACK_US)
+def begins_steadily(first_us: int, count: int, before_us: int | None) -> bool:
+    """Whether `count` times from `first_us` need no mending, whatever follows, if no step is back or long."""
+    if before_us is None:
+        return count >= 3 * MAX_STALE_START
+    return 0 <= first_us - before_us <= MAX_STEP_BACK_US
 
 
 def mend_jumps(times_us: Times, count: int, before_us: int | None) -> tuple[list[Jump], Counter[str]]:

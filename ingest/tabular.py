@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError
-from evtrack.events import Events, join_events
+from evtrack.events import Events
 from evtrack.ingest.checks import MAX_SENSOR_SIDE_PX, Survey
 from evtrack.ingest.columns import US_PER_UNIT, format_order, signed_polarity
 from evtrack.ingest.index_cache import Index
 from evtrack.ingest.options import NeedsOption
-from evtrack.ingest.recording import MAX_TIME_US, Recording
-from evtrack.ingest.repairs import MAX_JUMPS_BACK
+from evtrack.ingest.recording import Recording
+from evtrack.ingest.repairs import MAX_JUMPS_BACK, MAX_TIME_US, Times
 from evtrack.ingest.sensors import infer_sensor, known_sensor
 from evtrack.ingest.table_order import JumpCause, explain_jumps
 from evtrack.ingest.time_units import infer_unit, usual_unit
@@ -79,7 +79,7 @@ class TabularRecording(Recording):
         if (columns := next((columns for columns in blocks if len(columns[0])), None)) is None:
             raise self._fault("has no row of finite numbers")
         # Rows in another order say little of the unit, so the order is settled first.
-        times = columns[0].astype(np.float64)
+        times = columns[0].astype(np.float64, copy=False)
         if np.count_nonzero(np.diff(times) < -0.1 * np.ptp(times)) > MAX_JUMPS_BACK:
             raise self._disorder_error()
         unit = infer_unit(columns[:3], edges, self._rows, layout_unit, str(self.path))
@@ -176,16 +176,24 @@ class TabularRecording(Recording):
         return self._read_and_check(block)[0]
 
     def _read_and_check(self, block: int) -> tuple[Events, bool]:
+        t_us, *others = self._valid_columns(block)
+        return self._checks.pack([t_us, *map(_whole, others)], self.width, self.height)
+
+    def _stored_times(self, block: int) -> Times:
+        return self._valid_columns(block)[0].astype(np.int64, copy=False)
+
+    def _valid_columns(self, block: int) -> Columns:
+        """With the times in microseconds. Raises RecordingError if the columns cannot be what they are taken for."""
         t, x, y, polarity = self._finite_columns(block)
         if not len(t):
-            return join_events([]), True
+            return [np.zeros(0, np.int64)] * 4
         polarity = signed_polarity(polarity)
         low, high = polarity.min(initial=0), polarity.max(initial=0)
         if (
             low < -1
             or high > 1
             or (low < 0 and not polarity.all())
-            or (polarity.dtype.kind == "f" and (polarity % 1).any())
+            or (polarity.dtype.kind == "f" and (polarity != np.rint(polarity)).any())
         ):
             values = ", ".join(f"{value:g}" for value in np.unique(polarity)[:6].tolist())
             remedy = "check the order that you gave" if self.options.columns else "save the events with such polarities"
@@ -193,7 +201,7 @@ class TabularRecording(Recording):
         if x.dtype.kind == "f" and len(x) and x.max() <= 1 and (x % 1).any():
             raise self._fault("has coordinates between 0 and 1, not pixels")
         t_us = t if self.time_unit == "us" and t.dtype.kind != "f" else self._to_microseconds(t)
-        return self._checks.pack([t_us, *map(_whole, (x, y, polarity))], self.width, self.height)
+        return [t_us, x, y, polarity]
 
     def _to_microseconds(self, stored: NDArray[Any]) -> NDArray[np.int64]:
         if stored.dtype.kind != "f" and self.time_unit in ("us", "ns"):
@@ -201,7 +209,7 @@ class TabularRecording(Recording):
         with np.errstate(over="ignore", invalid="ignore"):
             times_us = np.multiply(stored, US_PER_UNIT[self.time_unit], dtype=np.float64)
         times_us[np.isnan(times_us)] = 0
-        return np.rint(times_us.clip(-MAX_TIME_US, MAX_TIME_US)).astype(np.int64)
+        return np.rint(times_us.clip(-MAX_TIME_US, MAX_TIME_US, out=times_us), out=times_us).astype(np.int64)
 
 
 def block_edge_rows(rows: int) -> NDArray[np.intp]:
@@ -214,7 +222,9 @@ def _largest_coordinates(x: NDArray[Any], y: NDArray[Any]) -> tuple[int, int]:
     """Leaving out the few that no sensor has; if there are many, the first of them, so that the file is refused."""
 
     def largest(values: NDArray[Any]) -> int:
-        possible = values if values.max(initial=0) < MAX_SENSOR_SIDE_PX else values[values < MAX_SENSOR_SIDE_PX]
+        if (most := values.max(initial=0)) < MAX_SENSOR_SIDE_PX:
+            return int(most)
+        possible = values[values < MAX_SENSOR_SIDE_PX]
         return int(possible.max(initial=0)) if len(possible) >= len(values) - 16 else MAX_SENSOR_SIDE_PX
 
     return largest(x), largest(y)

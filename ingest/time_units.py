@@ -5,6 +5,7 @@ own noise. The usual unit stands only where the events rule out its neighbours. 
 evidence, and everything in between is asked about.
 """
 
+from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ MIN_EVENTS, MIN_ACTIVE_PIXELS = 200, 32
 # Scripts also crowd a few hundred events into a millisecond, or many into a few pixels.
 MIN_FAST_EVENTS = 1001
 MIN_OVERRULED_EVENTS, MIN_OVERRULED_RATE_HZ = 2000, 1e7
+# Their numbers fit into 16 bits.
 MAX_SAMPLE_EVENTS = 2**16
 # A cut-out of a scene is busier, pixel for pixel, than the sensor that it came from.
 MIN_SENSOR_PIXELS = 128 * 128
@@ -90,7 +92,7 @@ class TimeSample(NamedTuple):
 
     def is_too_brief(self, unit: str, min_length_us: int = MIN_LENGTH_US) -> bool:
         """Only where events share their stamps: a counter that numbers the rows is as brief, and means no unit."""
-        share_stamps = int(np.count_nonzero(np.diff(self.times))) < 0.9 * len(self.times)
+        share_stamps = int(np.count_nonzero(self.times[1:] != self.times[:-1])) < 0.9 * len(self.times)
         return share_stamps and self.length_us(unit) < min_length_us
 
     def is_too_fast(self, unit: str) -> bool:
@@ -212,33 +214,39 @@ def _may_be_finer(sample: TimeSample, usual: str) -> bool:
 
 
 def _has_fractions(times: NDArray[Any]) -> bool:
-    return bool(times.dtype.kind == "f" and (times != np.floor(times)).any())
+    return times.dtype.kind == "f" and any((part != np.floor(part)).any() for part in (times[:99], times))
 
 
 def _is_unix_time(times: NDArray[Any], unit: str) -> bool:
     if unit == "s" and not _has_fractions(times):
         return False
-    return MIN_UNIX_S < float(np.median(times[:99])) * US_PER_UNIT[unit] / 1e6 < MAX_UNIX_S
+    return MIN_UNIX_S < float(median(times[:99].tolist())) * US_PER_UNIT[unit] / 1e6 < MAX_UNIX_S
 
 
 def _take_sample(columns: list[NDArray[Any]], edges: NDArray[Any], rows: int) -> TimeSample:
-    times = columns[0].astype(np.float64)
+    times = columns[0].astype(np.float64, copy=False)
     # The block's middle, because a camera that has just started floods or stalls.
     first = max(0, len(times) - MAX_SAMPLE_EVENTS) // 2
-    chosen = first + np.argsort(times[first : first + MAX_SAMPLE_EVENTS], kind="stable")
-    x, y = (column[chosen].astype(np.float64).clip(0, 2**16 - 1).astype(np.uint16) for column in columns[1:])
-    by_pixel = np.lexsort((x, y))
-    is_same_pixel = (np.diff(x[by_pixel]) == 0) & (np.diff(y[by_pixel]) == 0)
-    intervals = np.diff(times[chosen][by_pixel])[is_same_pixel]
+    t, x, y = (column[first : first + MAX_SAMPLE_EVENTS] for column in (times, *columns[1:]))
+    if (t[1:] < t[:-1]).any():
+        order = np.argsort(t, kind="stable")
+        t, x, y = t[order], x[order], y[order]
+    x, y = (np.maximum(column, 0, dtype=np.float32).clip(max=2**16 - 1).astype(np.uint16) for column in (x, y))
+    # Sorting numbers that end with the row's is several times faster than `lexsort`.
+    keys = np.stack([np.arange(len(t), dtype=np.uint16), x, y, np.zeros_like(x)], axis=1).view("<u8").ravel()
+    keys.sort()
+    (repeats,) = (keys[1:] ^ keys[:-1] < MAX_SAMPLE_EVENTS).nonzero()
+    rows_by_pixel = keys.view(np.uint16)[::4]
+    intervals = t[rows_by_pixel[repeats + 1]] - t[rows_by_pixel[repeats]]
     return TimeSample(
         rows,
         _usual_length(times, edges, rows),
-        times[chosen] - times[chosen[0]],
+        t - t[0],
         # Simulators and coarse clocks give a pixel several events at one instant.
         intervals[intervals > 0],
-        len(chosen) - int(np.count_nonzero(is_same_pixel)),
+        len(t) - len(repeats),
         max(MIN_SENSOR_PIXELS, (1.0 + x.max()) * (1.0 + y.max())),
-        _shows_readout(times[chosen], x, y),
+        _shows_readout(t, x, y),
     )
 
 
@@ -255,11 +263,13 @@ def _shows_readout(times: NDArray[np.float64], x: NDArray[np.uint16], y: NDArray
 
 def _usual_length(times: NDArray[np.float64], edges: NDArray[Any], rows: int) -> float:
     """The time that all rows cover, less the longest jumps: a pause or a stale stamp says nothing of the unit."""
-    steps = np.diff(np.sort(times))
-    steps = np.sort(steps[steps > 0])
-    first_length = steps[: len(steps) - min(4, len(steps) // 20)].sum()
+    if ((steps := np.diff(times)) < 0).any():
+        steps = np.diff(times := np.sort(times))
+    left_out = min(4, np.count_nonzero(steps > 0) // 20)
+    for _ in range(left_out):
+        steps[steps.argmax()] = 0
     # The last block is usually short.
     lengths = np.diff(edges[1:-1].astype(np.float64), axis=1).ravel()
-    length = np.median([first_length, *lengths[lengths > 0]]) * rows / len(times)
+    length = median([steps.sum(), *lengths[lengths > 0]]) * rows / len(times)
     # In a table that is not sorted by time, every block covers the whole length.
-    return float(min(length, np.ptp(np.append(times, edges[np.isfinite(edges)]))))
+    return float(min(length, np.ptp(np.append(times[[0, -1]], edges[np.isfinite(edges)]))))

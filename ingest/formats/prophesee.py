@@ -14,7 +14,6 @@ from evtrack.ingest.formats.prophesee_codecs import (
     decode_evt3,
     decode_evt21,
     initial_state,
-    skim_evt3,
 )
 from evtrack.ingest.formats.text_header import read_header
 from evtrack.ingest.scanned import Decoded, ScannedRecording, State
@@ -109,5 +108,5 @@ class PropheseeRecording(ScannedRecording):
             return Decoded(make_events(records["t_us"], data & 0x3FFF, data >> 14 & 0x3FFF, data >> 28 > 0))
         decode, word = self._codec
         if is_skim and decode is decode_evt3:
-            decode = skim_evt3
+            decode = partial(decode, is_skim=True)
         return Decoded(*decode(self._without_zeroed(self._records(state, word, BLOCK_WORDS), state), state[1:]))

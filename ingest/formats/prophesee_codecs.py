@@ -11,6 +11,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from evtrack.events import EVENT_DTYPE, FALLING_EDGE, RISING_EDGE, TRIGGER_DTYPE, Events, Triggers
+from evtrack.ingest.formats.word_lanes import LANES, Kinds, count_ones, count_words, fill_lanes, put_singles, read_lane
 from evtrack.jit import cached_njit
 
 STATE_WORDS = 6
@@ -23,6 +24,7 @@ MAX_HOLD_US = 64
 MAX_EVT2_FALL, MAX_EVT3_FALL = 2**27, 15
 # More than a row of vectors takes, so that a skim sees where the last one began.
 SKIM_TAIL_WORDS = 2048
+EVT3_KINDS = Kinds(high=0x8, low=0x6, line=0x0, event=0x2)
 
 
 def initial_state() -> NDArray[np.int64]:
@@ -60,14 +62,6 @@ def put_vector(packed: NDArray[np.int64], index: int, t_us: int, x: int, y: int,
 
 
 @njit(inline="always")
-def count_bits(bits: int) -> int:
-    """Of up to 32. The compiler makes one instruction of this."""
-    bits -= bits >> 1 & 0x55555555
-    bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333)
-    return ((bits + (bits >> 4) & 0x0F0F0F0F) * 0x01010101) >> 24 & 0xFF
-
-
-@njit(inline="always")
 def _put_trigger(triggers: Triggers, index: int, t_us: int, level: int) -> None:
     triggers[index]["t_us"], triggers[index]["kind"] = t_us, RISING_EDGE if level else FALLING_EDGE
 
@@ -89,7 +83,7 @@ def _decode_evt2(
 ) -> tuple[Events, Triggers]:
     most_events = most_triggers = 0
     for index, raw in enumerate(words):
-        most_events += 1 if masks is None else count_bits(np.int64(masks[index]))
+        most_events += 1 if masks is None else np.int64(count_ones(masks[index]))
         most_triggers += raw >> 28 == 0xA
     packed, triggers = np.empty(2 * most_events, np.int64), np.empty(most_triggers, TRIGGER_DTYPE)
     high, event_count, trigger_count = state[TIME_HIGH], 0, 0
@@ -110,78 +104,77 @@ def _decode_evt2(
     return packed[: 2 * event_count].view(EVENT_DTYPE), triggers[:trigger_count]
 
 
+def decode_evt3(words: NDArray[np.uint16], state: NDArray[np.int64], is_skim: bool = False) -> tuple[Events, Triggers]:
+    return decode_evt3_spans(words.view(np.uint8), np.array([[0, words.nbytes]]), state, is_skim)
+
+
+def decode_evt3_spans(
+    data: NDArray[np.uint8], spans: NDArray[np.int64], state: NDArray[np.int64], is_skim: bool = False
+) -> tuple[Events, Triggers]:
+    """Of the words in these (start, stop) bytes. A skim is faster, but may give only the first and last event."""
+    if is_skim:
+        events, triggers, has_last = _decode_evt3(data, spans, skimmed := state.copy(), SKIM_TAIL_WORDS)
+        if has_last:
+            state[:] = skimmed
+            return events, triggers
+    return _decode_evt3(data, spans, state, len(data))[:2]
+
+
 @cached_njit(nogil=True)
-def decode_evt3(words: NDArray[np.uint16], state: NDArray[np.int64]) -> tuple[Events, Triggers]:
-    most_events = most_triggers = 0
-    for index in range(len(words)):
-        word = np.int64(words[index])
-        kind = word >> 12
-        most_events += (kind == 0x2) + count_bits(word & 0xFFF & -np.int64(kind >> 1 == 0x2))
-        most_triggers += kind == 0xA
-    packed, triggers = np.empty(2 * most_events + 2, np.int64), np.empty(most_triggers, TRIGGER_DTYPE)
+def _decode_evt3(
+    data: NDArray[np.uint8], spans: NDArray[np.int64], state: NDArray[np.int64], tail_words: int
+) -> tuple[Events, Triggers, bool]:
+    """Leaves out the events between the first and those of the last `tail_words`. Also says if any came after that."""
+    most_events, most_triggers = count_words(data, spans, EVT3_KINDS)
+    words_left = (spans[:, 1].sum() - spans[:, 0].sum()) // 2
+    packed, triggers = np.empty(2 * most_events, np.int64), np.empty(most_triggers, TRIGGER_DTYPE)
+    lanes = np.empty(LANES, np.int64)
     high, low, y, vector_x, vector_on, held = state
-    event_count = np.int64(0)
-    trigger_count = first = 0
-    while high < 0 and first < len(words) and words[first] >> 12 != 0x8:
-        first += 1
-    t_us = high << 12 | low
-    words = words[first:]
-    for index in range(len(words)):
-        kind, payload = np.int64(words[index]) >> 12, np.int64(words[index]) & 0xFFF
-        if kind <= 0x2:
-            # Rows and single events come in no predictable order, so a mask stands in for the branch. Both are written
-            # as an event, and only an event is kept.
-            put_event(packed, event_count, t_us, payload & 0x7FF, y, payload >> 11)
-            event_count += kind >> 1
-            y ^= (y ^ payload & 0x7FF) & -np.int64(kind == 0x0)
-        elif kind == 0x6:
-            if 0 < low - payload <= MAX_HOLD_US:
+    event_count = trigger_count = count_at_gap = np.int64(0)
+    for span in range(len(spans)):
+        start, stop = spans[span, 0], spans[span, 1]
+        while high < 0 and start < stop and data[start + 1] >> 4 != 0x8:
+            start += 2
+        if high < 0 and start < stop:
+            high, low = np.int64(data[start + 1] & 0xF) << 8 | data[start], 0
+        words_left -= (stop - spans[span, 0]) // 2
+        while start < stop:
+            count = (stop - start) >> 1
+            taken, singles, others, low, y = fill_lanes(
+                lanes, np.int64(data.ctypes.data) + start, count, EVT3_KINDS, high, low, y
+            )
+            is_skipped = words_left + count > tail_words and event_count > 0
+            if is_skipped:
+                singles, count_at_gap = 0, event_count
+                others *= most_triggers > 0
+            while others:
+                before = others - 1 & ~others
+                event_count = put_singles(packed, event_count, lanes, singles & before, high << 12, False)
+                kind, payload, lane_low, row = read_lane(lanes, trailing_zeros(others))
+                singles, others, t_us = singles & ~before, others & others - 1, high << 12 | lane_low
+                if kind == 0x3:
+                    vector_x, vector_on = payload & 0x7FF, payload >> 11
+                elif kind == 0xA:
+                    _put_trigger(triggers, trigger_count, t_us, payload & 1)
+                    trigger_count += 1
+                elif not is_skipped:
+                    length = 12 if kind == 0x4 else 8
+                    columns = payload & (1 << length) - 1
+                    event_count = put_vector(packed, event_count, t_us, vector_x, row, vector_on, columns)
+                    vector_x += length
+            event_count = put_singles(packed, event_count, lanes, singles, high << 12, False)
+            if taken == LANES:
+                start += 2 * LANES
+                continue
+            start += 2 * (taken + 1)
+            kind, payload, _, _ = read_lane(lanes, taken)
+            # TIME_HIGH is repeated for safety; only a new value comes here, and starts the low bits again.
+            if kind == 0x8:
+                high, low = _unwrap(high, payload, 12, MAX_EVT3_FALL), 0
+            elif low - payload <= MAX_HOLD_US:
                 held += 1
             else:
                 low = payload
-                t_us = high << 12 | low
-        elif kind == 0x8:
-            # TIME_HIGH is repeated for safety; only a new value starts the low bits again.
-            if high < 0 or payload != high & 0xFFF:
-                high, low = _unwrap(high, payload, 12, MAX_EVT3_FALL), 0
-                t_us = high << 12
-        elif kind == 0x3:
-            vector_x, vector_on = payload & 0x7FF, payload >> 11
-        elif kind == 0xA:
-            _put_trigger(triggers, trigger_count, t_us, payload & 1)
-            trigger_count += 1
-        elif kind <= 0x5:
-            length = 12 if kind == 0x4 else 8
-            event_count = put_vector(packed, event_count, t_us, vector_x, y, vector_on, payload & (1 << length) - 1)
-            vector_x += length
     state[:] = (high, low, y, vector_x, vector_on, held)
-    return packed[: 2 * event_count].view(EVENT_DTYPE), triggers[:trigger_count]
-
-
-@cached_njit(nogil=True)
-def skim_evt3(words: NDArray[np.uint16], state: NDArray[np.int64]) -> tuple[Events, Triggers]:
-    """As `decode_evt3` and several times faster, but of the events only the first and the last are sure to come."""
-    head, has_time, has_event = 0, state[TIME_HIGH] >= 0, False
-    while head < len(words) and not has_event:
-        has_time |= words[head] >> 12 == 0x8
-        has_event = has_time and _has_events(words[head])
-        head += 1
-    tail, has_row, has_event = len(words), False, False
-    while tail > head and not (has_row and has_event and len(words) - tail >= SKIM_TAIL_WORDS):
-        tail -= 1
-        has_row |= words[tail] >> 12 == 0x0
-        has_event |= _has_events(words[tail])
-    # Between those only times and triggers matter, which are the kinds from 0x6 up.
-    kept, count = np.empty(len(words), np.uint16), np.uint64(0)
-    for part, least in ((words[:head], 0), (words[head:tail], 0x6000), (words[tail:], 0)):
-        for index in range(len(part)):
-            word = part[index]
-            kept[count] = word
-            count += np.uint64(word >= least)
-    return decode_evt3(kept[:count], state)
-
-
-@njit(inline="always")
-def _has_events(word: int) -> bool:
-    kind = word >> 12
-    return kind == 0x2 or (kind == 0x4 and word & 0xFFF != 0) or (kind == 0x5 and word & 0xFF != 0)
+    has_last = event_count > count_at_gap or not event_count
+    return packed[: 2 * event_count].view(EVENT_DTYPE), triggers[:trigger_count], has_last

@@ -6,9 +6,10 @@ Opening only counts the lines and reads the times at each block's ends, so that 
 import math
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError
 from evtrack.ingest.columns import SAMPLE_PIECES
@@ -33,7 +34,7 @@ class TextRecording(TabularRecording):
 
     def _open(self) -> None:
         self._file = self._open_text()
-        head_lines = next(self._blocks(0, MAX_HEAD_BYTES))[1].splitlines(keepends=True)[:MAX_HEAD_LINES]
+        head_lines = bytes(next(self._blocks(0, MAX_HEAD_BYTES))[1]).splitlines(keepends=True)[:MAX_HEAD_LINES]
         head = b"".join(head_lines)
         self._layout = layout = find_layout(
             split_lines(head), self._later_lines(len(head)), self.options.columns, str(self.path)
@@ -68,15 +69,17 @@ class TextRecording(TabularRecording):
         pieces = (self._file.read_at(start, PIECE_BYTES) for start in starts)
         return [line for piece in pieces for line in split_lines(piece)[1:-1]]
 
-    def _blocks(self, start: int, size: int) -> Iterator[tuple[int, bytes]]:
+    def _blocks(self, start: int, size: int) -> Iterator[tuple[int, memoryview]]:
         """Offsets and whole lines."""
         while data := self._file.read_at(start, size):
-            if len(data) == size:
-                data = data[: max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1]
-            if not data:
+            stop = len(data)
+            if stop == size:
+                stop = data.rfind(b"\n") + 1
+                stop = data.rfind(b"\r", stop, -1) + 1 or stop
+            if not stop:
                 raise self._long_line_error()
-            yield start, data
-            start += len(data)
+            yield start, memoryview(data)[:stop]
+            start += stop
 
     def _long_line_error(self) -> RecordingError:
         return RecordingError(
@@ -90,8 +93,8 @@ class TextRecording(TabularRecording):
         for start, data in self._blocks(data_start, BLOCK_BYTES):
             self._progress(start / self._file.size)
             place, line_count = (start, len(data), line_number), _count_lines(data)
-            first = self._first_time(split_lines(data[:PIECE_BYTES])[:-1])
-            last = self._first_time(split_lines(data[-PIECE_BYTES:])[:0:-1])
+            first = self._first_time(split_lines(bytes(data[:PIECE_BYTES]))[:-1])
+            last = self._first_time(split_lines(bytes(data[-PIECE_BYTES:]))[:0:-1])
             # The first block is parsed in any case, so that a small file's count of rows is exact.
             if first is not None and last is not None and places:
                 edges.append((first, last))
@@ -128,7 +131,7 @@ class TextRecording(TabularRecording):
         if layout.no_event:
             is_event = columns.pop() != layout.no_event[1]
             columns = [column[is_event] for column in columns]
-        t, x, y, polarity = columns
+        t, (x, y, polarity) = columns[0], map(_narrowed, columns[1:])
         return [t.astype(np.float64, copy=False), x, y, polarity <= 0 if layout.is_inverted else polarity]
 
     def _report_unreadable(self, lines: list[str], unreadable: list[int], line_number: int) -> None:
@@ -143,6 +146,13 @@ class TextRecording(TabularRecording):
             self._report_loss(f"Line {line_number + line:,} is damaged or incomplete, and was skipped.")
 
 
-def _count_lines(data: bytes) -> int:
+def _narrowed(column: NDArray[Any]) -> NDArray[Any]:
+    """As 16-bit integers, if that changes no value. Every later pass is then several times faster."""
+    with np.errstate(invalid="ignore"):
+        narrow = column.astype(np.int16)
+    return narrow if (narrow == column).all() else column
+
+
+def _count_lines(data: memoryview) -> int:
     letters = np.frombuffer(data, np.uint8)
-    return int(np.count_nonzero(letters == (LINE_FEED if b"\n" in data else RETURN)))
+    return int(np.count_nonzero(letters == LINE_FEED) or np.count_nonzero(letters == RETURN))

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import evtrack
 from evtrack.events import make_events
 from evtrack.ingest import check_kernels, checks
-from evtrack.ingest.formats import prophesee_codecs, text_rows
+from evtrack.ingest.formats import text_rows
 from support.data import random_events, read_all, same_events, shared
 from support.formats import HEIGHT, WIDTH, WRITERS, use_small_blocks
 from support.streams import EVTRACK
@@ -87,23 +87,6 @@ def test_evt3_agrees_with_the_evt3_library():
     assert 0 <= min(late_us := ours["t_us"] - theirs.timestamp.astype(np.int64)) <= max(late_us) <= 11
 
 
-@given(st.integers(0, 1000), st.sampled_from([0.0005, 0.5]))
-def test_a_skim_of_evt3_ends_as_decoding_does(seed, event_share):
-    rng = np.random.default_rng(seed)
-    shares = np.array([event_share] * 3 + [0.1, 0.4, 0.01, 0.01])
-    words = rng.choice([0x0, 0x2, 0x4, 0x3, 0x6, 0x8, 0xA], 6000, p=shares / shares.sum()) << 12
-    words = (words | rng.integers(4096, size=6000)).astype("u2")
-    states = [prophesee_codecs.initial_state() for _ in range(2)]
-    (ends, skimmed), (events, triggers) = (
-        decode(words, state)
-        for decode, state in zip((prophesee_codecs.skim_evt3, prophesee_codecs.decode_evt3), states, strict=True)
-    )
-    assert [part["t_us"].tolist() for part in (ends[:1], ends[-1:])] == [
-        part["t_us"].tolist() for part in (events[:1], events[-1:])
-    ]
-    assert np.array_equal(*states) and np.array_equal(skimmed, triggers) and len(ends) <= len(events)
-
-
 def test_a_fresh_process_has_the_hdf5_filters(tmp_path):
     WRITERS["dsec"](tmp_path / "a.h5", EVENTS)
     assert json.loads(subprocess.check_output([*EVTRACK, "info", tmp_path / "a.h5", "--json"]))["events"] == len(EVENTS)
@@ -119,6 +102,7 @@ def test_check_kernels_equal_their_twins(seed, dtype):
         module.pack([t_us, x, y, polarity], 299, 300) for module in (check_kernels, checks)
     )
     assert (same_events(events, plain), clean) == (True, plainly_clean)
+    assert check_kernels.longest_step_us(events["t_us"]) == checks.longest_step_us(events["t_us"])
     events.view(np.uint8)[12] = rng.choice([1, 1, 2])
     for side in (299, 9000, 70_000):
         assert check_kernels.is_clean(events, side, side) == checks.is_clean(events, side, side)

@@ -1,5 +1,6 @@
 """Messages that list their events' x, y, time and polarity. Times in nanoseconds are rounded down."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from evtrack.events import EVENT_DTYPE, Events, join_events
 from evtrack.ingest.checks import pack
 from evtrack.ingest.formats.ros.definitions import Layout
 from evtrack.ingest.formats.ros.messages import COUNT, IS_SWAPPED, ORIGIN, START, Batch
+from evtrack.ingest.formats.word_lanes import shuffle
 from evtrack.jit import cached_njit
 
 # Of dvs_msgs, and of the packages that copy it.
@@ -79,8 +81,7 @@ def _put_events(typing_context: Any, target_address: Any, end_address: Any, stri
         word = ir.IntType(64)
         pair, vector = ir.VectorType(word, 2), ir.VectorType(word, LANES)
 
-        def pick(left: Any, right: Any, lanes: Any) -> Any:
-            return builder.shuffle_vector(left, right, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
+        pick = partial(shuffle, builder)
 
         def bits(words: Any, first: Any, count: int) -> Any:
             shifts = vector(first) if isinstance(first, int) else first

@@ -2,7 +2,7 @@
 
 import tempfile
 from bisect import bisect_right
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -46,14 +46,15 @@ class RosRecording(ScannedRecording):
     _min_cached_build_s = 0.02
     _is_copied = False
 
+    @cached_property
     def _part_paths(self) -> list[Path]:
         return bag_files(self.path) if self.path.is_dir() else [self.path]
 
     def _stored_files(self) -> list[Path]:
-        return [] if self._is_copied else (paths := self._part_paths()) + write_ahead_logs(paths)
+        return [] if self._is_copied else self._part_paths + write_ahead_logs(self._part_paths)
 
     def _open(self) -> None:
-        self._parts = parts = open_parts(self._part_paths(), self._resources, self._report_loss, self._progress)
+        self._parts = parts = open_parts(self._part_paths, self._resources, self._report_loss, self._progress)
         self.format = parts[0].format
         streams = msgspec.json.decode(self._cached(self._list_streams, "topics")["streams"].item(), type=list[Stream])
         self._camera = camera = self._choose_stream(streams)
@@ -66,7 +67,7 @@ class RosRecording(ScannedRecording):
                 self._leave_unread(f"the topic {stream.topic.name} ({stream.topic.type})")
         # Only EVT 3.0 carries a state from one message to the next.
         is_plain = self._streams == [camera] and camera.encoding != codecs.EVT3
-        self._may_peek = is_plain and self._size_bytes() >= MIN_PEEKED_BYTES
+        self._may_peek = is_plain and self._size_bytes >= MIN_PEEKED_BYTES
         try:
             self._scan_parts(parts)
         except _StoredOutOfOrder:

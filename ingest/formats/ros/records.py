@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from evtrack.ingest.formats.ros.storage import (
     DAMAGE,
     MAX_CHUNK_BYTES,
+    PEEK_BYTES,
     Messages,
     Storage,
     decompress,
@@ -20,7 +21,6 @@ from evtrack.ingest.formats.ros.storage import (
     is_zeroed,
 )
 
-PEEK_BYTES = 2**12
 # A decompressor gives nothing before it has a whole block. Zstandard's fit into this, as do LZ4's smallest.
 PACKED_PEEK_BYTES = 2**17 + 2**6
 NO_RECORD = bytes(4)

@@ -1,19 +1,28 @@
 """ROS 2's SQLite container: the tables `topics` and `messages`. Positions are the messages' row numbers."""
 
+import math
 import os
 import shutil
 from bisect import bisect_left
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import apsw
+import numpy as np
 
-from evtrack.ingest.formats.ros.storage import MAX_CHUNK_BYTES, Messages, Storage, gather
+from evtrack.ingest.formats.ros.storage import MAX_CHUNK_BYTES, PEEK_BYTES, ROW_LENGTH, Messages, Storage, gather
 from evtrack.ingest.shared_file import FORK_LOCK, SharedFile
 
 MAGIC = b"SQLite format 3\0"
-MAX_BLOCK_ROWS = 2**12
+# A block costs several queries, so it is larger than in other containers.
+BLOCK_FACTOR, MAX_BLOCK_ROWS = 2, 2**8
+SAMPLING_QUERY = (
+    "SELECT avg(length(data)) FROM messages WHERE rowid IN (?1, ?1 + 1, ?1 + 4, ?1 + 15, ?1 + 62, ?1 + 255)"
+)
+# Holds a block's pages from its listing until its data is read. A larger cache is slower.
+CACHE_KIB = 1200
 # A damaged schema's message may not be text, and a damaged row's length may be more than SQLite will allocate.
 DAMAGE = (apsw.Error, UnicodeDecodeError, MemoryError)
 
@@ -48,6 +57,7 @@ class Sqlite(Storage):
                 self._database.limit(apsw.SQLITE_LIMIT_LENGTH, MAX_CHUNK_BYTES)
                 # Without this, a file that is shorter than its header says is refused whole.
                 self._database.execute("PRAGMA writable_schema = ON")
+                self._database.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
                 self._read_topics()
                 self._database.execute("SELECT topic_id, timestamp, data FROM messages LIMIT 0")
             except (*DAMAGE, TypeError) as error:
@@ -63,26 +73,67 @@ class Sqlite(Storage):
 
     def read(self, position: int, size: int, channels: Collection[int], is_peek: bool = False) -> tuple[Messages, int]:
         self.file.check_whole()
-        # SQLite reads a row's data only if it is asked for.
-        query = (
-            "SELECT rowid, topic_id, CAST(ifnull(timestamp, 0) AS INTEGER), ifnull(length(data), 0), "
-            f"CASE WHEN topic_id IN ({','.join(map(str, channels))}) AND rowid <= ? THEN data END "
-            f"FROM messages WHERE rowid >= ? LIMIT {MAX_BLOCK_ROWS}"
-        )
-        messages, following = [], self.end
         with FORK_LOCK:
             try:
-                last_wanted = position if is_peek else self.end - 1
-                for row, channel, log_ns, length, data in self._database.execute(query, [last_wanted, position]):
-                    position = following = max(position, row) + 1
-                    if isinstance(data, bytes):
-                        messages.append((channel, log_ns, data))
-                    if (size := size - length) <= 0:
-                        break
+                first = self._database.execute("SELECT min(rowid) FROM messages WHERE rowid >= ?", [position]).get
             except DAMAGE:
-                self._report_loss(f"The database is cut or damaged at message {position:,}; messages there are lost.")
-                following = self._next_readable(position)
-        return gather(messages), min(following, self.end)
+                self._report_damage(position)
+                return gather([]), self._next_readable(position)
+            first = self.end if first is None else min(max(position, first), self.end)
+            following = min(self.end, first + self._count_rows(first, BLOCK_FACTOR * size))
+            rows = self._list(first, following, channels, 1 if is_peek else MAX_BLOCK_ROWS)
+            return self._fetch(rows, PEEK_BYTES if is_peek else None), following
+
+    def _count_rows(self, first: int, size: int) -> int:
+        """That take about `size` bytes, judged by a few: to list them all is to read most of the file."""
+        with suppress(*DAMAGE):
+            length = self._database.execute(SAMPLING_QUERY, [first]).get or 1
+            return min(MAX_BLOCK_ROWS, math.ceil(size / length))
+        return 1
+
+    def _list(self, first: int, stop: int, channels: Collection[int], most: int) -> list[Any]:
+        """The number, length, channel and nanosecond of recording of those rows that are on these channels."""
+        query = (
+            "SELECT rowid, length(data), CAST(topic_id AS INTEGER), CAST(ifnull(timestamp, 0) AS INTEGER) "
+            "FROM messages NOT INDEXED WHERE rowid >= ? AND rowid < ? AND typeof(data) = 'blob' "
+            f"AND topic_id IN ({','.join(map(str, channels))}) LIMIT ?"
+        )
+        rows: list[Any] = []
+        while first < stop:
+            try:
+                rows.extend(self._database.execute(query, [first, stop, most]))
+                break
+            except DAMAGE:
+                self._report_damage(first := max(first, rows[-1][0] + 1) if rows else first)
+                first = self._next_readable(first)
+        return rows[:most]
+
+    def _fetch(self, rows: list[Any], cut_bytes: int | None) -> Messages:
+        """The data of these rows, read straight into one array."""
+        data = np.empty(cut_bytes or sum([row[1] for row in rows if row[1] <= MAX_CHUNK_BYTES]), np.uint8)
+        numbers: list[int] = []
+        blob, start = None, 0
+        for row, length, channel, log_ns in rows:
+            size = min(length, cut_bytes) if cut_bytes else length
+            try:
+                if length > MAX_CHUNK_BYTES:
+                    raise ValueError("the message is past the limit")
+                if blob is None:
+                    blob = self._database.blob_open("main", "messages", "data", row, False)
+                else:
+                    blob.reopen(row)
+                blob.read_into(data, start, size)
+                numbers += (channel, log_ns, start, start + size, start + length)
+                start += size
+            except (*DAMAGE, ValueError):
+                self._report_damage(row)
+                blob = blob and blob.close(force=True)
+        if blob is not None:
+            blob.close(force=True)
+        return Messages(data[:start], np.array(numbers, np.int64).reshape(-1, ROW_LENGTH))
+
+    def _report_damage(self, row: int) -> None:
+        self._report_loss(f"The database is cut or damaged at message {row:,}; messages there are lost.")
 
     def _read_topics(self) -> None:
         definitions = {}

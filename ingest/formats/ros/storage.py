@@ -20,6 +20,7 @@ MAX_CHUNK_BYTES = 2**28
 MIN_ZEROED_BYTES = 256
 DAMAGE = (ValueError, KeyError, IndexError, RuntimeError, struct.error, zstandard.ZstdError)
 ROW_LENGTH = 5
+PEEK_BYTES = 2**12
 
 
 class Topic(NamedTuple):
