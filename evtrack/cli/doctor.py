@@ -1,5 +1,6 @@
 """The doctor command."""
 
+import math
 import platform
 import sys
 from importlib.metadata import version
@@ -21,12 +22,23 @@ def doctor(
 ) -> None:
     """Report what this machine or a camera can do, and how to mend what it cannot."""
     from evtrack.ingest.live.cameras import BACK_ENDS
+    from evtrack.quantities import parse_duration_us
 
+    if source:
+        check_live(source, "to look at a file, use evtrack info")
+    seconds = parse_duration_us(duration) / 1e6
     drivers = [f"{name} {version(name)}" for name in BACK_ENDS if find_spec(name)]
-    findings = {
-        "evtrack": f"{version('evtrack')}, Python {platform.python_version()}, {platform.platform()}",
-        "drivers": ", ".join(drivers) or "none; pip install 'evtrack[prophesee]'",
-    } | (_camera_findings(source, duration) if source else _machine_findings())
+    # First, so that a report has the versions also when the camera does not open.
+    _show_findings(
+        {
+            "evtrack": f"{version('evtrack')}, Python {platform.python_version()}, {platform.platform()}",
+            "drivers": ", ".join(drivers) or "none; pip install 'evtrack[prophesee]'",
+        }
+    )
+    _show_findings(_camera_findings(source, seconds) if source else _machine_findings())
+
+
+def _show_findings(findings: dict[str, str]) -> None:
     show(f"{name:13}{finding}" for name, finding in findings.items())
 
 
@@ -56,13 +68,11 @@ def _machine_findings() -> dict[str, str]:
     }
 
 
-def _camera_findings(address: str, duration: str) -> dict[str, str]:
+def _camera_findings(address: str, seconds: float) -> dict[str, str]:
     from evtrack.ingest.live.source import LiveSource
-    from evtrack.pipeline.camera_check import check_camera
-    from evtrack.quantities import parse_duration_us
+    from evtrack.pipeline.camera_check import check_camera, warm_up_check
 
-    check_live(address, "to look at a file, use evtrack info")
-    seconds = parse_duration_us(duration) / 1e6
+    warm_up_check()
     with LiveSource(address) as source:
         say(f"Listening to {source.info.name} for {seconds:g} s; keep the scene still to measure its noise.")
         check = check_camera(source, seconds)
@@ -74,6 +84,7 @@ def _camera_findings(address: str, duration: str) -> dict[str, str]:
     hot = (
         f"{check.hot_pixels:,}, with {check.hot_share:.1%} of the events; most at {hottest}. --hot-pixels filters them"
     )
+    pace = "too short to time" if math.isnan(check.clock_ratio) else f"{check.clock_ratio:.4f} s in each of the host's"
     return {
         "camera": f"{info.name} at {info.address}, {info.sensor}"
         + (f", sensitivity {settings.sensitivity:+}" if info.is_camera else ""),
@@ -83,7 +94,7 @@ def _camera_findings(address: str, duration: str) -> dict[str, str]:
         "hot pixels": hot if check.hot_pixels else "none",
         "drops": f"{source.dropped_events:,} events dropped, {source.gaps.count:,} gaps; the longest wait for data was "
         f"{1000 * check.longest_stall_s:.0f} ms",
-        "clock": f"{check.clock_ratio:.4f} s in each of the host's; {source.clock_restarts:,} restarts",
+        "clock": f"{pace}; {source.clock_restarts:,} restarts",
         "triggers": f"{source.received_triggers:,} external edges and pulses" if info.has_triggers else "no input",
         "frames": f"{source.received_frames / check.seconds:.1f} a second" if info.has_frames else "none",
     }

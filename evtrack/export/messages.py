@@ -93,7 +93,7 @@ class Datagrams:
 
     def __init__(self, address: str) -> None:
         """`address` is HOST:PORT."""
-        self._address, (host, port) = address, host_and_port(address if "://" in address else f"udp://{address}")
+        self._address, (host, port) = address, host_and_port(address)
         self._has_sent = self._is_failing = False
         try:
             # IPv4 first, which is what most receivers listen on.

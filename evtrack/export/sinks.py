@@ -1,8 +1,9 @@
 """Hand each result to a consumer on a thread of its own. A live tracker never waits for it."""
 
 import threading
-from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 
 from evtrack.results import Result
 
@@ -21,46 +22,51 @@ class Sink:
         self.dropped_results = 0
         self.error: Exception | None = None
         """What the consumer raised, after which it is called no more."""
-        self._consumer, self._live, self._closing = consumer, live, False
-        self._waiting: deque[Result] = deque(maxlen=LIVE_BACKLOG * targets if live else None)
-        self._changed = threading.Condition()
+        self._consumer, self._live, self._is_closing = consumer, live, False
+        self._backlog = LIVE_BACKLOG * targets if live else REPLAY_BACKLOG
+        # No Condition or Queue: their methods are Python code, in which Ctrl-C can leave a lock held for good.
+        self._waiting = SimpleQueue[Result | None]()
+        """None ends the thread."""
+        self._progress = SimpleQueue[None]()
+        """Has an item when something has changed that a waiting `put` should look at."""
         self._thread = threading.Thread(target=self._run, name="evtrack sink", daemon=True)
         self._thread.start()
 
     def put(self, result: Result) -> None:
-        with self._changed:
-            self._changed.wait_for(
-                lambda: self._live or len(self._waiting) < REPLAY_BACKLOG or self.error or self._closing
-            )
-            self.dropped_results += len(self._waiting) == self._waiting.maxlen
-            if not self.error:
-                self._waiting.append(result)
-            self._changed.notify_all()
+        while not (self.error or self._is_closing):
+            if self._waiting.qsize() < self._backlog:
+                self._waiting.put(result)
+                return
+            if self._live:
+                self._drop_oldest()
+            else:
+                self._progress.get()
 
     def close(self) -> None:
         """Waits until a replay's consumer has had everything, and a second at most for a live one."""
-        with self._changed:
-            self._closing = True
-            self._changed.notify_all()
+        self._is_closing = True
+        self._progress.put(None)
+        self._waiting.put(None)
         # The consumer itself may close the track.
         if threading.current_thread() is not self._thread:
             self._thread.join(1 if self._live else None)
-        with self._changed:
-            self.dropped_results += len(self._waiting)
-            self._waiting.clear()
+        while not self._waiting.empty():
+            self._drop_oldest()
+        self._waiting.put(None)
+
+    def _drop_oldest(self) -> None:
+        with suppress(Empty):
+            self.dropped_results += self._waiting.get_nowait() is not None
 
     def _run(self) -> None:
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._waiting or self._closing)
-                if not self._waiting:
-                    return
-                result = self._waiting.popleft()
-                self._changed.notify_all()
+        while not self.error and (result := self._waiting.get()) is not None:
+            self._tell_progress()
             try:
                 self._consumer(result)
             except Exception as error:
-                with self._changed:
-                    self.error = error
-                    self._changed.notify_all()
-                return
+                self.error = error
+                self._tell_progress()
+
+    def _tell_progress(self) -> None:
+        if self._progress.empty():
+            self._progress.put(None)

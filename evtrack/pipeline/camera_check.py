@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.errors import DeviceError
-from evtrack.events import Events
+from evtrack.events import Events, join_events
 from evtrack.ingest.live.source import LiveSource
 from evtrack.representations.filters import HOT_SAMPLE_EVENTS, add_counts, find_hot_pixels
 
@@ -31,8 +31,13 @@ class CameraCheck(NamedTuple):
     hottest: list[tuple[int, int]]
     """As x, y."""
     clock_ratio: float
-    """Sensor seconds in one of the host's."""
+    """Sensor seconds in one of the host's; NaN if it was heard only once."""
     longest_stall_s: float
+
+
+def warm_up_check() -> None:
+    """Call it before the source opens. On a first run, the compiler would take the seconds meant for listening."""
+    add_counts(np.zeros((1, 1), np.float32), join_events([]))
 
 
 def check_camera(source: LiveSource, seconds: float) -> CameraCheck:
@@ -43,7 +48,7 @@ def check_camera(source: LiveSource, seconds: float) -> CameraCheck:
     end_s, longest_stall_s = time.perf_counter() + seconds, 0.0
     while time.perf_counter() < end_s and not (heard and source.has_finished):
         time.sleep(POLL_S)
-        with source.changed:
+        with source.lock:
             last_us, stalled_s = source.t_last_us, source.stalled_s
             heard_s = time.perf_counter() - stalled_s
         if last_us is None:

@@ -11,8 +11,9 @@ def is_live(source: object) -> bool:
 
 
 def host_and_port(address: str) -> tuple[str, int]:
+    """Of HOST:PORT, with or without a scheme."""
     try:
-        parts = urlsplit(address)
+        parts = urlsplit(address if "://" in address else f"//{address}")
         if parts.hostname and parts.port:
             return parts.hostname, parts.port
     except ValueError:

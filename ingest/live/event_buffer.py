@@ -57,20 +57,23 @@ class EventBuffer(Capabilities):
     def __init__(self, width: int, height: int) -> None:
         self.width, self.height = width, height
         self.t_origin_us: int | None = None
-        self.changed = threading.Condition()
+        # No Condition: its methods are Python code, in which Ctrl-C can leave the lock held for good.
+        self.lock = threading.RLock()
+        self._waiters: dict[threading.Lock, int] = {}
+        """Each is released when the sensor's clock reaches its time."""
         self._arrivals: deque[Arrival] = deque()
         self._blocks: deque[Block] = deque()
         self._storage = np.zeros(0, EVENT_DTYPE)
         """The last block, with the room that it has left."""
         self._frames: deque[CameraFrame] = deque()
         self._kept_events = self.received_events = 0
-        self._reached_us, self._reached_s, self._awaited_us = EARLIEST_US, 0.0, LATEST_US
+        self._reached_us, self._reached_s = EARLIEST_US, 0.0
         self._finished = self.closed = False
         self._depth_bits = 0
 
     @property
     def t_first_us(self) -> int | None:
-        with self.changed:
+        with self.lock:
             return self._arrivals[0].t_first_us if self._arrivals else None
 
     @property
@@ -96,7 +99,7 @@ class EventBuffer(Capabilities):
         return self._chunks(EARLIEST_US if start_us is None else start_us, LATEST_US if end_us is None else end_us)
 
     def _chunks(self, start_us: int, end_us: int) -> Iterator[Events]:
-        with self.changed:
+        with self.lock:
             first, end = self._count_before(start_us), self._count_before(end_us)
             blocks = list(
                 takewhile(lambda block: block.events_before + len(block.events) > first, reversed(self._blocks))
@@ -114,26 +117,26 @@ class EventBuffer(Capabilities):
 
     def latest_frame(self, t_us: int) -> CameraFrame | None:
         self._check_open()
-        with self.changed:
+        with self.lock:
             index = bisect_right(self._frames, t_us, key=attrgetter("t_us"))
             return self._frames[index - 1] if index else None
 
     def arrival_s(self, start_us: int, end_us: int) -> float | None:
         """When the last event of [start_us, end_us) arrived; None if there is none."""
-        with self.changed:
+        with self.lock:
             index = bisect_left(self._arrivals, end_us, key=attrgetter("t_first_us"))
             arrival = self._arrivals[index - 1] if index else None
         return arrival.host_s if arrival and arrival.t_last_us >= start_us else None
 
     def counts_before(self, times_us: list[int]) -> list[int]:
         """To the nearest arrival, how many events came before each time."""
-        with self.changed:
+        with self.lock:
             arrivals, total = list(self._arrivals), self.received_events
         indices = (bisect_left(arrivals, t_us, key=attrgetter("t_first_us")) for t_us in times_us)
         return [arrivals[index].events_before if index < len(arrivals) else total for index in indices]
 
     def add_events(self, events: Events, host_s: float) -> None:
-        with self.changed:
+        with self.lock:
             events = self._stored(events)
             arrival = Arrival(int(events["t_us"][0]), int(events["t_us"][-1]), host_s, events, self.received_events)
             self._arrivals.append(arrival)
@@ -149,19 +152,16 @@ class EventBuffer(Capabilities):
 
     def advance_to(self, t_us: int) -> None:
         """Every event before this time has been added."""
-        with self.changed:
+        with self.lock:
             self._reached_us, self._reached_s = t_us, time.perf_counter()
-            # A window has many arrivals, and waking the tracker for each would take time from it.
-            if t_us >= self._awaited_us:
-                self._awaited_us = LATEST_US
-                self.changed.notify_all()
+            self._wake(t_us)
 
     def add_frame(self, frame: CameraFrame) -> None:
         if frame.pixels.dtype == np.uint16:
             # A live source cannot look ahead, so its depth is the greatest seen so far.
             self._depth_bits = max(self._depth_bits, least_depth_bits(frame.pixels))
             frame = replace(frame, depth_bits=self._depth_bits)
-        with self.changed:
+        with self.lock:
             frames = self._frames
             frames.append(frame)
             while len(frames) > 1 and (
@@ -171,9 +171,9 @@ class EventBuffer(Capabilities):
 
     def finish(self) -> None:
         """Nothing more will come."""
-        with self.changed:
+        with self.lock:
             self._finished = True
-            self.changed.notify_all()
+            self._wake(LATEST_US)
 
     def wait_for_events(self, stop: threading.Event) -> bool:
         return self.wait_until(EARLIEST_US, stop)
@@ -186,14 +186,21 @@ class EventBuffer(Capabilities):
 
     def wait_briefly(self, t_us: int, timeout_s: float = STOP_CHECK_S) -> bool:
         """Returns whether everything before `t_us` has arrived, once that is so or the time has passed."""
+        waiter = threading.Lock()
+        waiter.acquire()
+        with self.lock:
+            if self.reaches(t_us) or self._finished:
+                return self.reaches(t_us)
+            self._waiters[waiter] = t_us
+        waiter.acquire(timeout=timeout_s)
+        with self.lock:
+            self._waiters.pop(waiter, None)
+            return self.reaches(t_us)
 
-        def is_over() -> bool:
-            self._awaited_us = min(self._awaited_us, LATEST_US if self.reaches(t_us) else t_us)
-            return self.reaches(t_us) or self._finished
-
-        with self.changed:
-            self.changed.wait_for(is_over, timeout_s)
-        return self.reaches(t_us)
+    def _wake(self, reached_us: int) -> None:
+        for waiter in [waiter for waiter, t_us in self._waiters.items() if t_us <= reached_us]:
+            del self._waiters[waiter]
+            waiter.release()
 
     def _stored(self, events: Events) -> Events:
         """A copy at the end of the last block, or of a new one."""

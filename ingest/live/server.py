@@ -81,8 +81,10 @@ class StreamServer(socketserver.ThreadingTCPServer):
         began_s = time.perf_counter()
         for shift_us in count(0, self._period_us) if self._loop else [0]:
             for due_us, stream, content in self._packets(shift_us):
-                # Not the event's own wait, which Windows rounds up to 16 ms.
-                time.sleep(max(0, began_s + (due_us + shift_us - self._first_us) / 1e6 - time.perf_counter()))
+                # Even a sleep of no time gives up the core, and on a busy machine the stream would never catch up.
+                if (early_s := began_s + (due_us + shift_us - self._first_us) / 1e6 - time.perf_counter()) > 0:
+                    # Not the event's own wait, which Windows rounds up to 16 ms.
+                    time.sleep(early_s)
                 if self._stopping.is_set():
                     return
                 client.sendall(PACKET_HEADER.pack(stream, len(content)) + content)

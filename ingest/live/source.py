@@ -26,6 +26,7 @@ from evtrack.ingest.live.triggers import external_times_us
 
 Health: TypeAlias = Literal["running", "silent", "reconnecting", "ended"]
 
+OPENED_EVERY_S = 0.005
 WATCH_EVERY_S = 0.1
 REPORT_AFTER_S = 1.2
 RESTART_AFTER_S = 3
@@ -70,9 +71,9 @@ class LiveSource(EventBuffer):
         self._pump.start()
         self._watchdog.start()
         try:
-            # On Windows, Ctrl-C does not end a wait without a timeout.
-            while not self._opened.wait(WATCH_EVERY_S):
-                pass
+            # Not the event's own wait, which on Windows Ctrl-C does not end, and elsewhere can leave locked.
+            while not self._opened.is_set():
+                time.sleep(OPENED_EVERY_S)
             if self.fault:
                 raise self.fault
         except BaseException:
@@ -226,7 +227,7 @@ class LiveSource(EventBuffer):
         if triggers is not None:
             self.trigger_times_us.extend(times_us := external_times_us(triggers).tolist())
             self.received_triggers += len(times_us)
-        with self.changed:
+        with self.lock:
             if len(events):
                 self.add_events(events, host_s)
             if reached_us is not None:

@@ -1,10 +1,12 @@
 import re
+import time
 
 import numpy as np
 import pytest
 
 from evtrack.events import RISING_EDGE, make_events, make_triggers
 from evtrack.pipeline.camera_check import _clock_ratio
+from evtrack.representations.filters import add_counts
 from support.data import write_aedat4
 from support.faulty_stream import Fault, faulty_stream
 from support.scenes import SENSOR, merged
@@ -51,3 +53,22 @@ def test_late_packets_do_not_bend_the_clocks_rate():
 
 def test_a_file_is_no_camera(refusal):
     assert "use evtrack info" in refusal("doctor", "a.aedat4")
+
+
+def test_a_slow_compiler_takes_nothing_from_the_check(cli, monkeypatch):
+    first_call_s = [1]
+
+    def compiled_late(counts, events):
+        time.sleep(first_call_s.pop() if first_call_s else 0)
+        add_counts(counts, events)
+
+    monkeypatch.setattr("evtrack.pipeline.camera_check.add_counts", compiled_late)
+    with faulty_stream(second_of_noise(), SENSOR, []) as address:
+        found = findings(cli("doctor", address, "--duration", "900ms")[1])
+    assert float(re.search(r"over ([.\d]+) s", found["rate"])[1]) >= 0.3
+
+
+def test_the_versions_are_given_also_when_the_source_does_not_open(cli):
+    with faulty_stream(second_of_noise(), (0, 0), []) as address:
+        status, printed, _ = cli("doctor", address)
+    assert (status, list(findings(printed))) == (1, ["evtrack", "drivers"])
