@@ -22,6 +22,7 @@ import evtrack
 from evtrack.boxes import Box
 from evtrack.events import Events, join_events
 from evtrack.export.messages import Osc
+from evtrack.ingest.live.source import LiveSource
 from evtrack.results import Result
 
 EVTRACK = sys.executable, "-P", "-m", "evtrack"
@@ -70,7 +71,8 @@ def ring_box(index: int, count: int, t_us: float) -> Box:
 def loop(folder: Path, count: int, seconds: int) -> None:
     lap, out = rings(count), folder / f"{count}.aedat4"
     boxes = {str(index): ring_box(index, count, ROW_US / 2) for index in range(count)}
-    sent: list[tuple[Result, float]] = []
+    sent: list[Result] = []
+    delays_ms: list[tuple[float, float]] = []
     with (
         serving(write_laps(folder / "lap.aedat4", lap, 1, *SENSOR), "--loop") as address,
         socket.socket(type=socket.SOCK_DGRAM) as receiver,
@@ -80,29 +82,38 @@ def loop(folder: Path, count: int, seconds: int) -> None:
 
         def send(row: Result) -> None:
             osc(row)
-            if row.t_us > SETTLING_US:
-                sent.append((replace(row.without_maps(), search_region=row.search_region), time.time()))
+            sent_s, sent_unix_s = time.perf_counter(), time.time()
+            if row.t_us > SETTLING_US and row.timing:
+                assert isinstance(track.source, LiveSource)
+                since_due_s = row.timing.delay_us / 1e6 + sent_unix_s - row.timing.host_s
+                arrival_s = track.source.arrival_s(row.t_start_us, row.t_us) or sent_s - since_due_s
+                delays_ms.append((1000 * since_due_s, 1000 * (sent_s - arrival_s)))
+                sent.append(replace(row.without_maps(), search_region=row.search_region))
 
         options = {"window": f"{ROW_US}us", "end": f"{seconds + SETTLING_US / 1e6}s", "record": out, "callback": send}
         with evtrack.track(address, boxes, **options) as track:  # type: ignore[arg-type]
             began_s = time.thread_time()
             rows = sum(1 for _ in track)
             cpu_ms = 1000 * (time.thread_time() - began_s) * count / rows
-    timed = [(row.timing, sent_s) for row, sent_s in sent if row.timing]
-    delays_ms = [timing.delay_us / 1000 + 1000 * (sent_s - timing.host_s) for timing, sent_s in timed]
-    middle_ms, worst_ms = np.percentile(delays_ms, [50, 99])
     # The model does not step in every window. Where it has, the search region is a new one.
-    pairs = pairwise(row for row, _ in sent if row.target == "0")
+    pairs = pairwise(row for row in sent if row.target == "0")
     stepped = (row.timing for before, row in pairs if row.search_region != before.search_region)
-    step_ms = np.median([timing.step_us for timing in stepped if timing]) / 1000
-    truths = (ring_box(int(row.target), count, row.t_us - ROW_US / 2) for row, _ in sent)
-    hits = [bool(row.box and row.box.iou(truth) > 0.5) for (row, _), truth in zip(sent, truths, strict=True)]
+    steps_us = [timing.step_us for timing in stepped if timing]
+    step_ms = np.median(steps_us) / 1000
+    truths = (ring_box(int(row.target), count, row.t_us - ROW_US / 2) for row in sent)
+    hits = [bool(row.box and row.box.iou(truth) > 0.5) for row, truth in zip(sent, truths, strict=True)]
     unsent = 1 - len(sent) / (count * seconds * 1e6 / ROW_US)
+    print(f"Targets: {count}")
+    print(f"  a model step: {step_ms:.2f} ms, in {len(steps_us) * count / len(sent):.0%} of the windows")
+    print(f"  the tracker's CPU time for a window: {cpu_ms:.2f} ms")
+    # The first also counts how late the stand-in camera sends, and how late the capture process wakes.
+    starts = "the last event's due time", "its arrival"
+    for start, (middle_ms, worst_ms) in zip(starts, np.percentile(delays_ms, [50, 99], axis=0).T, strict=True):
+        print(
+            f"  to the message from {start}: median {middle_ms:.2f} ms, 99th percentile {worst_ms:.2f} ms"
+            f" = {worst_ms / step_ms:.1f} model steps"
+        )
     print(
-        f"Targets: {count}\n"
-        f"  a model step: {step_ms:.2f} ms; the tracker's CPU time for a window: {cpu_ms:.2f} ms\n"
-        f"  last event to message: median {middle_ms:.2f} ms, 99th percentile {worst_ms:.2f} ms"
-        f" = {worst_ms / step_ms:.1f} model steps = {1000 * worst_ms / ROW_US:.1f} rows\n"
         f"  rows skipped or unsent: {unsent:.2%}; on target: {np.mean(hits):.1%}\n"
         f"  events missing from the recording: {missing_events(out, lap):,}",
         flush=True,
