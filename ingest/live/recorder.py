@@ -49,7 +49,8 @@ class Recorder:
         self._frames: list[CameraFrame] = []
         self._triggers: list[Triggers] = []
         self._waiting_events, self._latest_trigger_us = 0, EARLIEST_US
-        self._thread = threading.Thread(target=self._run, name="evtrack recorder")
+        # Python waits for it at exit, also if a daemon thread has started it.
+        self._thread = threading.Thread(target=self._run, name="evtrack recorder", daemon=False)
         self._thread.start()
 
     @property

@@ -1,6 +1,7 @@
 import resource
 import signal
 import subprocess
+import sys
 import time
 
 import dv_processing as dv
@@ -67,6 +68,17 @@ def test_what_came_before_a_signal_is_readable(tmp_path, how):
         assert same_events(read_all(recording), events[:-1])
     assert same_events(dv_events(dv.io.MonoCameraRecording(str(out))), events[:-1])
     assert recorder.returncode == (-how if how == signal.SIGKILL else 0)
+
+
+def test_a_program_that_ends_without_closing_its_source_leaves_a_finished_recording(tmp_path):
+    with serving(write_aedat4(tmp_path / "a.aedat4", EVENTS), loop=True) as address:
+        code = (
+            "import pathlib, threading; from evtrack.ingest.live.source import LiveSource; "
+            f"LiveSource('{address}', pathlib.Path('r.aedat4')).wait_until(500_000, threading.Event())"
+        )
+        subprocess.run([sys.executable, "-P", "-c", code], check=True)
+    with evtrack.open("r.aedat4") as recording:
+        assert (recording.assumptions, same_events(read_all(recording)[: len(EVENTS)], EVENTS)) == ([], True)
 
 
 def test_a_full_disk_stops_the_recording_but_not_the_tracking(tmp_path, monkeypatch):
