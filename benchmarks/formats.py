@@ -1,6 +1,10 @@
-"""Reading text, EVT 3.0 and ROS bags, against numpy.loadtxt, the evt3 package and rosbags' bare iteration."""
+"""Reading text, EVT 3.0 and ROS bags, against numpy.loadtxt, the evt3 package and rosbags' bare iteration.
+
+The arguments are words that choose among the simulated cases, or the paths of recordings to time instead.
+"""
 
 import os
+import shutil
 import struct
 import sys
 import tempfile
@@ -77,18 +81,26 @@ def write_bag(path: Path, events: Events, storage: str, message_events: int, kin
 
 
 def iterate_bag(path: Path) -> None:
-    with (rosbag2.Reader if path.is_dir() else rosbag1.Reader)(path) as reader:
+    with (rosbag2.Reader if path.is_dir() or path.suffix in (".db3", ".mcap") else rosbag1.Reader)(path) as reader:
         for _ in reader.messages():
             pass
+
+
+PEERS: dict[str, Callable[[Path], object]] = {
+    ".csv": partial(np.loadtxt, delimiter=","),
+    ".txt": np.loadtxt,
+    ".raw": lambda path: evt3.decode_file(str(path)),
+    **dict.fromkeys((".bag", ".db3", ".mcap"), iterate_bag),
+}
 
 
 def cases() -> Iterator[tuple[str, int, Callable[[Path, Events], None], Callable[[Path], object]]]:
     """Each one's title, count of events, writer, and the other reader."""
     for count in (100_000, 400_000, 2_000_000):
-        yield "CSV against numpy.loadtxt", count, write_csv, partial(np.loadtxt, delimiter=",")
+        yield "CSV against numpy.loadtxt", count, write_csv, PEERS[".csv"]
         yield "RPG text against numpy.loadtxt", count, write_rpg, np.loadtxt
     for count in (200_000, 4_000_000):
-        yield "EVT 3.0 against evt3", count, write_evt3, lambda path: evt3.decode_file(str(path))
+        yield "EVT 3.0 against evt3", count, write_evt3, PEERS[".raw"]
     for kind, storages in ((LISTS, ("bag", "lz4", "bz2", "mcap", "zstd", "db3")), (PACKETS, ("mcap",))):
         for storage in storages:
             for size in (200, 10_000):
@@ -112,16 +124,20 @@ def compare(title: str, path: Path, count: int, theirs: Callable[[Path], object]
 
     first_s, again_s, their_s = best_seconds(first_time, ours, lambda: theirs(path))
     print(
-        f"{title}, {sum(file.stat().st_size for file in files) / 1e6:.0f} MB: {first_s / their_s:.2f}× the time on "
+        f"{title}, {sum(file.stat().st_size for file in files) / 1e6:.2g} MB: {first_s / their_s:.2f}× the time on "
         f"first opening, {again_s / their_s:.2f}× later ({count / again_s / 1e6:.0f} Mev/s)",
         flush=True,
     )
 
 
 if __name__ == "__main__":
-    for title, count, write, theirs in cases():
-        if all(word in title for word in sys.argv[1:]):
-            with tempfile.TemporaryDirectory() as scratch:
-                os.environ["XDG_CACHE_HOME"] = scratch
-                write(path := Path(scratch) / "events", one_lap(WIDTH, HEIGHT, count * 1_000_000 // LAP_US))
-                compare(title, path, count, theirs)
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["XDG_CACHE_HOME"] = cache
+        for source in filter(Path.is_file, map(Path, sys.argv[1:])):
+            with evtrack.open(path := Path(shutil.copy(source, cache))) as recording:
+                compare(path.name, path, recording.describe()["events"], PEERS[path.suffix])
+        for title, count, write, theirs in cases():
+            if all(word in title for word in sys.argv[1:]):
+                with tempfile.TemporaryDirectory() as scratch:
+                    write(path := Path(scratch) / "events", one_lap(WIDTH, HEIGHT, count * 1_000_000 // LAP_US))
+                    compare(title, path, count, theirs)

@@ -29,7 +29,7 @@ def is_clean(events: Events, width: int, height: int) -> bool:
     return _are_clean(events.view(np.int64), width, height)
 
 
-@cached_njit(nogil=True)
+@cached_njit(nogil=True, _nrt=False)
 def longest_step_us(times_us: NDArray[np.int64]) -> int:
     longest: Any = np.uint64(0)
     for index in range(len(times_us) - 1):

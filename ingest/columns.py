@@ -19,6 +19,7 @@ COLUMN_NAMES = (
     r"(ys?|y (pos|coord|addr)\w*)( (px|pixels?))?",
     r"ps?|pols?|polarity|polarities|on",
 )
+WRAPPED_MINUS_ONES = [float(2**bits - 1) for bits in (8, 16, 32, 64)]
 # The order of unnamed columns is judged on pieces from all over the table: its start may be one instant.
 SAMPLE_PIECES, PIECE_ROWS = 16, 256
 # Event sensors end well below this, so a column that goes further is no coordinate.
@@ -66,11 +67,15 @@ def format_order(places: Sequence[int]) -> str:
     return ",".join("txyp"[places.index(place)] if place in places else "-" for place in range(max(places) + 1))
 
 
-def signed_polarity(values: NDArray[Any]) -> NDArray[Any]:
-    """Undoes the wrap of −1 in a wide unsigned type. In one byte, 255 may as well mean ON."""
-    return (
-        values.view(values.dtype.str.replace("u", "i")) if values.dtype.kind == "u" and values.itemsize > 1 else values
-    )
+def signed_polarity(values: NDArray[Any], is_start: bool = True) -> NDArray[Any]:
+    """Undoes the wrap of −1 in an unsigned type, also where the values have since gone into text or another type.
+
+    255 may as well mean ON, so at a table's start it counts only beside a 1.
+    """
+    largest = values.max(initial=0)
+    if float(largest) not in WRAPPED_MINUS_ONES or (is_start and largest == 255 and not (values == 1).any()):
+        return values
+    return np.where(values == largest, -1.0, values)
 
 
 def is_polarity(values: NDArray[Any]) -> bool:

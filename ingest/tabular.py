@@ -184,10 +184,10 @@ class TabularRecording(Recording):
 
     def _valid_columns(self, block: int) -> Columns:
         """With the times in microseconds. Raises RecordingError if the columns cannot be what they are taken for."""
-        t, x, y, polarity = self._finite_columns(block)
+        t, x, y, stored = self._finite_columns(block)
         if not len(t):
             return [np.zeros(0, np.int64)] * 4
-        polarity = signed_polarity(polarity)
+        polarity = signed_polarity(stored, is_start=not block)
         low, high = polarity.min(initial=0), polarity.max(initial=0)
         if (
             low < -1
@@ -195,7 +195,7 @@ class TabularRecording(Recording):
             or (low < 0 and not polarity.all())
             or (polarity.dtype.kind == "f" and (polarity != np.rint(polarity)).any())
         ):
-            values = ", ".join(f"{value:g}" for value in np.unique(polarity)[:6].tolist())
+            values = ", ".join(f"{value:g}" for value in np.unique(stored)[:6].tolist())
             remedy = "check the order that you gave" if self.options.columns else "save the events with such polarities"
             raise RecordingError(f"The polarities of {self.path} are {values}, not 0/1 or −1/+1; {remedy}.")
         if x.dtype.kind == "f" and len(x) and x.max() <= 1 and (x % 1).any():

@@ -53,6 +53,9 @@ UNREADABLE = {
     ),
     rb"\xff\xfe.\0|\xfe\xff\0": "UTF-16 text; save it as UTF-8",
     rb"7z\xbc\xaf|Rar!\x1a|.{257}ustar": "a 7z, RAR or tar archive; unpack it first",
+    rb"[\0\x0a\x14\x1e\x28\x32]\0{3}.{8}[\0\1]\0{3}[\2-\x40]\0{3}[A-Za-z]\w*\0": (
+        "a MATLAB file of version 4; save it again with -v7"
+    ),
     rb"PAR1\x15|ARROW1": "a Parquet or Arrow table; save it as CSV, NumPy or HDF5",
     rb"\x80[\x02-\x05][\x95}\]c(]": "a Python pickle, which could run code; save the events with numpy.save",
     rb"....ftyp|RIFF....AVI |\x1aE\xdf\xa3": "a video; make events from it with a simulator such as v2e",

@@ -44,7 +44,10 @@ class ImageFolder(Recording):
         self._pictures = _list_images(subfolders.get(name, self._absolute_path))
         self._camera_images = _list_images(subfolders[camera_name]) if camera_name in subfolders else []
         if not self._pictures:
-            raise RecordingError(f"{path} holds no images ({', '.join(IMAGE_SUFFIXES)}); choose another folder.")
+            raise RecordingError(
+                f"{path} holds no images ({', '.join(IMAGE_SUFFIXES)}), ROS 2 bag or series of NumPy files; choose a "
+                "recording in it, or another folder."
+            )
         if len(self._camera_images) not in (0, len(self._pictures)):
             raise RecordingError(
                 f"{path} has {len(self._pictures)} images in {name} but {len(self._camera_images)} in {camera_name}; "

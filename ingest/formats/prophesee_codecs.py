@@ -6,13 +6,12 @@ advances, and returns the events and the triggers.
 """
 
 import numpy as np
-from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from evtrack.events import EVENT_DTYPE, FALLING_EDGE, RISING_EDGE, TRIGGER_DTYPE, Events, Triggers
 from evtrack.ingest.formats.word_lanes import LANES, Kinds, count_ones, count_words, fill_lanes, put_singles, read_lane
-from evtrack.jit import cached_njit
+from evtrack.jit import cached_njit, inner_njit
 
 STATE_WORDS = 6
 TIME_HIGH, TIME_LOW, Y, VECTOR_X, VECTOR_ON, HELD = range(STATE_WORDS)
@@ -34,7 +33,7 @@ def initial_state() -> NDArray[np.int64]:
     return state
 
 
-@njit(inline="always")
+@inner_njit
 def _unwrap(previous: int, value: int, bits: int, max_fall: int) -> int:
     """The counter whose low `bits` are `value`, and which has gone back from `previous` by at most `max_fall`."""
     if previous < 0:
@@ -44,14 +43,14 @@ def _unwrap(previous: int, value: int, bits: int, max_fall: int) -> int:
     return max(0, previous + step - period) if step >= period - max_fall else previous + step
 
 
-@njit(inline="always")
+@inner_njit
 def put_event(packed: NDArray[np.int64], index: int, t_us: int, x: int, y: int, on: int) -> None:
     """`packed` is an event array seen as two little-endian words an event, which takes two stores instead of four."""
     packed[np.uint64(2 * index)] = t_us
     packed[np.uint64(2 * index + 1)] = x & 0xFFFF | y << 16 | on << 32
 
 
-@njit(inline="always")
+@inner_njit
 def put_vector(packed: NDArray[np.int64], index: int, t_us: int, x: int, y: int, on: int, columns: int) -> int:
     """An event for each bit of `columns`, counted from `x`. Returns the next free index."""
     while columns:
@@ -61,7 +60,7 @@ def put_vector(packed: NDArray[np.int64], index: int, t_us: int, x: int, y: int,
     return index
 
 
-@njit(inline="always")
+@inner_njit
 def _put_trigger(triggers: Triggers, index: int, t_us: int, level: int) -> None:
     triggers[index]["t_us"], triggers[index]["kind"] = t_us, RISING_EDGE if level else FALLING_EDGE
 
@@ -112,32 +111,42 @@ def decode_evt3_spans(
     data: NDArray[np.uint8], spans: NDArray[np.int64], state: NDArray[np.int64], is_skim: bool = False
 ) -> tuple[Events, Triggers]:
     """Of the words in these (start, stop) bytes. A skim is faster, but may give only the first and last event."""
-    if is_skim:
-        events, triggers, has_last = _decode_evt3(data, spans, skimmed := state.copy(), SKIM_TAIL_WORDS)
-        if has_last:
-            state[:] = skimmed
-            return events, triggers
-    return _decode_evt3(data, spans, state, len(data))[:2]
-
-
-@cached_njit(nogil=True)
-def _decode_evt3(
-    data: NDArray[np.uint8], spans: NDArray[np.int64], state: NDArray[np.int64], tail_words: int
-) -> tuple[Events, Triggers, bool]:
-    """Leaves out the events between the first and those of the last `tail_words`. Also says if any came after that."""
     most_events, most_triggers = count_words(data, spans, EVT3_KINDS)
-    words_left = (spans[:, 1].sum() - spans[:, 0].sum()) // 2
     packed, triggers = np.empty(2 * most_events, np.int64), np.empty(most_triggers, TRIGGER_DTYPE)
-    lanes = np.empty(LANES, np.int64)
+    before, lanes = state.copy(), np.empty(LANES, np.int64)
+    for tail_words in (SKIM_TAIL_WORDS,) * is_skim + (len(data),):
+        state[:] = before
+        event_count, trigger_count, has_last = _decode_evt3(data, spans, state, tail_words, packed, triggers, lanes)
+        if has_last:
+            break
+    return packed[: 2 * event_count].view(EVENT_DTYPE), triggers[:trigger_count]
+
+
+@cached_njit(nogil=True, _nrt=False)
+def _decode_evt3(
+    data: NDArray[np.uint8],
+    spans: NDArray[np.int64],
+    state: NDArray[np.int64],
+    tail_words: int,
+    packed: NDArray[np.int64],
+    triggers: Triggers,
+    lanes: NDArray[np.int64],
+) -> tuple[int, int, bool]:
+    """Leaves out the events between the first and those of the last `tail_words`.
+
+    Returns the counts of events and triggers, and whether the very last event is among them.
+    """
     high, low, y, vector_x, vector_on, held = state
-    event_count = trigger_count = count_at_gap = np.int64(0)
+    event_count = trigger_count = count_at_gap = words_left = np.int64(0)
+    for span in range(len(spans)):
+        words_left += (spans[span, 1] - spans[span, 0]) >> 1
     for span in range(len(spans)):
         start, stop = spans[span, 0], spans[span, 1]
         while high < 0 and start < stop and data[start + 1] >> 4 != 0x8:
             start += 2
         if high < 0 and start < stop:
             high, low = np.int64(data[start + 1] & 0xF) << 8 | data[start], 0
-        words_left -= (stop - spans[span, 0]) // 2
+        words_left -= (stop - spans[span, 0]) >> 1
         while start < stop:
             count = (stop - start) >> 1
             taken, singles, others, low, y = fill_lanes(
@@ -146,7 +155,7 @@ def _decode_evt3(
             is_skipped = words_left + count > tail_words and event_count > 0
             if is_skipped:
                 singles, count_at_gap = 0, event_count
-                others *= most_triggers > 0
+                others *= len(triggers) > 0
             while others:
                 before = others - 1 & ~others
                 event_count = put_singles(packed, event_count, lanes, singles & before, high << 12, False)
@@ -175,6 +184,6 @@ def _decode_evt3(
                 held += 1
             else:
                 low = payload
-    state[:] = (high, low, y, vector_x, vector_on, held)
-    has_last = event_count > count_at_gap or not event_count
-    return packed[: 2 * event_count].view(EVENT_DTYPE), triggers[:trigger_count], has_last
+    state[TIME_HIGH], state[TIME_LOW], state[Y] = high, low, y
+    state[VECTOR_X], state[VECTOR_ON], state[HELD] = vector_x, vector_on, held
+    return event_count, trigger_count, event_count > count_at_gap or not event_count

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError
-from evtrack.ingest.columns import infer_order, match_names, parse_order, unit_in
+from evtrack.ingest.columns import infer_order, is_polarity, match_names, parse_order, signed_polarity, unit_in
 from evtrack.ingest.formats.text_rows import parse_rows
 from evtrack.ingest.spreadsheet import NUMBER, SEPARATORS, count_numbers, is_comment, split_cells
 from evtrack.quantities import AMBIGUOUS_NUMBER
@@ -57,10 +57,7 @@ def find_layout(lines: list[str], later_lines: list[str], order: str | None, sub
         if lines and (places := match_names(split_cells(lines[-1].lstrip("#% "), separator))):
             return TextLayout(separator, len(lines), places)
     if lines and all(re.fullmatch(r"\d+,\d+,\d+", line) for line in lines[:-1] or lines):
-        raise RecordingError(
-            f"{subject} has three columns, as a CeleX writes in the modes that give no polarity; record in its "
-            "intensity mode, or add a column of ones."
-        )
+        raise _celex_mode_error(subject, "three columns")
     raise RecordingError(
         f"{subject} is not a recording that evtrack reads: it has no rows of four plain numbers (line {len(lines):,} "
         f"is {''.join(lines[-1:])[:60]!r}); save t, x, y and polarity without thousands marks, or choose another file."
@@ -91,6 +88,8 @@ def _layout_from(
         if numeric == list(range(5)) and _is_celex(sample) and parse_order(order or "yx-pt", 5)[3] == 3:
             assumption = "The rows are like a CeleX-V's, y,x,-,p,t; those with polarity 0 are no events."
             layout = replace(layout, places=CELEX_PLACES, sensor=CELEX_SENSOR, assumption=assumption, no_event=(3, 0))
+        elif numeric == list(range(4)) and not order and _is_celex_with_two_times(sample):
+            raise _celex_mode_error(subject, "four columns and no polarity")
         elif not order:
             places, assumption = infer_order(sample, subject, numeric)
             layout = replace(layout, places=places, assumption=assumption)
@@ -149,11 +148,26 @@ def _is_celex(sample: NDArray[np.float64]) -> bool:
     y, x, level, polarity, t = sample[np.isfinite(sample).all(axis=1)].T
     is_within = (x < CELEX_SENSOR[0]).all() and (y < CELEX_SENSOR[1]).all() and (level < CELEX_LEVELS).all()
     # Polarity 0 needs a brightness to be measured twice alike, which a brief or sparse file may lack.
-    signs = set(np.unique(polarity).tolist())
+    signs = set(np.unique(signed_polarity(polarity)).tolist())
     has_signs = signs == {-1, 0, 1} or (signs == {-1, 1} and level.max() >= CELEX_SENSOR[0])
     # The sensor is read out row by row, so in a busy scene x seldom falls.
     falls = [np.mean(np.diff(values) < 0) for values in (t, x, level)]
     return bool(has_signs and is_within and falls[0] < min(0.1, *falls[1:]))
+
+
+def _is_celex_with_two_times(sample: NDArray[np.float64]) -> bool:
+    y, x, *times = sample.T
+    is_within = (x < CELEX_SENSOR[0]).all() and (y < CELEX_SENSOR[1]).all()
+    return bool(
+        is_within and min(t.max(initial=0) for t in times) >= CELEX_LEVELS and not any(map(is_polarity, sample.T))
+    )
+
+
+def _celex_mode_error(subject: str, finding: str) -> RecordingError:
+    return RecordingError(
+        f"{subject} has {finding}, as a CeleX writes in its timestamp modes; record in its intensity mode, or add a "
+        "column of ones for the polarity."
+    )
 
 
 def _is_damaged_row(line: str, separator: str | None) -> bool:

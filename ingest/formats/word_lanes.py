@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 from numpy.typing import NDArray
+
+from evtrack.jit import cached_njit, inner_njit
 
 LANES = 32
 # Both encodings have these kinds.
@@ -26,16 +28,15 @@ class Kinds(NamedTuple):
     """The kinds after this, up to LAST_VECTOR_KIND, concern vectors of events."""
 
 
-@njit(inline="always")
+@cached_njit(nogil=True, _nrt=False)
 def count_words(data: NDArray[np.uint8], spans: NDArray[np.int64], kinds: Kinds) -> tuple[int, int]:
     """The most events that these (start, stop) bytes can hold, and their triggers. A span has at most 2²⁸ words."""
     all_events = all_triggers = 0
     for span in range(len(spans)):
-        events = triggers = np.uint32(0)
-        words = data[spans[span, 0] : spans[span, 1]].view(np.uint16)
-        for index in range(len(words)):
+        address, events, triggers = np.int64(data.ctypes.data) + spans[span, 0], np.uint32(0), np.uint32(0)
+        for index in range((spans[span, 1] - spans[span, 0]) >> 1):
             # The narrower the numbers, the more of them the compiler takes at once.
-            word = words[index]
+            word = _word_at(address, index)
             kind = np.uint16(word >> 12)
             vector = np.uint16(word & 0xFFF if np.uint16(kind | 1) == np.uint16(LAST_VECTOR_KIND) else 0)
             events = np.uint32(events + np.uint16(count_ones(vector) + (kind == np.uint16(kinds.event))))
@@ -44,7 +45,7 @@ def count_words(data: NDArray[np.uint8], spans: NDArray[np.int64], kinds: Kinds)
     return all_events, all_triggers
 
 
-@njit(inline="always")
+@inner_njit
 def fill_lanes(
     lanes: NDArray[np.int64], address: int, count: int, kinds: Kinds, high: int, low: int, line: int
 ) -> tuple[int, int, int, int, int]:
@@ -55,9 +56,9 @@ def fill_lanes(
     """
     target = np.int64(lanes.ctypes.data)
     if count < LANES:
-        padded = lanes.view(np.uint16)
         for lane in range(LANES):
-            padded[lane] = _word_at(address + 2 * lane) if lane < count else UNUSED_WORD
+            word = np.int64(_word_at(address, lane)) if lane < count else UNUSED_WORD
+            lanes[lane >> 2] = lanes[lane >> 2] >> 16 & 2**48 - 1 | word << 48
         address = target
     high_word = kinds.high << 12 | high & 0xFFF
     stops, singles, others = _fill(target, address, kinds.low, kinds.line, kinds.event, high_word, low, line)
@@ -69,14 +70,14 @@ def fill_lanes(
     return stop, singles & before, others & before, low, line
 
 
-@njit(inline="always")
+@inner_njit
 def read_lane(lanes: NDArray[np.int64], lane: int) -> tuple[int, int, int, int]:
     """The word's kind and payload, and the low bits and the line at it."""
     bits = lanes[np.uint64(lane)]
     return bits >> 44 & 0xF, bits & 0x7FF | bits >> 21 & 0x800, bits >> 48, bits >> 16 & 0x7FF
 
 
-@njit(inline="always")
+@inner_njit
 def put_singles(
     packed: NDArray[np.int64], index: int, lanes: NDArray[np.int64], chosen: int, base_us: int, has_columns: bool
 ) -> int:
@@ -101,12 +102,13 @@ def shuffle(builder: Any, left: Any, right: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def _word_at(typing_context: Any, address: Any) -> Any:
+def _word_at(typing_context: Any, address: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         word = ir.IntType(16)
-        return builder.load(builder.inttoptr(arguments[0], word.as_pointer()), align=1, typ=word)
+        first = builder.inttoptr(arguments[0], word.as_pointer())
+        return builder.load(builder.gep(first, arguments[1:], source_etype=word), align=1, typ=word)
 
-    return types.uint16(types.int64), generate
+    return types.uint16(types.int64, types.int64), generate
 
 
 @intrinsic

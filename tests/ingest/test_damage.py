@@ -134,6 +134,8 @@ def zip_bomb():
         (lambda: b"\x89MCAP0\r\n", "no ROS bag that evtrack can read"),
         (lambda: b"rosbag2_bagfile_information:\n  version: 9\n", "choose the folder"),
         (lambda: b"192,263,38\n184,194,307\n", "three columns, as a CeleX"),
+        (lambda: b"192,263,7031,7038\n184,194,7290,7307\n", "no polarity, as a CeleX"),
+        (lambda: struct.pack("<5I", 0, 1, 4, 0, 7) + b"events\0" + bytes(32), "MATLAB file of version 4"),
         (lambda: "t,x,y,p\n".encode("utf-16"), "UTF-16"),
         (lambda: pickle.dumps({"t": [1]}), "pickle"),
         (lambda: gzip.compress(MAGIC + bytes(100)), "unpack it first"),

@@ -71,6 +71,7 @@ def test_unix_times_give_their_unit_away(tmp_path, scale):
     [
         lambda p: np.arange(len(p)) % 4,
         lambda p: 255 * p,
+        lambda p: 255 + 0 * p,
         lambda p: p + 1,
         lambda p: np.arange(len(p)) % 3 - 1,
         lambda p: p / 2,
@@ -80,6 +81,18 @@ def test_other_polarities_are_refused(tmp_path, polarity):
     npy(lambda t, x, y, p: {"t": t, "x": x, "y": y, "p": polarity(p)})(tmp_path / "a", EVENTS)
     with pytest.raises(RecordingError, match="polarities"):
         read(tmp_path / "a")
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8"])
+def test_an_unsigned_minus_one_is_off(tmp_path, monkeypatch, dtype):
+    formats.use_small_blocks(monkeypatch, 701, 9001)
+    t_us, x, y, p = formats.columns(EVENTS)
+    # The last block has no ON event.
+    p[-1500:] = 0
+    wrapped = (2 * p - 1).astype(dtype)
+    np.savez(tmp_path / "a.npz", t=t_us, x=x, y=y, p=wrapped)
+    np.savetxt(tmp_path / "a.txt", np.rec.fromarrays([t_us, x, y, wrapped]), "%d")
+    assert all(same_events(read(tmp_path / name), make_events(t_us, x, y, p)) for name in ("a.npz", "a.txt"))
 
 
 @pytest.mark.parametrize("name", ["aedat4", "dsec", "evt3", "rpg"])

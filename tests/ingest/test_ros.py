@@ -114,6 +114,15 @@ def test_a_killed_ros1_recorder_loses_nothing_of_its_open_chunk(tmp_path, compre
     assert same_events(read_damaged(tmp_path / "a"), EVENTS)
 
 
+def test_a_database_with_gaps_between_its_row_numbers(tmp_path, monkeypatch):
+    use_small_blocks(monkeypatch, 701, 2000)
+    monkeypatch.setattr("evtrack.ingest.formats.ros.reader.MIN_PEEKED_BYTES", 0)
+    WRITERS["db3 libcaer"](tmp_path / "a", EVENTS)
+    with closing(sqlite3.connect(tmp_path / "a", isolation_level=None)) as database:
+        database.execute("UPDATE messages SET id = id * id * 1000000000000 WHERE id > 10")
+    assert same_events(read(tmp_path / "a"), EVENTS)
+
+
 def test_a_killed_ros2_recorder_loses_nothing_of_its_write_ahead_log(tmp_path):
     WRITERS["db3 libcaer"](tmp_path / "a", EVENTS)
     (folder := tmp_path / "killed").mkdir()

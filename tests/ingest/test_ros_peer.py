@@ -5,6 +5,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from rosbags import rosbag2
 from rosbags.highlevel import AnyReader
 
 import evtrack
@@ -88,6 +89,18 @@ def test_every_storage_in_any_order(tmp_path, container, compression, is_sorted)
     name = "a.bag" if bag.is_ros1 else "a"
     path = bag.write(tmp_path / name, compression, chunk_bytes=1000, is_sorted=is_sorted, keeps_folder=True)
     assert same_events(read(path), EVENTS) and same_events(read_with_rosbags(path), EVENTS)
+
+
+@pytest.mark.parametrize("plugin", rosbag2.StoragePlugin)
+def test_ros1_messages_that_are_packed_in_a_ros2_bag_of_version_8(tmp_path, plugin):
+    bag, writer = Bag("ros1"), rosbag2.Writer(tmp_path / "run.1_2", version=8, storage_plugin=plugin)
+    bag.add_events("/dvs/events", EVENTS, "dvs_msgs")
+    writer.set_compression(rosbag2.CompressionMode.MESSAGE, rosbag2.CompressionFormat.ZSTD)
+    with writer:
+        topic = writer.add_connection(*bag.messages[0][1:3], typestore=bag.store, serialization_format="ros1")
+        for t_us, _, _, data in bag.messages:
+            writer.write(topic, 1000 * t_us, data)
+    assert same_events(read(writer.path), EVENTS)
 
 
 def test_frames_and_triggers_are_kept_when_a_bag_is_sorted(tmp_path):

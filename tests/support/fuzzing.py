@@ -14,8 +14,10 @@ import numpy as np
 import evtrack
 from evtrack.events import RISING_EDGE, CameraFrame, make_triggers
 from evtrack.ingest import scanned
+from evtrack.ingest.formats import text
 from evtrack.ingest.formats.ecf import decode_chunk
 from evtrack.ingest.formats.ros import reader as ros_reader
+from support.bags import Bag
 from support.data import FIXTURES, random_events, write_aedat4
 from support.formats import WRITERS, columns, ecf_chunk, nmnist
 
@@ -45,6 +47,9 @@ SEEDS = [
     "mcap loose",
     "db3 libcaer",
     "db3 zstd messages",
+    "frames ros1 libcaer_cmp",
+    "frames mcap libcaer",
+    "frames db3 evt3",
 ]
 EXTREMES = [
     b"\xff\xff\xff\x7f",
@@ -69,6 +74,14 @@ def seed_file(name, folder):
         return (FIXTURES / "converted.aedat4").read_bytes()
     elif name == "ecf":
         return ecf_chunk(*columns(events[:600]), mode=0)
+    elif name.startswith("frames "):
+        _, container, encoding = name.split()
+        bag, events = Bag(container), random_events(1200, 34, 26)
+        bag.add_events("/dvs/events", events, encoding, size=(34, 26))
+        bag.add_events("/dvs/trigger", events[::100], "trigger")
+        for t_us in events["t_us"][::400].tolist():
+            bag.add_image("/dvs/image_raw", t_us, np.full((26, 34), 9, np.uint8), "mono8")
+        bag.write(path)
     elif name == "nmnist":
         nmnist(path, random_events(1200, 34, 34))
     else:
@@ -129,8 +142,9 @@ def main(seconds, failures, *names):
             path, deadline = Path(failures) / f"current-{name}", time.process_time() + float(seconds)
             while time.process_time() < deadline:
                 path.write_bytes(mutated(rng, data))
-                # Every other file is indexed as a large one is.
+                # Every other file is indexed as a large one is, and half of those in several blocks.
                 scanned.MAX_KEPT_FILE_BYTES = ros_reader.MIN_PEEKED_BYTES = runs % 2 * 2**24
+                ros_reader.BLOCK_BYTES = text.BLOCK_BYTES = 2**19 if runs % 4 else 2**13
                 signal.setitimer(signal.ITIMER_PROF, 60)
                 try:
                     exercise(path)

@@ -29,7 +29,9 @@ def decode_packets(batch: Batch, encoding: str, state: State, is_skim: bool = Fa
         return Decoded(*decode_evt3_spans(batch.data, spans, state, is_skim))
     bases_ns = batch.heads[:, TIME_BASE_NS].copy()
     if encoding == "libcaer_cmp":
-        return Decoded(_decode_libcaer_cmp(batch.data, spans, bases_ns))
+        packed = np.empty(2 * count_words(batch.data, spans, LIBCAER_KINDS)[0], np.int64)
+        count = _decode_libcaer_cmp(batch.data, spans, bases_ns, packed, np.empty(LANES, np.int64))
+        return Decoded(packed[: 2 * count].view(EVENT_DTYPE))
     events = _decode_64_bit(batch.data, spans, bases_ns, encoding == "libcaer")
     if encoding == TRIGGER:
         return Decoded(events[:0], make_triggers(events["t_us"], np.where(events["on"], RISING_EDGE, FALLING_EDGE)))
@@ -57,11 +59,16 @@ def _decode_64_bit(
     return packed.view(EVENT_DTYPE)
 
 
-@cached_njit(nogil=True)
-def _decode_libcaer_cmp(data: NDArray[np.uint8], spans: NDArray[np.int64], bases_ns: NDArray[np.int64]) -> Events:
-    """Like EVT 3.0 with the axes exchanged, on a clock that begins at each message's time base."""
-    packed, lanes = np.empty(2 * count_words(data, spans, LIBCAER_KINDS)[0], np.int64), np.empty(LANES, np.int64)
-    count = 0
+@cached_njit(nogil=True, _nrt=False)
+def _decode_libcaer_cmp(
+    data: NDArray[np.uint8],
+    spans: NDArray[np.int64],
+    bases_ns: NDArray[np.int64],
+    packed: NDArray[np.int64],
+    lanes: NDArray[np.int64],
+) -> int:
+    """Like EVT 3.0 with the axes exchanged, on a clock that begins at each message's time base. Returns the count."""
+    count = np.int64(0)
     for message, base_ns in enumerate(bases_ns):
         start, stop = spans[message, 0], spans[message, 1]
         high = low = x = vector_y = vector_on = np.int64(0)
@@ -89,4 +96,4 @@ def _decode_libcaer_cmp(data: NDArray[np.uint8], spans: NDArray[np.int64], bases
             if taken < LANES:
                 kind, payload, _, _ = read_lane(lanes, taken)
                 high, low = (payload, low) if kind == TIME_HIGH else (high, payload)
-    return packed[: 2 * count].view(EVENT_DTYPE)
+    return count

@@ -5,7 +5,7 @@ import os
 import shutil
 from bisect import bisect_left
 from collections.abc import Callable, Collection
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from evtrack.ingest.shared_file import FORK_LOCK, SharedFile
 MAGIC = b"SQLite format 3\0"
 # A block costs several queries, so it is larger than in other containers.
 BLOCK_FACTOR, MAX_BLOCK_ROWS = 2, 2**8
+MAX_ROW = 2**62
 SAMPLING_QUERY = (
     "SELECT avg(length(data)) FROM messages WHERE rowid IN (?1, ?1 + 1, ?1 + 4, ?1 + 15, ?1 + 62, ?1 + 255)"
 )
@@ -44,6 +45,7 @@ class Sqlite(Storage):
         # The header has 1 for pages of 64 KiB.
         torn_bytes = file.size % max(512, int.from_bytes(file.read_at(16, 2).replace(b"\0\1", b"\1\0\0"), "big"))
         logs, uri = write_ahead_logs([path]), f"{path.absolute().as_uri()}?immutable=1"
+        self._stored_bytes = file.size + sum(log.stat().st_size for log in logs)
         if logs or torn_bytes:
             # SQLite writes in order to take in a log, and would fill up a torn page with zeros.
             shutil.copyfile(path, copy := copy_path())
@@ -65,7 +67,7 @@ class Sqlite(Storage):
             # No row takes less than a byte.
             self.start, self.end = 0, file.size
             with suppress(*DAMAGE):
-                self.end = 1 + (self._database.execute("SELECT max(rowid) FROM messages").get or 0)
+                self.end = 1 + min(self._database.execute("SELECT max(rowid) FROM messages").get or 0, MAX_ROW)
 
     def close(self) -> None:
         with FORK_LOCK:
@@ -110,26 +112,28 @@ class Sqlite(Storage):
 
     def _fetch(self, rows: list[Any], cut_bytes: int | None) -> Messages:
         """The data of these rows, read straight into one array."""
-        data = np.empty(cut_bytes or sum([row[1] for row in rows if row[1] <= MAX_CHUNK_BYTES]), np.uint8)
+        # A damaged row may claim any length.
+        data = np.empty(cut_bytes or min(sum(row[1] for row in rows), self._stored_bytes), np.uint8)
         numbers: list[int] = []
         blob, start = None, 0
-        for row, length, channel, log_ns in rows:
-            size = min(length, cut_bytes) if cut_bytes else length
-            try:
-                if length > MAX_CHUNK_BYTES:
-                    raise ValueError("the message is past the limit")
-                if blob is None:
-                    blob = self._database.blob_open("main", "messages", "data", row, False)
-                else:
-                    blob.reopen(row)
-                blob.read_into(data, start, size)
-                numbers += (channel, log_ns, start, start + size, start + length)
-                start += size
-            except (*DAMAGE, ValueError):
-                self._report_damage(row)
-                blob = blob and blob.close(force=True)
-        if blob is not None:
-            blob.close(force=True)
+        with ExitStack() as handles:
+            for row, length, channel, log_ns in rows:
+                size = min(length, cut_bytes) if cut_bytes else length
+                try:
+                    if length > MAX_CHUNK_BYTES:
+                        raise ValueError("the message is past the limit")
+                    if blob is None:
+                        blob = self._database.blob_open("main", "messages", "data", row, False)
+                        handles.callback(blob.close, force=True)
+                    else:
+                        blob.reopen(row)
+                    blob.read_into(data, start, size)
+                    numbers += (channel, log_ns, start, start + size, start + length)
+                    start += size
+                except (*DAMAGE, ValueError):
+                    self._report_damage(row)
+                    # A handle that has failed cannot be moved to another row.
+                    blob = None
         return Messages(data[:start], np.array(numbers, np.int64).reshape(-1, ROW_LENGTH))
 
     def _report_damage(self, row: int) -> None:

@@ -69,7 +69,7 @@ def find_streams(parts: list[Storage], block_bytes: int, progress: Progress) -> 
 
 def _first_seen(topic: Topic, layout: Layout, messages: Messages, channel: int) -> Stream | None:
     starts = messages.rows[messages.rows[:, 0] == channel, 2]
-    is_packed = topic.is_cdr and any(messages.data[start : start + 4].tobytes() == ZSTD_MAGIC for start in starts)
+    is_packed = any(messages.data[start : start + 4].tobytes() == ZSTD_MAGIC for start in starts)
     batch, damaged = Parser(layout, is_packed).parse(messages, [channel])
     # Where the bag has no definitions, a brief message may fit the usual layout by chance.
     if len(batch.heads) <= damaged:
