@@ -39,5 +39,6 @@ jobs:
       - run: evtrack doctor
       - run: evtrack demo --out demo.csv
       - run: >-
-          pytest tests/ingest/live/test_platforms.py tests/pipeline/test_live_time.py tests/export/test_messages.py
+          pytest tests/ingest/live/test_platforms.py tests/ingest/live/test_ctrl_c.py
+          tests/pipeline/test_live_time.py tests/export/test_messages.py
           tests/session/test_live_session.py tests/representations tests/tracking

@@ -1,5 +1,6 @@
 """The last seconds of a live source, readable like a recording."""
 
+import mmap
 import threading
 import time
 from bisect import bisect_left, bisect_right
@@ -65,6 +66,7 @@ class EventBuffer(Capabilities):
         self._blocks: deque[Block] = deque()
         self._storage = np.zeros(0, EVENT_DTYPE)
         """The last block, with the room that it has left."""
+        self._next_storage = np.empty(BLOCK_EVENTS, EVENT_DTYPE)
         self._frames: deque[CameraFrame] = deque()
         self._kept_events = self.received_events = 0
         self._reached_us, self._reached_s = EARLIEST_US, 0.0
@@ -169,6 +171,15 @@ class EventBuffer(Capabilities):
             ):
                 frames.popleft()
 
+    def prepare_storage(self) -> None:
+        """Has the system provide the memory for the next two arrivals now, which takes longer than storing them."""
+        with self.lock:
+            if self._arrivals:
+                count = 2 * len(self._arrivals[-1].events)
+                room = self._storage[len(self._blocks[-1].events) :][:count]
+                for unused in (room, self._next_storage[: count - len(room)]):
+                    unused.view(np.uint8)[:: mmap.PAGESIZE] = 0
+
     def finish(self) -> None:
         """Nothing more will come."""
         with self.lock:
@@ -206,7 +217,10 @@ class EventBuffer(Capabilities):
         """A copy at the end of the last block, or of a new one."""
         filled = len(self._blocks[-1].events) if self._blocks else 0
         if filled + len(events) > len(self._storage):
-            self._storage, filled = np.empty(max(BLOCK_EVENTS, len(events)), EVENT_DTYPE), 0
+            self._storage, filled = self._next_storage, 0
+            self._next_storage = np.empty(BLOCK_EVENTS, EVENT_DTYPE)
+            if len(events) > BLOCK_EVENTS:
+                self._storage = np.empty(len(events), EVENT_DTYPE)
             self._blocks.append(Block(self.received_events, self._storage[:0]))
         self._blocks[-1] = Block(self.received_events - filled, self._storage[: filled + len(events)])
         stored = self._blocks[-1].events[filled:]

@@ -6,11 +6,13 @@ dv-processing's own reader drops packets silently when it falls behind, and lose
 import io
 import socket
 import struct
+from functools import cache
 
 import flatbuffers
+import numpy as np
 
 from evtrack.errors import DeviceError
-from evtrack.events import EARLIEST_US, Events
+from evtrack.events import EARLIEST_US, Events, join_events
 from evtrack.ingest.formats.aedat4 import payloads
 from evtrack.ingest.formats.aedat4.header import MAGIC, MAX_HEADER_BYTES, read_header
 from evtrack.ingest.formats.aedat4.packets import PACKET_HEADER
@@ -31,9 +33,21 @@ KEEPALIVE_OPTIONS = {"TCP_KEEPIDLE": 1, "TCP_KEEPALIVE": 1, "TCP_KEEPINTVL": 1, 
 
 
 def encode_stream_events(events: Events, reached_us: int) -> bytes:
-    builder = flatbuffers.Builder(events.nbytes + 64)
-    fields = {0: (payloads.OFFSET, add_struct_vector(builder, events)), REACHED_SLOT: ("Int64", reached_us)}
-    return finish(builder, add_table(builder, fields), payloads.EVENTS)
+    """A copy of an empty packet, with the events after it. Building each anew would take most of a server's time."""
+    empty, table = _empty_packet()
+    head = bytearray(empty)
+    table.patch(head, REACHED_SLOT, "q", reached_us)
+    # It begins with its size, and ends with its vector's length.
+    head[:4], head[-4:] = struct.pack("<I", len(head) - 4 + events.nbytes), struct.pack("<I", len(events))
+    return b"".join([head, events.view(np.uint8).data])
+
+
+@cache
+def _empty_packet() -> tuple[bytes, Table]:
+    builder = flatbuffers.Builder()
+    fields = {0: (payloads.OFFSET, add_struct_vector(builder, join_events([]))), REACHED_SLOT: ("Int64", 0)}
+    content = finish(builder, add_table(builder, fields), payloads.EVENTS)
+    return content, Table.root(content, payloads.EVENTS)
 
 
 class NetworkDevice:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from queue import Empty, SimpleQueue
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from evtrack.ingest.formats.aedat4.writer import Aedat4Writer
 from evtrack.ingest.live.device import DeviceInfo
 
 # A tracker shares the GIL and perhaps a core with the recorder, so much data is written in many short turns.
-LOOK_EVERY_S, MAX_UNWRITTEN_S, PACKET_EVENTS = 0.01, 0.1, 2**14
+LOOK_EVERY_S, MAX_UNWRITTEN_S, PACKET_EVENTS = 0.02, 0.1, 2**14
 # 1 GiB: a disk may stall this long before anything is lost.
 MAX_WAITING_EVENTS = 2**26
 
@@ -45,10 +46,11 @@ class Recorder:
         self.written_events = self.dropped_events = 0
         self.fault: str | None = None
         self._lock, self._stopping = threading.Lock(), threading.Event()
+        self._cues = SimpleQueue[None]()
         self._events: list[Events] = []
         self._frames: list[CameraFrame] = []
         self._triggers: list[Triggers] = []
-        self._waiting_events, self._latest_trigger_us = 0, EARLIEST_US
+        self._waiting_events, self._latest_trigger_us, self._due_s = 0, EARLIEST_US, 0.0
         # Python waits for it at exit, also if a daemon thread has started it.
         self._thread = threading.Thread(target=self._run, name="evtrack recorder", daemon=False)
         self._thread.start()
@@ -77,6 +79,11 @@ class Recorder:
         with self._lock:
             self._triggers.append(make_triggers([start_us, end_us], GAP))
 
+    def cue(self) -> None:
+        """Says that now is a good time to write. Without cues, it writes at times of its own."""
+        if self._has_work() and self._cues.empty():
+            self._cues.put(None)
+
     def close(self, wait: bool = True) -> None:
         """With `wait`, it returns once everything that was added is on the disk."""
         self._stopping.set()
@@ -86,10 +93,10 @@ class Recorder:
     def _run(self) -> None:
         try:
             with self._writer:
-                due_s = 0.0
-                while not self._stopping.wait(LOOK_EVERY_S) and threading.main_thread().is_alive():
-                    if self._waiting_events >= PACKET_EVENTS or time.monotonic() > due_s:
-                        due_s = time.monotonic() + MAX_UNWRITTEN_S
+                while self.is_running and threading.main_thread().is_alive():
+                    with suppress(Empty):
+                        self._cues.get(timeout=LOOK_EVERY_S)
+                    if self._has_work():
                         self._write_waiting()
                 self._write_waiting()
             os.fsync(self._file.fileno())
@@ -104,7 +111,11 @@ class Recorder:
             with suppress(OSError):
                 self._file.close()
 
+    def _has_work(self) -> bool:
+        return self._waiting_events >= PACKET_EVENTS or time.monotonic() > self._due_s
+
     def _write_waiting(self) -> None:
+        self._due_s = time.monotonic() + MAX_UNWRITTEN_S
         with self._lock:
             pieces, frames, triggers = self._events, self._frames, self._triggers
             self._events, self._frames, self._triggers = [], [], []

@@ -104,6 +104,12 @@ class LiveSource(EventBuffer):
         finally:
             self._window_ends.remove(ends)
 
+    def use_spare_time(self) -> None:
+        """For a tracker to call while it waits, so that such work does not fall between a window and its rows."""
+        self.prepare_storage()
+        if self.recorder:
+            self.recorder.cue()
+
     def configure(self, settings: CameraSettings) -> None:
         self.camera_settings = self._ring.settings = settings
         preferences.remember(self.info.name, settings)

@@ -31,6 +31,7 @@ def test_any_span_of_what_is_kept_reads_back_across_blocks(monkeypatch):
     rng, events, past = np.random.default_rng(0), random_events(3000), EventBuffer(346, 260)
     for piece in np.split(events, np.unique(rng.integers(1, len(events), 50))):
         past.add_events(piece, 0)
+        past.prepare_storage()
     kept = events[-len(read_all(past)) :]
     assert 1200 < len(kept) <= 1500 and sum(len(block.events) for block in past._blocks) < len(kept) + 100
     for start_us, end_us in np.sort(rng.integers(0, events["t_us"][-1] + 9, (50, 2))).tolist():
