@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import count
 
+from evtrack.errors import DeviceError
 from evtrack.events import EARLIEST_US
 from evtrack.ingest.live.source import LiveSource
 from evtrack.measuring.rows import measured
@@ -105,6 +106,8 @@ class LiveTracker:
         self._stop.set()
         if self._thread:
             self._thread.join()
+        while self._tracks:
+            self._send_off(self._tracks.popitem()[1])
 
     def _add(self, key: str, name: str, keyframe: Keyframe) -> Segment:
         segment = Segment(keyframe, Rows(live=True))
@@ -138,6 +141,8 @@ class LiveTracker:
             model = self._models.get(settings.model)
             # The lock waits for the boxes that this run was started for.
             with self._lock:
+                self._end_expired()
+                start_us = start_us if self.running else source.t_last_us or 0
                 # After the rows that have gone out, and not before the events that are still kept.
                 first_us = max(self._delivered_us, source.t_first_us or 0)
             start_us = max(start_us, first_us + (start_us - first_us) % stride_us)
@@ -155,6 +160,15 @@ class LiveTracker:
                     track.is_over = True
                 self._take([], settings, roster)
             stop.set()
+
+    def _end_expired(self) -> None:
+        """Ends the targets whose boxes' events have gone while the model loaded, as on a first run they may."""
+        for track in self.running:
+            if not len(track.segment.rows.table) and track.segment.keyframe.t_start_us < (self._source.t_first_us or 0):
+                self.end(track.name)
+                self._report(
+                    DeviceError(f"The model was not ready in time for the box of {track.name}; draw it again.")
+                )
 
     def _take(self, rows: list[Result], settings: Settings, roster: Roster) -> None:
         """Files one window's rows under their targets' names, and hands them on."""

@@ -178,3 +178,31 @@ def test_json_lines_go_to_a_new_file_only(circling, tmp_path):
     with pytest.raises(OutputError, match="already exists"):
         circling.outlets.start("JSON lines", str(path))
     assert json.loads(path.read_text().splitlines()[-1])["target"] == "left" and not circling.outlets.open
+
+
+def test_detect_begins_in_the_present_and_a_box_is_asked_for_again_if_the_model_loads_for_long(circling, monkeypatch):
+    monkeypatch.setattr("evtrack.ingest.live.event_buffer.KEPT_US", 1_000_000)
+    get, source, drawn = circling.models.get, circling.source, threading.Event()
+
+    def get_late(choice):
+        drawn.wait()
+        source.wait_until(source.t_last_us + 1_200_000, threading.Event())
+        return get(choice)
+
+    monkeypatch.setattr(circling.models, "get", get_late)
+    add(circling, "left")
+    circling.detect(Detect())
+    drawn.set()
+    assert "box of left; draw it again" in str(wait_for(lambda: circling.errors).popleft())
+    until(circling, lambda: sum(target.is_detected for target in circling.work.targets) == 2)
+
+
+def test_closing_the_session_tells_a_rig_that_its_targets_are_lost(tmp_path):
+    events = ring_events(CIRCLES["left"])
+    with serving(write_aedat4(tmp_path / "a.aedat4", events, *SENSOR), loop=True) as address, live(address) as session:
+        session.outlets.start("JSON lines", str(path := tmp_path / "rows.jsonl"))
+        until(session, lambda: session.models.device_name)
+        add(session, "left")
+        wait_for_rows(session, 3)
+    *_, before, last = map(json.loads, path.read_text().splitlines())
+    assert (before["x"] is None, last["state"], last["target"]) == (False, "lost", "left")
