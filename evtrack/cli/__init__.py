@@ -86,6 +86,8 @@ def run(arguments: list[str]) -> int:
             raise
         complain(f"{error.filename or 'Cannot go on'}: {error.strerror or error}; check the paths and the disk.")
         return 1
+    finally:
+        gc.unfreeze()
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -108,6 +110,8 @@ def main(arguments: list[str] | None = None) -> None:
         except OSError:
             # Python would try again at exit, complain, and change the status.
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    # Or Python would search all of PyTorch's objects for garbage, several times, as it ends.
+    gc.freeze()
     sys.exit(status)
 
 

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from evtrack.cli.collecting import uncollected
 from evtrack.cli.console import counted, progress_bar, say
 from evtrack.cli.live import closed_loop, recorded_session, report_live
 from evtrack.cli.options import open_file
@@ -56,7 +57,8 @@ def track_source(
     with ExitStack() as resources:
         consumers = resources.enter_context(closed_loop(outlets.jsonl, outlets.osc, outlets.lead, work.zones))
         source = name if live else resources.enter_context(open_file(Path(name), reading_like(like, Path(name), read)))
-        running = Track(source, request(), dict.fromkeys(read or ()) if live else {}, outlets.record)
+        with uncollected():
+            running = Track(source, request(), dict.fromkeys(read or ()) if live else {}, outlets.record)
         resources.enter_context(running)
         check_sensor(like, running.source)
         for consumer in consumers:
