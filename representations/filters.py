@@ -31,14 +31,14 @@ def find_hot_pixels(chunks: Iterable[Events], width: int, height: int) -> NDArra
     return (counts >= MIN_HOT_EVENTS) & (counts > HOT_RATIO * (1 + (neighbours - busiest) / 3))
 
 
-@cached_njit(nogil=True)
+@cached_njit(nogil=True, _nrt=False)
 def add_counts(counts: NDArray[np.float32], events: Events) -> None:
     """Adds the events to the (height, width) counts, which are exact up to 2²⁴."""
     for event in events:
         counts[event["y"], event["x"]] += 1
 
 
-@cached_njit(nogil=True)
+@cached_njit(nogil=True, _nrt=False)
 def keep_events(
     events: Events,
     kept: Events,
@@ -49,22 +49,24 @@ def keep_events(
 ) -> int:
     """Copies the events that pass into `kept`, and returns their number. A span of zero switches its filter off.
 
-    last_us: (height + 2, width + 2), each pixel's latest event, with a margin; it is updated.
+    last_us: (height + 2, width + 2), each pixel's latest event, with a margin. It is updated, unless both are off.
     """
     count = 0
     for event in events:
         x, y, t_us = event["x"], event["y"], event["t_us"]
         if blocked[y, x]:
             continue
-        passes = t_us - last_us[y + 1, x + 1] >= refractory_us
-        last_us[y + 1, x + 1] = EARLIEST_US
-        if passes and noise_us:
-            newest_us = EARLIEST_US
-            for row in range(y, y + 3):
-                for column in range(x, x + 3):
-                    newest_us = max(newest_us, last_us[row, column])
-            passes = t_us - newest_us <= noise_us
-        last_us[y + 1, x + 1] = t_us
+        passes = True
+        if noise_us or refractory_us:
+            passes = t_us - last_us[y + 1, x + 1] >= refractory_us
+            last_us[y + 1, x + 1] = EARLIEST_US
+            if passes and noise_us:
+                newest_us = EARLIEST_US
+                for row in range(y, y + 3):
+                    for column in range(x, x + 3):
+                        newest_us = max(newest_us, last_us[row, column])
+                passes = t_us - newest_us <= noise_us
+            last_us[y + 1, x + 1] = t_us
         if passes:
             kept[count] = event
             count += 1
@@ -84,7 +86,8 @@ class FilteredEvents:
             yield from source.events(start_us, end_us)
             return
         noise_us, refractory_us = filters.noise_us or 0, filters.refractory_us or 0
-        blocked, last_us = self._blocked_pixels(), np.full((source.height + 2, source.width + 2), EARLIEST_US)
+        shape = (source.height + 2, source.width + 2) if noise_us or refractory_us else (0, 0)
+        blocked, last_us = self._blocked_pixels(), np.full(shape, EARLIEST_US)
         for chunk in source.events(start_us - max(noise_us, refractory_us), end_us):
             kept = np.zeros(len(chunk), EVENT_DTYPE)
             kept = kept[: keep_events(chunk, kept, blocked, last_us, noise_us, refractory_us)]

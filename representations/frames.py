@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from evtrack.events import Image
 from evtrack.representations import kernels
 from evtrack.representations.kernels import BLOCK_EVENTS
+from evtrack.representations.masking import MaskedWindow
 from evtrack.representations.picture_kernels import MARKS_PER_BYTE, RUN_PX, colour_marks, mark_events
 from evtrack.representations.windows import Window
 
@@ -96,10 +97,14 @@ class Graded(Struct, frozen=True, tag="graded", tag_field="kind", forbid_unknown
         channels = sorted(range(3), key=self.spans.__getitem__)
         falling_us, bins = tuple([int(since_us[channel]) for channel in channels]), rows * columns
         counts, places = np.zeros((3, bins + BLOCK_EVENTS), np.uint8), np.empty(BLOCK_EVENTS, np.uint32)
-        for piece in window.history + window.pieces:
+        whole = window.whole if isinstance(window, MaskedWindow) else window
+        for piece in whole.history + whole.pieces:
             kernels.count_in_bins(counts, places, left, top, rows, columns, bin_px, piece, falling_us)
+        counts = counts[:, :bins].reshape(3, rows, columns)
+        if isinstance(window, MaskedWindow):
+            window.erase(counts, left, top, bin_px)
         # Each span takes in the shorter ones. OpenCV's sum stops at 255.
-        totals, levels = accumulate(counts[:, :bins].reshape(3, rows, columns), cv2.add), self.levels(bin_px)
+        totals, levels = accumulate(counts, cv2.add), self.levels(bin_px)
         planes = {channel: cv2.LUT(total, levels[channel]) for channel, total in zip(channels, totals, strict=True)}
         return np.asarray(cv2.merge([planes[channel] for channel in range(3)]), np.uint8)
 

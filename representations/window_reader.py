@@ -32,10 +32,14 @@ class WindowReader:
         """Keeps the events from this time on at hand for `at`."""
         self._backlog.keep_from_us = t_us
 
+    def hold_from(self, t_us: int) -> None:
+        """For many windows that begin at or soon after this time, so that their events are read once."""
+        self._read_from(t_us)
+
     def window(self, start_us: int, end_us: int, lookback_windows: float = 1) -> Window:
         """One window, wherever it lies."""
         past_us = start_us - history_us(end_us - start_us, lookback_windows)
-        if self._backlog.holds(past_us, end_us):
+        if self._backlog.can_slice(past_us, end_us):
             return self._backlog.slice(start_us, end_us, past_us)
         return single_window(self.events(past_us, end_us), start_us, end_us, lookback_windows)
 

@@ -76,10 +76,13 @@ class Backlog:
             self._first_us = last_us + 1
             self._positions.clear()
 
-    def holds(self, start_us: int, end_us: int) -> bool:
-        """Whether all events of [start_us, end_us) have been read, and none forgotten."""
-        is_read = self._has_ended or (self.t_latest_us is not None and self.t_latest_us >= end_us)
-        return is_read and start_us >= self._first_us
+    def can_slice(self, start_us: int, end_us: int) -> bool:
+        """Whether all events of [start_us, end_us) are held. For a span near the first of them, it reads on."""
+        if start_us < self._first_us:
+            return False
+        if start_us - self._first_us <= end_us - start_us:
+            self.read_until(end_us, keep_from_us=EARLIEST_US)
+        return self._has_ended or (self.t_latest_us is not None and self.t_latest_us >= end_us)
 
     def next_time_us(self, t_us: int) -> int | None:
         """Of the first event at or after `t_us`, among those read."""
@@ -169,10 +172,16 @@ def windows_by_duration(
 
 def single_window(chunks: Iterable[Events], start_us: int, end_us: int, lookback_windows: float = 1) -> Window:
     """The window [start_us, end_us), even if the stream ends before it."""
-    backlog = Backlog(chunks)
-    past_us = start_us - history_us(end_us - start_us, lookback_windows)
-    window = backlog.window(start_us, end_us, past_us)
-    return window or Window(start_us, end_us, (), backlog.pieces(backlog.position(past_us), backlog.events_read))
+    past_us, history, pieces = start_us - history_us(end_us - start_us, lookback_windows), [], []
+    for chunk in chunks:
+        past, start, end = (count_before(chunk, t_us) for t_us in (past_us, start_us, end_us))
+        if past < start:
+            history.append(chunk[past:start])
+        if start < end:
+            pieces.append(chunk[start:end])
+        if end < len(chunk):
+            break
+    return Window(start_us, end_us, tuple(pieces), tuple(history))
 
 
 def windows_by_count(

@@ -51,6 +51,8 @@ def resolve(
         reader = WindowReader(source, settings.filters)
         if not boxes:
             return replace(settings, windowing=window_for_movers(reader, detect or Detect(), start_us))
+        if not source.is_live:
+            reader.hold_from(start_us)
         return replace(settings, windowing=window_for_boxes(reader, boxes, start_us))
     if source.is_live and not isinstance(windowing, ByDuration):
         raise SettingsError("A live source is cut into windows by duration; give one, such as 10ms.")

@@ -5,7 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evtrack.events import join_events, make_events
+from evtrack.ingest.arrays import ArrayRecording
+from evtrack.ingest.options import ReadOptions
+from evtrack.representations.window_reader import WindowReader
 from evtrack.representations.windows import Backlog, single_window, windows_by_count, windows_by_duration, windows_over
+from evtrack.settings import Filters
 from support.data import random_events, same_events
 
 cuts = st.lists(st.integers(0, 300), max_size=12).map(sorted)
@@ -65,3 +69,20 @@ def test_silence_gives_empty_windows_but_a_jump_of_hours_does_not():
     hours = windows(5 * 3600 * 10**6 + 7)
     assert len(hours) < 10
     assert (hours[-1].t_start_us, hours[-1].event_count) == (5 * 3600 * 10**6, 1)
+
+
+def test_growing_windows_from_one_start_are_read_once_and_a_far_one_on_its_own():
+    source = ArrayRecording(EVENTS, ReadOptions(sensor=(int(EVENTS["x"].max()) + 1, int(EVENTS["y"].max()) + 1)))
+    first_us, reads = source.t_first_us, []
+    reader, length_us = WindowReader(source, Filters()), (source.t_last_us - first_us) // 10
+
+    def in_small_chunks(start_us, end_us):
+        reads.append(start_us - first_us)
+        return np.array_split(between(start_us, end_us), 50)
+
+    reader.events = in_small_chunks
+    reader.hold_from(first_us)
+    for span in (0, 1), (1, 2), (0, 3), (8, 9):
+        start_us, end_us = (first_us + count * length_us for count in span)
+        assert reader.window(start_us, end_us).events.tolist() == between(start_us, end_us).tolist()
+    assert reads == [0, 8 * length_us]
