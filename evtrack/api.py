@@ -21,7 +21,7 @@ from evtrack.ingest.options import parse_options
 from evtrack.ingest.recording import Recording
 from evtrack.requesting import Boxes, BoxLike, Duration, Request, parse_request
 from evtrack.results import Result
-from evtrack.settings import Settings
+from evtrack.settings import Filters, Settings
 
 if TYPE_CHECKING:
     from evtrack.pipeline.run import Batches
@@ -266,7 +266,7 @@ class Track(Iterator[Result]):
         # The model comes first, or the object would be long gone from the box.
         tracker = request.tracker(None)
         if request.own_tracker is None:
-            warm_up(tracker)
+            warm_up(tracker, with_extras=bool(request.detect) or request.settings.filters != Filters())
         if isinstance(source, LiveSource):
             origin_us = source.t_last_us
             if record:

@@ -11,7 +11,6 @@ from evtrack.events import CameraFrame, make_events
 from evtrack.ingest.live.event_buffer import EventBuffer
 from evtrack.pipeline.roster import Roster
 from evtrack.representations.observation import Observation
-from evtrack.representations.shrinking import shrink_keeping_edges
 from evtrack.representations.window_reader import WindowReader
 from evtrack.results import Result
 from evtrack.settings import ByDuration, Filters
@@ -46,8 +45,8 @@ def run(
     try:
         for row in windows:
             span_us = row.window.t_start_us, row.window.t_end_us
-            # A recording is asked only about empty windows, because it must read all its triggers to answer.
-            if (engine.source.is_live or not row.window.pieces) and engine.source.is_in_gap(*span_us):
+            # Only about empty windows, because a recording must read all its triggers to answer.
+            if not row.window.pieces and engine.source.is_in_gap(*span_us):
                 yield roster.finish(engine) + [Result(*span_us, None, 0.0, "lost", target=one) for one in engine.names]
             else:
                 yield roster.advance(engine, row)
@@ -58,16 +57,16 @@ def run(
     yield roster.finish(engine)
 
 
-def warm_up(tracker: Tracker) -> None:
-    """Runs every kernel once, so that no live window waits for a compiler."""
+def warm_up(tracker: Tracker, with_extras: bool = False) -> None:
+    """Runs the kernels once, so that no live window waits for a compiler. Extras are filters, Detect and a click."""
     source, (t, x, y) = EventBuffer(64, 64), np.indices((4, 16, 16)).reshape(3, -1)
     source.add_events(make_events(1000 * t, 24 + t + x, 24 + y, x % 2), 0)
     source.add_frame(CameraFrame(0, np.zeros((64, 64), np.uint8)))
     source.finish()
     reader = WindowReader(source, Filters())
-    # One target, and then two that overlap, so that the kernels for neighbours run too.
-    for boxes in ({"": Box(24, 24, 16, 16)}, {"left": Box(24, 24, 10, 16), "right": Box(30, 24, 10, 16)}):
+    # A target whose crops are shrunk, and then two that overlap, so that the kernels for neighbours run too.
+    for boxes in ({"": Box(12, 12, 40, 40)}, {"left": Box(24, 24, 10, 16), "right": Box(30, 24, 10, 16)}):
         engine = Engine(tracker, reader)
         list(run(engine, reader.run(ByDuration(1000, 1000), 0, engine.lookback_windows), boxes))
-    box_at(source, Filters(), 32, 32, 3000, 4000)
-    shrink_keeping_edges(np.zeros((2, 2, 3), np.uint8), 1)
+    if with_extras:
+        box_at(source, Filters(hot_pixels=True), 32, 32, 3000, 4000)
