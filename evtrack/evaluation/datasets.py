@@ -46,10 +46,7 @@ def find_sequences(paths: Iterable[Path], read: ReadOptions | None = None, from_
     """`read` applies to recordings with a truth CSV. `from_events` prefers EventVOT's raw CSV to its pictures."""
     found: list[Sequence] = []
     for path in paths:
-        # A session is a ZIP archive too.
-        place = path if is_session(path) else open_folder(path)
-        finder = _Finder(read or ReadOptions(), from_events)
-        if not (sequences := list(finder.under(place, PurePosixPath()) if place.is_dir() else finder.of_file(path))):
+        if not (sequences := list(_Finder(read or ReadOptions(), from_events).at(path))):
             raise RecordingError(
                 f"There is no sequence in {path}; give folders that hold {TRUTH_FILES[0]}, recordings with a track "
                 "CSV of the same name, or sessions."
@@ -72,7 +69,16 @@ class _Finder:
     def __init__(self, read: ReadOptions, from_events: bool) -> None:
         self._read, self._from_events = read, from_events
 
-    def under(self, folder: Place, route: PurePosixPath) -> Iterator[Sequence]:
+    def at(self, path: Path) -> Iterator[Sequence]:
+        """In a session, in a folder or a ZIP archive of one, or in either of a recording and its truth."""
+        # A session is a ZIP archive too.
+        if is_session(path):
+            return _of_session(path)
+        if (place := open_folder(path)).is_dir():
+            return self._under(place, PurePosixPath())
+        return self._of_recording(path)
+
+    def _under(self, folder: Place, route: PurePosixPath) -> Iterator[Sequence]:
         """`route` leads from the dataset's root to `folder`."""
         inside = entries(folder)
         if truth := next((inside[name] for name in TRUTH_FILES if name in inside), None):
@@ -84,15 +90,11 @@ class _Finder:
         elif len(route.parts) < DEEPEST_FOLDER:
             for name, entry in _listed(inside).items():
                 if entry.is_dir():
-                    yield from self.under(entry, route / entry.name)
+                    yield from self._under(entry, route / entry.name)
                 elif isinstance(entry, Path) and _is_sequence_file(name, inside):
-                    yield from (replace(one, group="/".join(route.parts)) for one in self.of_file(entry))
+                    yield from (replace(one, group="/".join(route.parts)) for one in self.at(entry))
 
-    def of_file(self, path: Path) -> Iterator[Sequence]:
-        """A session, or either of a recording and its truth."""
-        if is_session(path):
-            yield from _of_session(path)
-            return
+    def _of_recording(self, path: Path) -> Iterator[Sequence]:
         beside, stem = entries(path.parent), path.stem.lower()
         suffixes = RECORDING_SUFFIXES if path.suffix.lower() == ".csv" else [path.suffix.lower()]
         sources = [beside[stem + suffix] for suffix in suffixes if stem + suffix in beside]
