@@ -135,7 +135,7 @@ if __name__ == "__main__":
         os.environ["XDG_CACHE_HOME"] = cache
         for source in filter(Path.is_file, map(Path, sys.argv[1:])):
             with evtrack.open(path := Path(shutil.copy(source, cache))) as recording:
-                compare(path.name, path, recording.describe()["events"], PEERS[path.suffix])
+                compare(path.name, path, sum(map(len, recording.events())), PEERS[path.suffix])
         for title, count, write, theirs in cases():
             if all(word in title for word in sys.argv[1:]):
                 with tempfile.TemporaryDirectory() as scratch:

@@ -231,8 +231,8 @@ def _take_sample(columns: list[NDArray[Any]], edges: NDArray[Any], rows: int) ->
     if (t[1:] < t[:-1]).any():
         order = np.argsort(t, kind="stable")
         t, x, y = t[order], x[order], y[order]
-    x, y = (np.maximum(column, 0, dtype=np.float32).clip(max=2**16 - 1).astype(np.uint16) for column in (x, y))
-    # Sorting numbers that end with the row's is several times faster than `lexsort`.
+    x, y = (column.astype(np.float64).clip(0, 2**16 - 1).astype(np.uint16) for column in (x, y))
+    # Sorting numbers that end with each row's number is several times faster than `lexsort`.
     keys = np.stack([np.arange(len(t), dtype=np.uint16), x, y, np.zeros_like(x)], axis=1).view("<u8").ravel()
     keys.sort()
     (repeats,) = (keys[1:] ^ keys[:-1] < MAX_SAMPLE_EVENTS).nonzero()
@@ -265,7 +265,7 @@ def _usual_length(times: NDArray[np.float64], edges: NDArray[Any], rows: int) ->
     """The time that all rows cover, less the longest jumps: a pause or a stale stamp says nothing of the unit."""
     if ((steps := np.diff(times)) < 0).any():
         steps = np.diff(times := np.sort(times))
-    left_out = min(4, np.count_nonzero(steps > 0) // 20)
+    left_out = min(4, int(np.count_nonzero(steps > 0)) // 20)
     for _ in range(left_out):
         steps[steps.argmax()] = 0
     # The last block is usually short.

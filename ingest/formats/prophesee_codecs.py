@@ -82,7 +82,7 @@ def _decode_evt2(
 ) -> tuple[Events, Triggers]:
     most_events = most_triggers = 0
     for index, raw in enumerate(words):
-        most_events += 1 if masks is None else np.int64(count_ones(masks[index]))
+        most_events += 1 if masks is None else count_ones(masks[index])
         most_triggers += raw >> 28 == 0xA
     packed, triggers = np.empty(2 * most_events, np.int64), np.empty(most_triggers, TRIGGER_DTYPE)
     high, event_count, trigger_count = state[TIME_HIGH], 0, 0
@@ -114,7 +114,8 @@ def decode_evt3_spans(
     most_events, most_triggers = count_words(data, spans, EVT3_KINDS)
     packed, triggers = np.empty(2 * most_events, np.int64), np.empty(most_triggers, TRIGGER_DTYPE)
     before, lanes = state.copy(), np.empty(LANES, np.int64)
-    for tail_words in (SKIM_TAIL_WORDS,) * is_skim + (len(data),):
+    # A skim whose tail has no event has missed the last one.
+    for tail_words in (SKIM_TAIL_WORDS, len(data)) if is_skim else (len(data),):
         state[:] = before
         event_count, trigger_count, has_last = _decode_evt3(data, spans, state, tail_words, packed, triggers, lanes)
         if has_last:
@@ -137,7 +138,7 @@ def _decode_evt3(
     Returns the counts of events and triggers, and whether the very last event is among them.
     """
     high, low, y, vector_x, vector_on, held = state
-    event_count = trigger_count = count_at_gap = words_left = np.int64(0)
+    event_count = trigger_count = count_at_gap = words_left = 0
     for span in range(len(spans)):
         words_left += (spans[span, 1] - spans[span, 0]) >> 1
     for span in range(len(spans)):
@@ -156,6 +157,7 @@ def _decode_evt3(
             if is_skipped:
                 singles, count_at_gap = 0, event_count
                 others *= len(triggers) > 0
+            # Each vector or trigger, after the single events that precede it.
             while others:
                 before = others - 1 & ~others
                 event_count = put_singles(packed, event_count, lanes, singles & before, high << 12, False)

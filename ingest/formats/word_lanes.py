@@ -41,7 +41,7 @@ def count_words(data: NDArray[np.uint8], spans: NDArray[np.int64], kinds: Kinds)
             vector = np.uint16(word & 0xFFF if np.uint16(kind | 1) == np.uint16(LAST_VECTOR_KIND) else 0)
             events = np.uint32(events + np.uint16(count_ones(vector) + (kind == np.uint16(kinds.event))))
             triggers = np.uint32(triggers + (kind == np.uint16(TRIGGER_KIND)))
-        all_events, all_triggers = all_events + np.int64(events), all_triggers + np.int64(triggers)
+        all_events, all_triggers = all_events + int(events), all_triggers + int(triggers)
     return all_events, all_triggers
 
 
@@ -54,8 +54,9 @@ def fill_lanes(
     Those hold until a word changes the `high` bits or puts the time back. Returns its lane, or else LANES; as bits, the
     lanes before it with single events, and those with vectors or triggers; and the low bits and the line after them.
     """
-    target = np.int64(lanes.ctypes.data)
+    target = int(np.int64(lanes.ctypes.data))
     if count < LANES:
+        # The words are padded in `lanes` itself, four to an entry, so that nothing is read past their end.
         for lane in range(LANES):
             word = np.int64(_word_at(address, lane)) if lane < count else UNUSED_WORD
             lanes[lane >> 2] = lanes[lane >> 2] >> 16 & 2**48 - 1 | word << 48
@@ -156,8 +157,10 @@ def _fill(
         lines = builder.select(has_line, builder.and_(running_maximum(is_line, numbered), vector(0x7FF)), line)
         # From bit 0 up, 16 bits each: the place on the line, the line, the polarity and kind, the low bits.
         marks = builder.or_(builder.lshr(payloads, vector(11)), builder.and_(words, vector(0xF000)))
-        halves = [shuffle(builder, *pair, range(2 * LANES)) for pair in ((places, lines), (marks, lows))]
-        lanes = shuffle(builder, *halves, [part * LANES + lane for lane in range(LANES) for part in range(4)])
+        low_half = shuffle(builder, places, lines, range(2 * LANES))
+        high_half = shuffle(builder, marks, lows, range(2 * LANES))
+        order = [part * LANES + lane for lane in range(LANES) for part in range(4)]
+        lanes = shuffle(builder, low_half, high_half, order)
         builder.store(lanes, builder.inttoptr(target, lanes.type.as_pointer()), align=1)
         is_high = compare("==", kinds, builder.lshr(high_word, vector(12)))
         is_new_high = builder.and_(is_high, compare("!=", words, high_word))

@@ -68,7 +68,7 @@ def _decode_libcaer_cmp(
     lanes: NDArray[np.int64],
 ) -> int:
     """Like EVT 3.0 with the axes exchanged, on a clock that begins at each message's time base. Returns the count."""
-    count = np.int64(0)
+    count = 0
     for message, base_ns in enumerate(bases_ns):
         start, stop = spans[message, 0], spans[message, 1]
         high = low = x = vector_y = vector_on = np.int64(0)

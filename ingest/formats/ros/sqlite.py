@@ -19,6 +19,7 @@ MAGIC = b"SQLite format 3\0"
 # A block costs several queries, so it is larger than in other containers.
 BLOCK_FACTOR, MAX_BLOCK_ROWS = 2, 2**8
 MAX_ROW = 2**62
+# Some rows from all over the longest block, and most from its start, which is all of a short one.
 SAMPLING_QUERY = (
     "SELECT avg(length(data)) FROM messages WHERE rowid IN (?1, ?1 + 1, ?1 + 4, ?1 + 15, ?1 + 62, ?1 + 255)"
 )
@@ -87,7 +88,7 @@ class Sqlite(Storage):
             return self._fetch(rows, PEEK_BYTES if is_peek else None), following
 
     def _count_rows(self, first: int, size: int) -> int:
-        """That take about `size` bytes, judged by a few: to list them all is to read most of the file."""
+        """How many rows take about `size` bytes, judged by a few: to list them all is to read most of the file."""
         with suppress(*DAMAGE):
             length = self._database.execute(SAMPLING_QUERY, [first]).get or 1
             return min(MAX_BLOCK_ROWS, math.ceil(size / length))
@@ -111,11 +112,11 @@ class Sqlite(Storage):
         return rows[:most]
 
     def _fetch(self, rows: list[Any], cut_bytes: int | None) -> Messages:
-        """The data of these rows, read straight into one array."""
+        """The data of these rows, read straight into one array. With `cut_bytes`, the start of a single row."""
         # A damaged row may claim any length.
         data = np.empty(cut_bytes or min(sum(row[1] for row in rows), self._stored_bytes), np.uint8)
         numbers: list[int] = []
-        blob, start = None, 0
+        buffer, blob, start = data.data, None, 0
         with ExitStack() as handles:
             for row, length, channel, log_ns in rows:
                 size = min(length, cut_bytes) if cut_bytes else length
@@ -127,7 +128,7 @@ class Sqlite(Storage):
                         handles.callback(blob.close, force=True)
                     else:
                         blob.reopen(row)
-                    blob.read_into(data, start, size)
+                    blob.read_into(buffer, start, size)
                     numbers += (channel, log_ns, start, start + size, start + length)
                     start += size
                 except (*DAMAGE, ValueError):
