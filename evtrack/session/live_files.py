@@ -22,8 +22,8 @@ from evtrack.ingest.live.source import LiveSource
 from evtrack.results import Result, Timing
 from evtrack.session.document import SUFFIX
 from evtrack.session.recorded_run import RecordedRun
+from evtrack.session.runs import Keyframe
 from evtrack.session.state import SessionState
-from evtrack.session.targets import Keyframe
 
 ROWS_PER_WRITE = 1000
 

@@ -21,8 +21,9 @@ from evtrack.session.live_files import LiveFiles, capture_path
 from evtrack.session.live_outlets import Outlets
 from evtrack.session.live_tracker import LiveTracker
 from evtrack.session.rows import within
+from evtrack.session.runs import Keyframe, Segment
 from evtrack.session.state import SessionState
-from evtrack.session.targets import Keyframe, Segment, Target
+from evtrack.session.targets import Target
 from evtrack.settings import ByDuration, Detect, Settings
 
 RATE_COLUMNS = 8

@@ -14,7 +14,7 @@ from evtrack.pipeline.roster import Roster
 from evtrack.results import Result
 from evtrack.session.loaded_models import Models, weights_sha256
 from evtrack.session.rows import Rows
-from evtrack.session.targets import Keyframe, Segment
+from evtrack.session.runs import Keyframe, Segment
 from evtrack.settings import ByDuration, Detect, Settings
 
 
