@@ -1,13 +1,13 @@
 """How well Detect covers every moving object with one track, on simulated scenes or on the labelled cars of a clip.
 
 An object's coverage is the share of its labelled rows in which its best single track has an IoU of 0.5 or more. A track
-is stray if it lies on an object in under half of its rows.
+is stray if it lies on an object in under half of its rows. The last column says how many clicks box their object.
 """
 
 import argparse
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,17 +18,23 @@ from numpy.typing import NDArray
 
 import evtrack
 from evtrack.boxes import Box
-from evtrack.events import Events, join_events
-from evtrack.simulator.bodies import random_body, random_surface
+from evtrack.events import Events, Source, join_events
+from evtrack.settings import Filters
+from evtrack.simulator.bodies import Part, random_body, random_surface
 from evtrack.simulator.challenges import CHALLENGES, challenge_scene
-from evtrack.simulator.motion import log_uniform
+from evtrack.simulator.materials import ELLIPSE, ROUNDED
+from evtrack.simulator.motion import log_uniform, wander
 from evtrack.simulator.scene import Scene, SceneBuilder, plain_course
 from evtrack.simulator.scripts import arena_scene
 from evtrack.simulator.sensor import Sensor, SensorTraits
 from evtrack.simulator.truth import true_boxes
+from evtrack.tracking.margin import swept
+from evtrack.tracking.picking import box_at
+from evtrack.tracking.window_choice import window_for_view
 
 WIDTH, HEIGHT, STEPS = 240, 180, 120
 COVERED_IOU, COVERED_SHARE, ON_OVERLAP, MIN_LABELS = 0.5, 0.8, 0.4, 12
+CLICKS = 3
 INBOUND_LABEL_US = 40_000
 
 Boxes = NDArray[np.float64]
@@ -74,12 +80,57 @@ def large(rng: Generator) -> Scene:
     return builder.build()
 
 
+def approaching(rng: Generator) -> Scene:
+    """One thing comes straight at the camera, or goes away from it, and sways a little."""
+    builder, steps = stage(rng, log_uniform(rng, 0.05, 0.4)), np.arange(STEPS + 1)
+    distances = np.linspace(1, rng.uniform(2, 3.5), STEPS + 1)[:: rng.choice([-1, 1])]
+    size_px, gait = log_uniform(rng, 50, 100) / distances, np.sin(rng.uniform(0.2, 0.5) * steps)
+    centre = complex(WIDTH, HEIGHT) / 2 + rng.normal(0, 15) + rng.uniform(0, 0.05) * size_px * gait
+    builder.add_body(random_body(rng, 50), plain_course(centre, size_px, gait=gait), 0)
+    return builder.build()
+
+
+def waving(rng: Generator) -> Scene:
+    """An arm reaches in over a border, and waves something to and fro."""
+    builder, size_px = stage(rng, log_uniform(rng, 0.05, 0.4)), log_uniform(rng, 30, 70)
+    arm = Part(ROUNDED, random_surface(rng, size_px), complex(70 / size_px, 0.25), 70 / size_px)
+    swing = np.sin(rng.uniform(0.04, 0.12) * np.arange(STEPS + 1) + rng.uniform(0, 6))
+    centre = complex(WIDTH, HEIGHT) / 2 + rng.uniform(25, 70) * swing * np.exp(1j * rng.normal(0, 0.4))
+    angle = rng.choice([-1, 1]) * rng.uniform(1.2, 1.9) + 0.2 * swing
+    builder.add_body([arm, *random_body(rng, size_px)], plain_course(centre, size_px, angle), 0)
+    return builder.build()
+
+
+def saccades(rng: Generator) -> Scene:
+    """A dark disc leaps by up to its own size within a few steps, and rests in between."""
+    builder, size_px = stage(rng, log_uniform(rng, 0.02, 0.1)), log_uniform(rng, 30, 70)
+    places = size_px * (rng.uniform(-0.6, 0.6, 6) + 1j * rng.uniform(-0.3, 0.3, 6))
+    leaps, within = np.divmod(np.arange(STEPS + 1), 24)
+    progress = (1 - np.cos(np.pi * ((within - 4) / rng.uniform(6, 12)).clip(0, 1))) / 2
+    centre = complex(WIDTH, HEIGHT) / 2 + np.interp(leaps + progress, range(6), places)
+    disc = Part(ELLIPSE, replace(random_surface(rng, size_px), level=-1, contrast=0.05), 0.5 + 0.5j)
+    builder.add_body([disc], plain_course(centre, size_px), 0)
+    return builder.build()
+
+
 def nothing(rng: Generator) -> Scene:
     """Two things that stand still, before a background with much contrast."""
     builder = stage(rng, log_uniform(rng, 0.2, 1))
     for index in range(2):
         centre = np.full(STEPS + 1, complex(rng.uniform(0, WIDTH), rng.uniform(0, HEIGHT)))
         builder.add_body(random_body(rng, 30), plain_course(centre, 30), index)
+    return builder.build()
+
+
+def foliage(rng: Generator) -> Scene:
+    """Clumps of leaves that tremble in gusts, and go nowhere."""
+    builder, keyframes = stage(rng, 0.05), STEPS + 1
+    for index in range(6):
+        place, gust = complex(rng.uniform(0, WIDTH), rng.uniform(0, HEIGHT)), np.exp(0.5 * wander(rng, keyframes, 10))
+        for _ in range(8):
+            tremble = 0.15 * gust * (wander(rng, keyframes, 2) + 1j * wander(rng, keyframes, 2))
+            centre = place + complex(*rng.normal(0, 7, 2)) + tremble
+            builder.add_body(random_body(rng, 6), plain_course(centre, 6), index)
     return builder.build()
 
 
@@ -90,11 +141,18 @@ def challenge(name: str) -> Callable[[Generator], Scene]:
 SCENES: dict[str, Callable[[Generator], Scene]] = {
     "traffic": traffic,
     "large": large,
+    "faint": large,
+    "approaching": approaching,
+    "waving": waving,
+    "faint waving": waving,
+    "saccades": saccades,
     "arena": lambda rng: arena_scene(rng, 4, STEPS),
     **{name: challenge(name) for name in ("small target", "fast motion", "stop and go", "flicker", "turning")},
     **{name: challenge(name) for name in ("camera motion", "dense clutter")},
+    "foliage": foliage,
     "nothing moves": nothing,
 }
+WITHOUT_OBJECTS = ("foliage", "nothing moves")
 
 
 def simulate(name: str, seed: int) -> Case:
@@ -104,12 +162,17 @@ def simulate(name: str, seed: int) -> Case:
         # Mains lamps, and hot pixels.
         step_us, flicker = round(log_uniform(rng, 2000, 8000)), traits.threshold * log_uniform(rng, 0.2, 1.5)
         traits = replace(traits, flicker=flicker, flicker_steps=10_000 / step_us, hot_share=2e-3, clumps_per_step=0)
+    elif name.startswith("faint"):
+        traits = replace(traits, fire_probability=log_uniform(rng, 0.04, 0.15), noise_per_px_step=3e-4, flicker=0)
+    if name == "faint waving":
+        # As in events made from video: a jump of several pixels, with its events scattered over the step.
+        scene, traits = replace(scene, poses=scene.poses[::3]), replace(traits, clumps_per_step=1, clump_spread=1)
     sensor, steps = Sensor(rng, scene, traits, step_us), np.arange(scene.steps)
     exposures = [sensor.expose() for _ in steps]
     boxes, is_present = true_boxes(scene, scene.boxes(steps, steps + 1), np.array([one.object_px for one in exposures]))
     objects = [np.c_[(steps + 0.5) * step_us, boxes[:, one]][is_present[:, one]] for one in range(scene.object_count)]
     events = join_events([one.events for one in exposures])
-    return Case(events, (scene.width, scene.height), [] if name == "nothing moves" else objects)
+    return Case(events, (scene.width, scene.height), [] if name in WITHOUT_OBJECTS else objects)
 
 
 def tracks_of(rows: Iterable[evtrack.Result]) -> list[Boxes]:
@@ -144,6 +207,22 @@ def judge(objects: list[Boxes], tracks: list[Boxes]) -> Counter[str]:
     )
 
 
+def clicks(source: Source, objects: list[Boxes], rng: Generator) -> Iterator[bool]:
+    """Whether each of a few clicks near the objects' middles boxes what they cover in the window on show."""
+    for path in (one for one in objects if len(one) >= MIN_LABELS):
+        for t_us, *_ in path[np.arange(1, CLICKS + 1) * len(path) // (CLICKS + 1)]:
+            half_us = window_for_view(source, int(t_us)).length_us // 2
+            label_us, now = np.diff(path[:, 0]).min(), label_at(path, t_us)
+            velocity_px_us = (label_at(path, t_us + 1).position - label_at(path, t_us - 1).position) / 2
+            x, y = now.centre + rng.uniform(-0.25, 0.25, 2) * now[2:]
+            found = box_at(source, Filters(), float(x), float(y), int(t_us) - half_us, int(t_us) + half_us)
+            yield found is not None and found.iou(swept(now, velocity_px_us, label_us, 2 * half_us)) >= COVERED_IOU
+
+
+def label_at(path: Boxes, t_us: float) -> Box:
+    return Box(*(float(np.interp(t_us, path[:, 0], column)) for column in path.T[1:]))
+
+
 def inbound(clips: Path, **options: Any) -> None:
     began_s = time.thread_time()
     tracks = tracks_of(evtrack.track(clips / "inbound.h5", detect=True, **options))
@@ -166,16 +245,17 @@ def main() -> None:
     if options.inbound:
         inbound(options.inbound, **model)
         return
-    print(f"{'':14} objects covered coverage tracks stray")
+    print(f"{'':14} objects covered coverage tracks stray clicks")
     for name in SCENES:
-        total = Counter[str]()
+        total, boxed = Counter[str](), list[bool]()
         for seed in options.seeds:
             events, sensor, objects = simulate(name, seed)
-            total += judge(objects, tracks_of(evtrack.track(events, detect=True, read={"sensor": sensor}, **model)))
-        mean = total["percent"] / max(total["objects"], 1)
-        print(
-            f"{name:14} {total['objects']:7} {total['covered']:7} {mean:6.0f} % {total['tracks']:6} {total['stray']:5}"
-        )
+            with evtrack.open(events, sensor=sensor, time_unit="us") as source:
+                total += judge(objects, tracks_of(evtrack.track(source, detect=True, **model)))
+                boxed += clicks(source, objects, np.random.default_rng(seed))
+        mean, share = total["percent"] / max(total["objects"], 1), 100 * sum(boxed) / max(len(boxed), 1)
+        counts = f"{total['objects']:7} {total['covered']:7} {mean:6.0f} % {total['tracks']:6} {total['stray']:5}"
+        print(f"{name:14} {counts} {share:4.0f} %", flush=True)
 
 
 if __name__ == "__main__":

@@ -93,7 +93,7 @@ class Detect(Struct, frozen=True, forbid_unknown_fields=True):
 
     min_size_px: Size = 6
     max_size_px: Size | None = None
-    """None: the sensor's shorter side."""
+    """None: the sensor's longer side."""
     max_targets: Annotated[int, Meta(ge=1, le=MAX_TARGETS)] = 20
     """At one time."""
 
@@ -105,7 +105,7 @@ class Detect(Struct, frozen=True, forbid_unknown_fields=True):
 
     def size_range_px(self, width: int, height: int) -> tuple[float, float]:
         """On a sensor of this size."""
-        return self.min_size_px, self.max_size_px or max(min(width, height), self.min_size_px)
+        return self.min_size_px, self.max_size_px or max(width, height, self.min_size_px)
 
 
 def checked(kind: type[Checked], **fields: Any) -> Checked:

@@ -1,16 +1,20 @@
 """Detect: says which moving objects have no target yet. Replay, live runs and batches all use it."""
 
+import math
+import warnings
 from collections.abc import Iterable, Iterator
 from statistics import median_low
 
 from evtrack.boxes import Box
+from evtrack.errors import EvtrackWarning
 from evtrack.representations.window_reader import WindowReader
 from evtrack.settings import ByDuration, Detect
+from evtrack.tracking.linking import TRAVEL_WINDOWS
 from evtrack.tracking.movers import KNOWN_LENGTHS, Mover, Probes
 from evtrack.tracking.patches import PART_OVERLAP, PART_REACH, Patch
 from evtrack.tracking.redetection import NEAR_REACH
 from evtrack.tracking.target import LOST_STEPS, Target
-from evtrack.tracking.window_choice import window_for_box, window_for_view
+from evtrack.tracking.window_choice import CHOICES_US, window_for_view
 
 # An object belongs to a track if this share of the smaller of their boxes lies in the other.
 TAKEN_OVERLAP = 0.3
@@ -19,18 +23,29 @@ MAX_TRACKED_SHARE = 0.45
 # A part's velocity differs from its whole's by less than this share.
 MAX_PART_SLIP = 0.8
 # Live, where the time is short, probes of one length are at least this far apart.
-MIN_LIVE_INTERVAL_US = 10_000
-# The automatic window comes from the first few objects that are seen at these intervals.
-SAMPLED_MOVERS, SAMPLE_INTERVAL_US, MAX_SAMPLES = 5, 128_000, 40
+MIN_LIVE_INTERVAL_US = 20_000
+# A camera that has moved is taken to go on for this long, since it shows less wherever it slows down.
+BUSY_HOLD_US = 1_000_000
+# The automatic window comes from the first few objects that are seen at these times, which are closer at first.
+SAMPLED_MOVERS = 5
+SAMPLE_TIMES_US = (*range(0, 128_000, 16_000), *range(128_000, 5_000_000, 128_000))
+# In a row, an object should go this share of its extent, as it does in the models' training, or at least so far.
+ROW_WAY, MIN_ROW_WAY_PX = 0.1, 1.5
 # An iterator must still hold its first events afterwards.
 MAX_SAMPLED_EVENTS = 4_000_000
+MOVING_VIEW = (
+    "Most of the view moves at once, as when the camera does. Detect then takes only objects that stand out from the"
+    " scenery and move against it; give any other a box."
+)
 
 
 class Detector:
-    def __init__(self, reader: WindowReader, start_us: int) -> None:
-        self._source, self.probes = reader.source, Probes(reader, start_us)
+    def __init__(self, reader: WindowReader, start_us: int, warns: bool = True) -> None:
+        """With `warns`, it says once that most of the view moves, if it does."""
+        self._source, self.probes, self._warns = reader.source, Probes(reader, start_us), warns
         self._due_us = dict.fromkeys(self.probes.lengths_us, start_us)
         self._is_saturated = dict.fromkeys(self._due_us, False)
+        self._busy_until_us = start_us
 
     def new_movers(
         self, t_start_us: int, t_end_us: int, detect: Detect, taken: Iterable[Box] = (), parts: Iterable[Box] = ()
@@ -49,12 +64,19 @@ class Detector:
             return is_clear and patch.share_in(reaches) < MAX_TRACKED_SHARE
 
         probes.forget_before(t_start_us)
-        for length_us, t_us in self._due_probes(t_start_us, t_end_us):
+        due = list(self._due_probes(t_start_us, t_end_us))
+        is_busy = t_start_us < self._busy_until_us
+        if is_busy and self._warns:
+            self._warns = False
+            warnings.warn(MOVING_VIEW, EvtrackWarning, stacklevel=2)
+        for length_us, t_us in due:
             for mover in probes.movers(t_us, length_us, is_free):
                 box = mover.box_for(t_start_us, t_end_us).intersection(sensor)
-                in_row = Patch(box, mover.patch.points + (box.position - mover.patch.box.position))
+                shift_px = box.position - mover.patch.box.position
+                in_row = mover.patch._replace(box=box, points=mover.patch.points + shift_px)
                 is_in_view = min(box.w, box.h) >= 1 and not mover.is_entering
-                if is_in_view and min_px <= in_row.size_px <= max_px and is_free(in_row):
+                is_wanted = is_in_view and min_px <= in_row.size_px <= max_px and is_free(in_row)
+                if is_wanted and not (is_busy and probes.is_scenery(mover)):
                     found.append(mover)
                     taken.append(box)
         return found
@@ -71,7 +93,10 @@ class Detector:
                     # The targets have got to the row's end, and a quick object must be seen where its target is.
                     t_us = t_end_us if is_live else max(t_start_us, t_end_us - KNOWN_LENGTHS * length_us)
                 self._due_us[length_us] = t_us + max(length_us, MIN_LIVE_INTERVAL_US if is_live else 0)
-                self._is_saturated[length_us] = self.probes.picture(t_us, length_us).is_saturated
+                is_busy = self.probes.is_busy(t_us, length_us)
+                if is_busy:
+                    self._busy_until_us = max(self._busy_until_us, t_us + TRAVEL_WINDOWS * length_us + BUSY_HOLD_US)
+                self._is_saturated[length_us] = is_busy or self.probes.pictures.at(t_us, length_us).is_saturated
                 yield length_us, t_us
             is_saturated |= self._is_saturated[length_us]
 
@@ -98,14 +123,21 @@ def window_for_movers(reader: WindowReader, detect: Detect, start_us: int) -> By
     """The automatic window of a run without boxes: the median of those that the first objects ask for."""
     source, lengths_us = reader.source, list[int]()
     first_us = (source.t_last_us or start_us) - 1 if source.is_live else start_us
-    detector = Detector(reader, first_us)
-    for t_us in range(first_us, first_us + MAX_SAMPLES * SAMPLE_INTERVAL_US, SAMPLE_INTERVAL_US):
+    detector = Detector(reader, first_us, warns=False)
+    for t_us in (first_us + later_us for later_us in SAMPLE_TIMES_US):
         if (
             len(lengths_us) >= SAMPLED_MOVERS
-            or detector.probes.events_read > MAX_SAMPLED_EVENTS
+            or detector.probes.pictures.events_read > MAX_SAMPLED_EVENTS
             or not source.reaches(t_us)
         ):
             break
         for mover in detector.new_movers(t_us, t_us + 1, detect):
-            lengths_us.append(window_for_box(reader, mover.patch.box, mover.t_start_us).length_us)
+            lengths_us.append(detector.probes.pictures.whole_clumps_us(_row_length_us(mover)))
     return ByDuration(*[median_low(lengths_us)] * 2) if lengths_us else window_for_view(source, start_us)
+
+
+def _row_length_us(mover: Mover) -> int:
+    outlined_us = mover.t_end_us - mover.t_start_us
+    way_px = max(ROW_WAY * mover.patch.box.extent_px, MIN_ROW_WAY_PX)
+    wanted_us = way_px / max(abs(mover.velocity_px_us), way_px / outlined_us)
+    return min(CHOICES_US, key=lambda length_us: abs(math.log(length_us / wanted_us)))

@@ -3,7 +3,7 @@
 from collections.abc import Container, Sequence
 
 from evtrack.tracking.box_index import BoxIndex
-from evtrack.tracking.target import Target
+from evtrack.tracking.target import LOST_STEPS, Target
 
 # Two moving targets are on one object if this share of the smaller box lies in the other for so many steps.
 # Objects that cross part sooner.
@@ -27,7 +27,12 @@ class Endings:
             for target, since_us in self._doubled_since_us.items()
             if target.filter.t_us - since_us > DOUBLED_STEPS * target.time_scale.step_us
         }
-        return doubled | {one: one.last_seen.t_us for one in targets if one.state == "lost" and one.name in endable}
+        return doubled | {one: one.last_seen.t_us for one in targets if one.name in endable and _is_gone(one)}
+
+
+def _is_gone(target: Target) -> bool:
+    """A target in whose box nothing ever moved is not called lost, since an operator may be waiting for it."""
+    return target.state == "lost" or (not target.has_template and target.misses >= LOST_STEPS)
 
 
 def _doubles(targets: Sequence[Target], endable: Container[str]) -> list[Target]:

@@ -1,42 +1,47 @@
-"""Finds the objects that travel across the sensor, at any speed, from the events alone.
+"""Finds the objects that move, at any speed, from the events alone.
 
-A probe follows each patch through a few windows of one length. Noise does not last that long, and hot pixels and lamps
-go nowhere. Each length catches a range of speeds, so probes of all lengths together catch all.
+A probe follows each patch through a few windows of one length. Each length catches a range of speeds, so probes of all
+lengths together catch all.
 """
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import count, islice
+from operator import attrgetter
 from typing import NamedTuple
 
-import numpy as np
-
 from evtrack.boxes import Box
-from evtrack.events import EARLIEST_US, LATEST_US
-from evtrack.representations.activity import Motion
 from evtrack.representations.window_reader import WindowReader
-from evtrack.representations.windows import Backlog
 from evtrack.tracking.border import outward
-from evtrack.tracking.clumps import MAX_PERIOD_US, SAMPLE_PERIODS, clump_period_us
+from evtrack.tracking.linking import GROWTH_WINDOWS, TRAVEL_WINDOWS, course_of
 from evtrack.tracking.margin import swept
-from evtrack.tracking.outlining import MAX_EDGE_GAP, bounds, is_edge, whole_object
-from evtrack.tracking.patches import Patch, find_patches
+from evtrack.tracking.outlining import MAX_EDGE_GAP, is_edge, is_sparse, main_part, whole_object
+from evtrack.tracking.patches import Patch
+from evtrack.tracking.pictures import REGIONS, Picture, Pictures
+from evtrack.tracking.scenery import is_scenery
 
-LENGTHS_US = (125, 500, 2000, 8000, 32_000, 128_000, 512_000)
-PROBE_WINDOWS = 5
-# A patch is the same as in the window before with this IoU, after its last shift. Thin boxes get this aspect.
-MIN_LINK_IOU, MIN_ASPECT = 0.35, 0.4
-# Over a probe, both sides of its box go this far, in pixels and in sizes, and this share of its path is headway.
-MIN_TRAVEL_PX, MIN_TRAVEL, MIN_STRAIGHTNESS = 3, 0.12, 0.7
+# Short windows are not shared between rows, so those lengths cost the most.
+LENGTHS_US = (125, 500, *(2000 * 2**doublings for doublings in range(9)))
+LIVE_LENGTHS_US = tuple(125 * 4**power for power in range(7))
+# A probe follows so many patches, the largest first. The others get their turn when those have targets.
+MAX_FOLLOWED = 20
+# A cluster of at least so many patches is followed too. Its object fills the second share of its box.
+MIN_PIECES, MIN_CLUSTER_IOU = 3, 0.4
+# Growth counts in windows at least this long. Within a period of the mains, a lamp's patch grows and shrinks too.
+MIN_GROWTH_US = 8000
 # An object is outlined in a window in which it goes about this share of its extent, within these limits.
-OUTLINE_WAY, MIN_OUTLINE_WAY_PX, MAX_OUTLINE_WAY_PX, MAX_OUTLINE_US = 0.15, 5, 8, 512_000
+OUTLINE_WAY, MIN_OUTLINE_WAY_PX, MAX_OUTLINE_WAY_PX, MAX_OUTLINE_US = 0.15, 3, 8, 512_000
 # Its course is known for so many of those windows before and after.
 KNOWN_LENGTHS = 2
 # It has so many moving pixels, and its box fires so many times as densely as its surroundings.
 MIN_OBJECT_PX, MIN_CONTRAST, MIN_RING_PX = 20, 4, 12
-# An object comes in over a border if this share of its velocity points away from it.
-MIN_INWARD = 0.15
-# A window is saturated above these. The second bounds the events that a probe holds in memory.
-MAX_FIRED_SHARE, MAX_EVENTS_PER_PX = 0.4, 3
+# A box that takes up more of the sensor than this is round the scene, not round an object.
+MAX_AREA_SHARE = 0.75
+# An object comes in over a border if this share of its velocity points away from it. One that reaches over the second
+# share of the view, like an arm or a train, is waited for no longer.
+MIN_INWARD, MAX_ENTERED_SHARE = 0.15, 0.5
+# The whole view moves if this share of its regions stirs in every window of a probe.
+BUSY_SHARE = 0.55
 
 
 class Mover(NamedTuple):
@@ -60,147 +65,109 @@ class Mover(NamedTuple):
         return swept(self.patch.box, self.velocity_px_us, length_us, t_end_us - t_start_us).shifted(way_px)
 
 
-class Picture(NamedTuple):
-    """One window, as a probe sees it."""
-
-    t_start_us: int
-    t_end_us: int
-    motion: Motion
-    patches: list[Patch]
-    is_saturated: bool
-    """So much has fired that nothing can stand out, in this window or a longer one. It then has no patches."""
-
-
 class Probes:
     """For one thread. A probe runs forwards in a recording, and backwards on a live source."""
 
     def __init__(self, reader: WindowReader, start_us: int) -> None:
-        source = reader.source
-        self._reader, self._sensor = reader, Box(0, 0, source.width, source.height)
-        self._direction = -1 if source.is_live else 1
-        # The reader's own backlog ends with the latest row, and a probe looks further.
-        self._ahead = None if source.is_live else Backlog(reader.events(start_us, LATEST_US), start_us)
-        sample_us = start_us - round(SAMPLE_PERIODS * MAX_PERIOD_US) if source.is_live else start_us
-        self._period_us = source.image_period_us or clump_period_us(reader, sample_us)
-        self.lengths_us = sorted(set(map(self._whole_clumps_us, LENGTHS_US)))
-        self._pictures: dict[tuple[int, int], Picture] = {}
-
-    @property
-    def events_read(self) -> int:
-        """From a recording."""
-        return self._ahead.events_read if self._ahead else 0
+        self.pictures = Pictures(reader, start_us)
+        lengths_us = LIVE_LENGTHS_US if reader.source.is_live else LENGTHS_US
+        self.lengths_us = sorted(set(map(self.pictures.whole_clumps_us, lengths_us)))
 
     def forget_before(self, t_us: int) -> None:
         """No later probe will begin before this time."""
-        past_windows = PROBE_WINDOWS + 1 if self._reader.source.is_live else 0
-        self._pictures = {
-            (start_us, length_us): picture
-            for (start_us, length_us), picture in self._pictures.items()
-            if start_us >= t_us - past_windows * length_us
-        }
-        if self._ahead:
-            self._ahead.forget_before(t_us)
+        self.pictures.forget_before(t_us, GROWTH_WINDOWS + 1)
 
-    def picture(self, t_us: int, length_us: int) -> Picture:
-        """Of the window that begins at `t_us`, or on a live source ends there."""
-        start_us = min(t_us, t_us + self._direction * length_us)
-        if (start_us, length_us) not in self._pictures:
-            end_us, (_, _, width, height) = start_us + length_us, self._sensor
-            if self._ahead:
-                self._ahead.read_until(end_us, EARLIEST_US)
-            window = (
-                self._ahead.slice(start_us, end_us, start_us) if self._ahead else self._reader.window(start_us, end_us)
-            )
-            motion = Motion(window.pieces, int(width), int(height))
-            fired_px, area_px = motion.fired(self._sensor)
-            is_saturated = fired_px > MAX_FIRED_SHARE * area_px or window.event_count > MAX_EVENTS_PER_PX * area_px
-            patches = [] if is_saturated else find_patches(motion.everywhere)
-            self._pictures[start_us, length_us] = Picture(start_us, end_us, motion, patches, is_saturated)
-        return self._pictures[start_us, length_us]
+    def is_busy(self, t_us: int, length_us: int) -> bool:
+        """Whether most of the view moves throughout a probe, as under a moving camera."""
+        stirring = frozenset(range(math.prod(REGIONS)))
+        for index in range(TRAVEL_WINDOWS):
+            stirring &= self.pictures.at(t_us, length_us, index).stirring
+            if len(stirring) < BUSY_SHARE * math.prod(REGIONS):
+                return False
+        return True
 
     def movers(self, t_us: int, length_us: int, is_wanted: Callable[[Patch], bool]) -> Iterator[Mover]:
         """The objects that one probe finds. It follows only the patches that are wanted."""
-        first = self.picture(t_us, length_us)
-        for patch in first.patches:
-            if is_wanted(patch) and (velocity_px_us := self._velocity_px_us(patch, t_us, length_us)):
-                seed = Mover(patch, first.t_start_us, first.t_end_us, velocity_px_us)
-                if mover := self._outlined(seed, t_us):
+        first = self.pictures.at(t_us, length_us)
+        for patch in islice(filter(is_wanted, first.patches), MAX_FOLLOWED):
+            if mover := self._followed(patch, t_us, length_us, attrgetter("patches")):
+                yield mover
+        if len(first.patches) < MIN_PIECES:
+            return
+        for cluster in first.clusters[:MAX_FOLLOWED]:
+            is_in_pieces = sum(cluster.box.touches(one.box) for one in first.patches) >= MIN_PIECES
+            if is_in_pieces and is_wanted(cluster):
+                mover = self._followed(cluster, t_us, length_us, attrgetter("clusters"))
+                # Or else the cluster is of several things, and says little about this one.
+                if mover and mover.box_for(first.t_start_us, first.t_end_us).iou(cluster.box) > MIN_CLUSTER_IOU:
                     yield mover
 
-    def _velocity_px_us(self, patch: Patch, t_us: int, length_us: int) -> complex:
-        """Zero unless the patch lasts through the probe and travels."""
-        boxes, shift_px = [patch.box], 0j
-        for index in range(1, PROBE_WINDOWS):
-            expected = _thickened(boxes[-1].shifted(shift_px))
-            patches = self.picture(t_us + index * self._direction * length_us, length_us).patches
-            links = ((expected.iou(_thickened(one.box)), one.box) for one in patches if one.box.touches(expected))
-            iou, box = max(links, default=(0, expected))
-            if iou < MIN_LINK_IOU:
-                return 0
-            shift_px = _common_shift_px(boxes[-1], box)
-            boxes.append(box)
-        travel_px = _common_shift_px(boxes[0], boxes[-1])
-        path_px = np.abs(np.diff([box.position for box in boxes])).sum()
-        if abs(travel_px) < max(MIN_TRAVEL_PX, MIN_TRAVEL * patch.size_px, MIN_STRAIGHTNESS * path_px):
-            return 0
-        return self._direction * travel_px / (PROBE_WINDOWS - 1) / length_us
+    def _followed(
+        self, patch: Patch, t_us: int, length_us: int, patches_of: Callable[[Picture], list[Patch]]
+    ) -> Mover | None:
+        pictures = self.pictures
+        first, later = pictures.at(t_us, length_us), (pictures.at(t_us, length_us, index) for index in count(1))
+        course = course_of(patch, map(patches_of, later), pictures.sensor)
+        if not course or (course.growth_px and length_us < MIN_GROWTH_US):
+            return None
+        seed = Mover(patch, first.t_start_us, first.t_end_us, pictures.direction * course.shift_px / length_us)
+        return self._outlined(seed, t_us, (abs(course.shift_px) + abs(course.growth_px)) / length_us)
 
-    def _outlined(self, seed: Mover, t_us: int) -> Mover | None:
-        """The whole object, of which the seed may be a part. None if it does not stand out from its surroundings."""
+    def is_scenery(self, mover: Mover) -> bool:
+        """Whether it only moves as its surroundings do."""
+        pictures, length_us = self.pictures, mover.t_end_us - mover.t_start_us
+        t_us = mover.t_start_us if pictures.direction > 0 else mover.t_end_us
+        way_px = pictures.direction * mover.velocity_px_us * length_us
+        return is_scenery(mover.patch.box, way_px, pictures.at(t_us, length_us), pictures.at(t_us, length_us, 1))
+
+    def _outlined(self, seed: Mover, t_us: int, speed_px_us: float) -> Mover | None:
+        """The whole object, of which the seed may be a part. None if it does not stand out from its surroundings.
+
+        `speed_px_us` is that of its edges, which also move when it only grows.
+        """
         mover, velocity_px_us, length_us = seed, seed.velocity_px_us, 0
-        while (wanted_us := self._outline_length_us(mover)) > length_us:
-            picture = self.picture(t_us, length_us := wanted_us)
-            expected, way_px = mover.box_for(*picture[:2]), velocity_px_us * length_us
-            if not (parts := [one for one in picture.patches if one.box.touches(expected)]):
+        # What is faint would vanish in a shorter window than the probe's.
+        min_us = seed.t_end_us - seed.t_start_us if is_sparse(seed.patch) else 0
+        while (wanted_us := max(min_us, self._outline_length_us(mover.patch, speed_px_us))) > length_us:
+            picture = self.pictures.at(t_us, length_us := wanted_us)
+            span_us, way_px = (picture.t_start_us, picture.t_end_us), velocity_px_us * length_us
+            expected = mover.box_for(*span_us)
+            if not (part := main_part(picture.patches, expected)):
                 return None
-            largest = max(parts, key=lambda one: one.box.intersection(expected).extent_px)
-            patch = whole_object(largest, picture.patches, way_px)
-            is_entering = self._is_entering(patch, way_px)
-            mover = Mover(patch._replace(box=bounds(patch)), *picture[:2], velocity_px_us, is_entering)
-        return mover if len(patch.points) >= MIN_OBJECT_PX and _stands_out(picture.motion, patch.box) else None
+            patch = whole_object(part, picture, way_px)
+            mover = Mover(patch, *span_us, velocity_px_us, self._is_entering(patch, way_px))
+        return mover if len(patch.points) >= MIN_OBJECT_PX and self._stands_out(picture, patch.box) else None
 
-    def _outline_length_us(self, mover: Mover) -> int:
+    def _outline_length_us(self, patch: Patch, speed_px_us: float) -> int:
         """A power of two times the shortest length, so that neighbours share their pictures."""
-        way_px = min(max(OUTLINE_WAY * mover.patch.box.extent_px, MIN_OUTLINE_WAY_PX), MAX_OUTLINE_WAY_PX)
-        wanted_us = way_px / abs(mover.velocity_px_us)
-        doublings = max(0, round(math.log2(min(wanted_us, MAX_OUTLINE_US) / LENGTHS_US[0])))
-        return self._whole_clumps_us(LENGTHS_US[0] * 2**doublings)
+        way_px = min(max(OUTLINE_WAY * patch.box.extent_px, MIN_OUTLINE_WAY_PX), MAX_OUTLINE_WAY_PX)
+        doublings = max(0, round(math.log2(min(way_px / speed_px_us, MAX_OUTLINE_US) / LENGTHS_US[0])))
+        return self.pictures.whole_clumps_us(LENGTHS_US[0] * 2**doublings)
 
     def _is_entering(self, patch: Patch, way_px: complex) -> bool:
         """Whether it comes from a border that it still touches. A lone front edge may have a body behind it."""
+        if not way_px:
+            return False
         behind_px = MAX_EDGE_GAP * patch.size_px if is_edge(patch, way_px) else 0
-        heading = way_px / abs(way_px)
-        side = outward(patch.box.shifted(-behind_px * heading), self._sensor)
-        return (side.conjugate() * heading).real < -MIN_INWARD
+        heading, box, sensor = way_px / abs(way_px), patch.box, self.pictures.sensor
+        side = outward(box.shifted(-behind_px * heading), sensor)
+        return any(
+            -outwards * along > MIN_INWARD and share < MAX_ENTERED_SHARE
+            for outwards, along, share in (
+                (side.real, heading.real, box.w / sensor.w),
+                (side.imag, heading.imag, box.h / sensor.h),
+            )
+        )
 
-    def _whole_clumps_us(self, length_us: int) -> int:
-        period_us = self._period_us
-        return period_us * max(1, round(length_us / period_us)) if period_us else length_us
+    def _stands_out(self, picture: Picture, box: Box) -> bool:
+        """Whether the box fires much more densely than the ring round it, and than the rest of the sensor.
 
-
-def _thickened(box: Box) -> Box:
-    """A lone edge's box lies beside the one from the window before, and would not overlap it."""
-    return box.resized(max(box.w, MIN_ASPECT * box.h), max(box.h, MIN_ASPECT * box.w))
-
-
-def _common_shift_px(first: Box, second: Box) -> complex:
-    """How far both sides of a box have gone in one direction, along each axis. A box that only grows has not moved."""
-    across, down = (
-        sorted((0, near, near + growth))[1]
-        for near, growth in ((second.x - first.x, second.w - first.w), (second.y - first.y, second.h - first.h))
-    )
-    return complex(across, down)
-
-
-def _stands_out(motion: Motion, box: Box) -> bool:
-    """Whether the box fires much more densely than the ring round it, and than the rest of the sensor.
-
-    Under a moving camera, most clutter does not.
-    """
-    margin_px, own_px, own_area_px = max(box.extent_px, MIN_RING_PX), motion.count(box), box.w * box.h
-    sensor = Box(0, 0, motion.width, motion.height)
-    ring = box.resized(box.w + margin_px, box.h + margin_px).intersection(sensor)
-    return all(
-        own_px * (outer.w * outer.h - own_area_px) >= MIN_CONTRAST * (motion.count(outer) - own_px) * own_area_px
-        for outer in (ring, sensor)
-    )
+        Under a moving camera, most clutter does not.
+        """
+        margin_px, own_px, own_area_px = max(box.extent_px, MIN_RING_PX), picture.count(box), box.w * box.h
+        sensor = self.pictures.sensor
+        ring = box.resized(box.w + margin_px, box.h + margin_px).intersection(sensor)
+        return own_area_px < MAX_AREA_SHARE * sensor.w * sensor.h and all(
+            own_px * (outer.w * outer.h - own_area_px) >= MIN_CONTRAST * (picture.count(outer) - own_px) * own_area_px
+            for outer in (ring, sensor)
+        )

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.boxes import Box
-from evtrack.representations.activity import Places
+from evtrack.tracking.foreground import Pixels
 
 CELL_PX, MIN_PATCH_PX, MAX_PATCHES = 2, 6, 96
 # A patch is part of a larger one if this share of its box lies within that one's, which is first scaled by the second.
@@ -21,6 +21,8 @@ Points = NDArray[np.complex128]
 class Patch(NamedTuple):
     box: Box
     points: Points
+    polarity: float
+    """The sum over its pixels."""
 
     @property
     def size_px(self) -> float:
@@ -35,15 +37,16 @@ class Patch(NamedTuple):
         return float(is_inside.mean())
 
     def union(self, other: "Patch") -> "Patch":
-        return Patch(self.box.union(other.box), np.concatenate([self.points, other.points]))
+        points = np.concatenate([self.points, other.points])
+        return Patch(self.box.union(other.box), points, self.polarity + other.polarity)
 
 
-def find_patches(places: Places) -> list[Patch]:
+def find_patches(pixels: Pixels, cell_px: int = CELL_PX) -> list[Patch]:
     """The largest patches, largest first. Pixels belong together if a chain of neighbouring cells joins them."""
-    y, x = places
+    x, y, polarities, _ = pixels
     if len(x) < MIN_PATCH_PX:
         return []
-    rows, columns = (y - y.min()) // CELL_PX, (x - x.min()) // CELL_PX
+    rows, columns = (y - y.min()) // cell_px, (x - x.min()) // cell_px
     grid = np.zeros((rows.max() + 1, columns.max() + 1), np.uint8)
     grid[rows, columns] = 1
     labels = cv2.connectedComponents(grid)[1][rows, columns] - 1
@@ -51,23 +54,28 @@ def find_patches(places: Places) -> list[Patch]:
     x, y, starts = x[order], y[order], counts.cumsum() - counts
     bounds = [extreme.reduceat(values, starts) for extreme in (np.minimum, np.maximum) for values in (x, y)]
     largest = np.argsort(-counts, kind="stable")[: min(MAX_PATCHES, int((counts >= MIN_PATCH_PX).sum()))]
-    points = x + 1j * y + (0.5 + 0.5j)
+    points, sums = x + 1j * y + (0.5 + 0.5j), np.bincount(labels, polarities)[largest].tolist()
+    found = np.stack([*bounds, starts, counts], 1)[largest].tolist()
     return _with_parts_joined(
         [
-            Patch(Box(left, top, right + 1 - left, bottom + 1 - top), points[start : start + count])
-            for left, top, right, bottom, start, count in np.stack([*bounds, starts, counts], 1)[largest].tolist()
+            Patch(Box(left, top, right + 1 - left, bottom + 1 - top), points[start : start + count], polarity)
+            for (left, top, right, bottom, start, count), polarity in zip(found, sums, strict=True)
         ]
     )
 
 
 def _with_parts_joined(patches: list[Patch]) -> list[Patch]:
-    wholes: list[Patch] = []
-    reaches: list[Box] = []
-    for patch in sorted(patches, key=lambda one: -one.box.extent_px):
-        index = next((index for index, box in enumerate(reaches) if box.overlap(patch.box) > PART_OVERLAP), None)
-        if index is None:
-            wholes.append(patch)
-            reaches.append(patch.box.scaled(PART_REACH))
-        else:
-            wholes[index] = wholes[index].union(patch)
-    return wholes
+    if len(patches) < 2:
+        return patches
+    patches = sorted(patches, key=lambda one: -one.box.extent_px)
+    boxes = np.array([one.box for one in patches])
+    centres, halves = boxes[:, :2] + boxes[:, 2:] / 2, boxes[:, 2:] / 2
+    # (parts, wholes, 2). Clutter has so many pairs that `Box.overlap` would take most of Detect's time.
+    reached_px = (halves[:, None] + PART_REACH * halves - np.abs(centres[:, None] - centres)).clip(min=0)
+    shared_px = np.minimum(reached_px, 2 * np.minimum(halves[:, None], PART_REACH * halves))
+    is_part = shared_px.prod(axis=2) > PART_OVERLAP * boxes[:, 2:].prod(axis=1)[:, None]
+    wholes = dict(enumerate(patches))
+    for part, whole in np.argwhere(np.tril(is_part, -1)).tolist():
+        if part in wholes and whole in wholes:
+            wholes[whole] = wholes[whole].union(wholes.pop(part))
+    return list(wholes.values())

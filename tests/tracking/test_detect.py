@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 
@@ -8,6 +9,7 @@ from evtrack.events import make_events
 from evtrack.representations.window_reader import WindowReader
 from evtrack.settings import Detect, Filters
 from evtrack.tracking.detector import Detector
+from evtrack.tracking.foreground import Foreground, Pixels
 from evtrack.tracking.patches import find_patches
 from evtrack.tracking.picking import box_at
 from support.data import csv_rows, line, ring_box, ring_events, row_box, shared, write_aedat4
@@ -148,7 +150,71 @@ def test_what_does_not_travel_is_no_target(kind):
         assert first_boxes(merged(events[::4], ring_events(line(20 + 100j, 140 + 100j, 40))))[1]
 
 
-def test_under_a_moving_camera_the_targets_are_limited_and_that_is_said():
+def test_what_comes_straight_at_the_camera_is_a_target():
+    rng, t_us = np.random.default_rng(0), np.arange(0, 1_000_000, 40)
+    places = 80 + 60j + (12 + t_us / 40_000) * np.exp(2j * np.pi * rng.random(len(t_us)))
+    t_us, (box,) = first_boxes(make_events(t_us, places.real, places.imag, rng.random(len(t_us)) < 0.5))
+    assert t_us == 0 and box.iou(ring_box(80 + 60j, 13)) > 0.55
+
+
+def test_an_arm_that_never_comes_wholly_into_view_is_a_target():
+    grid = np.meshgrid(np.arange(0, 400_000, 4000), np.arange(0, 1, 0.01), (-8, 8), indexing="ij")
+    t_us, along, side = (one.ravel() for one in grid)
+    t_us, (box,) = first_boxes(make_events(t_us, along * (85 + t_us / 8000), 40 + side + t_us / 8000, side > 0))
+    assert t_us == 0 and box.iou(Box(0, 32, 86, 18)) > 0.6
+
+
+def test_a_large_faint_object_is_one_target():
+    events = ring_events(line(50 + 60j, 110 + 60j, 30), radius=40, noise=0)
+    _, (box,) = first_boxes(events[np.random.default_rng(0).random(len(events)) < 130 * 30 / len(events)])
+    assert box.w > 70 and box.h > 70
+
+
+def test_the_bright_and_the_dark_half_of_a_disc_are_one_target():
+    t_us, y, x = (one.ravel() for one in np.meshgrid(range(0, 400_000, 4000), range(45, 75), np.r_[:14, 26:40]))
+    _, (box,) = first_boxes(merged(make_events(t_us, 10 + x + t_us // 4000, y, x > 20)))
+    assert box.w == pytest.approx(42, abs=4)
+
+
+def flicker(duration_us):
+    """Nine in ten pixels fire as the lamps brighten, and again as they dim."""
+    half, y, x = np.indices((duration_us // 5000, *SENSOR[::-1])).reshape(3, -1)
+    rng = np.random.default_rng(0)
+    events = merged(make_events(5000 * half + rng.integers(0, 3000, len(x)), x, y, half % 2 == 0))
+    return events[events["x"] * 7 % 10 != events["y"] * 3 % 10]
+
+
+def test_flicker_that_fires_the_whole_sensor_hides_nothing():
+    block = plain_block(12)
+    t_us, (box,) = first_boxes(merged(flicker(120_000), block, block))
+    assert box.iou(Box(21 + t_us / 4000, 48, 37, 24)) > 0.7
+    assert first_boxes(flicker(120_000), steps=12) == (None, [])
+
+
+def test_the_foreground_is_what_plain_sums_give_and_leaves_no_trace():
+    foreground, events = Foreground(*SENSOR), ring_events([80 + 60j], noise=60)
+    fired, polarity = np.zeros((2, *SENSOR[::-1]))
+    fired[events["y"], events["x"]] = 1
+    np.add.at(polarity, (events["y"], events["x"]), 2.0 * events["on"] - 1)
+    counts = cv2.boxFilter(fired, -1, (5, 5), normalize=False, borderType=cv2.BORDER_CONSTANT)
+    foreground.pixels([TWO_SIZES])
+    x, y, found, _ = foreground.pixels(np.array_split(events, 3))
+    assert counts[y, x].min() >= 4 and np.array_equal(found, polarity[y, x].clip(-1, 1))
+    assert set(zip(y, x, strict=True)) >= set(zip(*np.nonzero(fired * counts >= 6), strict=True)) != set()
+
+
+def test_under_a_moving_camera_only_what_moves_otherwise_is_a_target_and_that_is_said():
+    places = [complex(x, y) for x in range(-20, 160, 20) for y in (8, 24, 40, 96, 112)]
+    rings = (smooth_ring(lambda t_us, at=at: at + t_us / 8000, 200_000, radius=4, events_per_px=12) for at in places)
+    scenery, path = merged(*rings), line(120 + 68j, 70 + 68j, 20)
+    scenery = scenery[(scenery["x"] >= 0) & (scenery["x"] < SENSOR[0])]
+    with pytest.warns(EvtrackWarning, match="as when the camera does") as caught:
+        tracks = by_target(track(merged(scenery, ring_events(path, radius=9)), None, detect=True))
+    (rows,) = tracks.values()
+    assert len(caught) == 1 and rows[-1].box.iou(ring_box(path[-1], 9)) > 0.5
+
+
+def test_the_targets_are_limited_and_that_is_said():
     starts = [complex(x, y) for x in (20, 60, 100) for y in (20, 60, 100)]
     events = merged(*(ring_events(line(one, one + 40, 16), radius=7, noise=0, seed=n) for n, one in enumerate(starts)))
     with pytest.warns(EvtrackWarning, match="limit of 4 targets") as caught:
@@ -160,8 +226,12 @@ def test_patches_are_the_groups_of_touching_cells():
     image = np.zeros((40, 60), bool)
     image[3:9, 4:12] = image[10:12, 12:20] = image[25:35, 40:43] = image[0, 59] = True
     image[20:22, 2:4] = True
-    boxes = [(patch.box, len(patch.points)) for patch in find_patches(np.nonzero(image))]
-    assert boxes == [(Box(4, 3, 16, 9), 64), (Box(40, 25, 3, 10), 30)]
+    y, x = np.nonzero(image)
+    patches = find_patches(Pixels(x, y, np.where(x < 12, 1, -1), 0))
+    assert [(one.box, len(one.points), one.polarity) for one in patches] == [
+        (Box(4, 3, 16, 9), 64, 32),
+        (Box(40, 25, 3, 10), 30, -30),
+    ]
 
 
 @pytest.mark.parametrize("shown_us", [2000, 10_000, 30_000])
