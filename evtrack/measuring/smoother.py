@@ -25,6 +25,8 @@ LOW_PASSES: tuple[Weights, ...] = ((44 / 64, 15 / 64, -6 / 64, 1 / 64), *[(10 / 
 BLUR, BLUR_STRIDES = (2 / 4, 1 / 4), (1, 2, 4, 8)
 # Each octave is dropped below so many times the power of its noise. The exponent sets how soon it is then kept whole.
 NOISE_MARGINS, STEEPNESS = np.array([6, 3, 3, 3, 3]), 4
+# The second octave needs this share less where the third has so many times the power that it needs.
+OVERLAP_DISCOUNT, CLEAR_MARGIN = 0.75, 3
 # The mean root of the magnitude of complex Gaussian noise of unit power.
 GAUSSIAN_MEAN_ROOT = math.gamma(1.25)
 REACH_ROWS = len(SHARPENING) + sum((len(one) - 1) * 2**n for n, one in enumerate(LOW_PASSES)) + sum(BLUR_STRIDES)
@@ -72,8 +74,9 @@ def denoised(interval_velocities: Series) -> Series:
         means = stretches.filtered(means, BLUR, stride)
     noise, power = (means[:, :1] / GAUSSIAN_MEAN_ROOT) ** 4, means[:, 1:]
     limits = NOISE_MARGINS * noise * _noise_powers()
-    gains = 1 - (limits / np.maximum(power, np.maximum(limits, 1e-30))) ** STEEPNESS
-    return (gains * octaves).sum(axis=1)
+    # The filters overlap, so a vibration that stands out in one octave has a weaker part in the one above.
+    limits[:, 1] *= 1 - OVERLAP_DISCOUNT * _gains(power[:, 2], CLEAR_MARGIN * limits[:, 2])
+    return (_gains(power, limits) * octaves).sum(axis=1)
 
 
 def at_rows(interval_velocities: Series) -> Series:
@@ -85,6 +88,10 @@ def at_rows(interval_velocities: Series) -> Series:
 def mean_of_known(first: Series, second: Series) -> Series:
     """NaN only where both are."""
     return np.where(np.isnan(first), second, np.where(np.isnan(second), first, (first + second) / 2))
+
+
+def _gains(power: NDArray[np.float64], limits: NDArray[np.float64]) -> NDArray[np.float64]:
+    return 1 - (limits / np.maximum(power, np.maximum(limits, 1e-30))) ** STEEPNESS
 
 
 def _octaves(values: Series, stretches: Stretches) -> NDArray[np.complex128]:

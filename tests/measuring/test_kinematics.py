@@ -30,6 +30,11 @@ def test_jitter_is_smoothed_away_and_a_vibration_is_kept():
     assert amplitude(track.time_s, track.velocity.real, 140) == pytest.approx(1.5 * 2 * np.pi * 140, rel=0.03)
 
 
+def test_a_vibration_keeps_its_part_in_an_octave_that_jitter_nearly_fills():
+    track = kinematics(table_of(1.5 * np.sin(2 * np.pi * 0.14 * np.arange(500)) + jitter(500, 0.33)), 0)
+    assert amplitude(track.time_s, track.velocity.real, 140) > 0.88 * 1.5 * 2 * np.pi * 140
+
+
 def test_a_saccade_within_one_row_is_motion():
     track = kinematics(table_of(np.repeat([0, 30], 100) + jitter(200, 0.05)), 0)
     assert track.speed.max() > 14_000 and summarise(track).distance == pytest.approx(30, rel=0.15)
