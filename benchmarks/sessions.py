@@ -27,8 +27,8 @@ from evtrack.session.containers import open_container
 from evtrack.session.document import write_session
 from evtrack.session.loaded_models import weights_sha256
 from evtrack.session.replay_session import ReplaySession
+from evtrack.session.runs import Keyframe
 from evtrack.session.state import SessionState
-from evtrack.session.targets import Keyframe
 from evtrack.settings import ByDuration, Settings
 
 ROWS, WINDOW_US, LAPS = 1_000_000, 100, 50

@@ -119,8 +119,8 @@ def idle(window: "MainWindow", folder: Path) -> None:
     from evtrack.results import ROW_DTYPE
     from evtrack.session.building import state_from_runs
     from evtrack.session.document import write_session
+    from evtrack.session.runs import Keyframe
     from evtrack.session.state import SessionState
-    from evtrack.session.targets import Keyframe
     from evtrack.settings import ByDuration, Settings
 
     runs, settings = [], Settings(ByDuration(10_000, 100))

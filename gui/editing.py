@@ -24,6 +24,8 @@ from evtrack.session.base import Session
 from evtrack.session.replay_session import ReplaySession
 from evtrack.settings import Detect
 
+NOTHING_FOUND = "Detect found no new object. Try other sizes, or click one that only turns or vibrates on the spot."
+
 
 class Editing:
     def __init__(self, view: EventView, timeline: Timeline, notices: Notices, actions: Actions) -> None:
@@ -100,7 +102,7 @@ class Editing:
             self._detecting, count = None, sum(target.is_detected for target in session.work.targets)
             if session.is_complete and session.work.detect:
                 found = "1 object" if count == 1 else f"{count} objects"
-                self._notices.post(f"Detect found {found}." if count else "Detect found nothing more; try other sizes.")
+                self._notices.post(f"Detect found {found}." if count else NOTHING_FOUND)
 
     def mark_span(self, mark: Callable[[ReplaySession, int, int], None], session: ReplaySession) -> None:
         """The selected span. If there is none, one begins here."""
@@ -136,8 +138,10 @@ class Editing:
         menu.setActiveAction(menu.actions()[1])
 
     def jump_to_doubt(self, session: ReplaySession) -> None:
-        if not session.jump_to_doubt():
-            self._notices.post(f"{session.target.name} has no uncertain or lost rows ahead.")
+        if session.jump_to_doubt():
+            self._view.select_zone(None)
+        else:
+            self._notices.post("No target has uncertain or lost rows ahead.")
 
     def _hold(self, session: Session[Any]) -> None:
         self._was_playing = session.playing

@@ -224,7 +224,7 @@ class Menus:
         add("To the &start", "Home", "page-first", partial(_go_to, EARLIEST_US))
         add("To the &end", "End", "page-last", partial(_go_to, LATEST_US))
         add("&Go to a time", "G", "", lambda _: window.transport.time.setFocus())
-        add("&Next doubtful span", "N", "alert-circle-outline", window.editing.jump_to_doubt, has_track)
+        add("&Next doubtful span", "N", "alert-circle-outline", window.editing.jump_to_doubt, has_tracks)
         menu.addSeparator()
         add("S&lower", "[", "", lambda _: window.transport.speed.shift(-1), is_replay)
         add("&Faster", "]", "", lambda _: window.transport.speed.shift(1), is_replay)

@@ -28,7 +28,7 @@ from evtrack.results import Result
 from evtrack.session.base import Session
 from evtrack.session.live_session import LiveSession
 from evtrack.session.targets import Target
-from evtrack.settings import Detect
+from evtrack.settings import MAX_TARGETS, Detect
 
 TARGET_COMMANDS = (
     *("Rename", "Colour", "Track again", "Start here", "End here", "Mark a span absent"),
@@ -87,12 +87,17 @@ class DetectControls(QWidget):
 
     def __init__(self, view: EventView, actions: Actions) -> None:
         super().__init__()
-        self._view = view
+        self._view, self._unlimited_px = view, 0
         self._shown: object = None
         self.smallest, self.largest = (QSpinBox(minimum=1, maximum=9999) for _ in range(2))
-        for field, word in ((self.smallest, "smallest"), (self.largest, "largest")):
-            field.setToolTip(f"The longer side of the {word} object, in sensor pixels")
-            field.setAccessibleName(f"The {word} size")
+        self.limit = QSpinBox(minimum=1, maximum=MAX_TARGETS)
+        for field, meaning in (
+            (self.smallest, "The longer side of the smallest object, in sensor pixels"),
+            (self.largest, "The longer side of the largest object, in sensor pixels"),
+            (self.limit, "The most targets at one time"),
+        ):
+            field.setToolTip(meaning)
+            field.setAccessibleName(meaning)
             field.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
             field.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
             field.setMinimumWidth(44)
@@ -104,17 +109,23 @@ class DetectControls(QWidget):
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 0, 0, 0)
         column.addLayout(row(heading("All that moves"), None, self.button))
-        sizes = row(label("Size", "quiet"), self.smallest, label("to", "quiet"), self.largest, spacing_px=6)
-        sizes.addWidget(label("px", "quiet"))
-        column.addLayout(sizes)
+        size, to, px, up_to, at_once = (label(word, "quiet") for word in ("Size", "to", "px", "Up to", "at once"))
+        size.setFixedWidth(up_to.sizeHint().width())
+        column.addLayout(row(size, self.smallest, to, self.largest, px, spacing_px=6))
+        column.addLayout(row(up_to, self.limit, at_once, None, spacing_px=6))
 
     def setting(self) -> Detect:
-        return Detect(min_size_px=self.smallest.value(), max_size_px=self.largest.value())
+        # Without a largest size, the setting also suits the larger sensors of a batch.
+        largest_px = None if self.largest.value() == self._unlimited_px else self.largest.value()
+        return Detect(self.smallest.value(), largest_px, self.limit.value())
 
     def show_session(self, session: Session[Any]) -> None:
         if (state := (session.title, session.source.width, session.work.detect)) != self._shown:
             self._shown, source = state, session.source
-            smallest_px, largest_px = (session.work.detect or Detect()).size_range_px(source.width, source.height)
+            detect, sides_px = session.work.detect or Detect(), (source.width, source.height)
+            smallest_px, largest_px = detect.size_range_px(*sides_px)
+            self._unlimited_px = max(sides_px)
+            self.limit.setValue(detect.max_targets)
             self.smallest.setValue(round(smallest_px))
             self.largest.setValue(round(largest_px))
 

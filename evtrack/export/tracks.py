@@ -101,7 +101,9 @@ def write_table(kind: Kind, tracks: Tracks, file: TextIO, progress: Progress) ->
 
 
 def _write_track(tracks: Tracks, file: TextIO, progress: Progress) -> None:
-    writer = TrackWriter(file, tracks.provenance.calibration, named=len(tracks.tables) > 1)
+    # A batch's tables have the same columns, however many objects Detect found in each recording.
+    is_named = len(tracks.tables) > 1 or bool(tracks.provenance.detect)
+    writer = TrackWriter(file, tracks.provenance.calibration, named=is_named)
     done, total = 0, sum(map(len, tracks.tables.values()))
     for name, table in tracks.tables.items():
         rows = measured_rows(table, tracks.origin_us, name)

@@ -24,8 +24,9 @@ from evtrack.results import Result
 from evtrack.session.frame_renderer import FrameRenderer, View, ViewRequest
 from evtrack.session.loaded_models import Models, weights_sha256
 from evtrack.session.memo import Memo
+from evtrack.session.runs import Keyframe, Origin
 from evtrack.session.state import SessionState, free_name
-from evtrack.session.targets import Keyframe, Origin, Target
+from evtrack.session.targets import Target
 from evtrack.settings import ByDuration, Detect, Settings, Windowing
 from evtrack.tracking.picking import box_at
 

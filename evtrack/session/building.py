@@ -7,9 +7,10 @@ from dataclasses import replace
 from evtrack.results import Result, Table
 from evtrack.session.loaded_models import weights_sha256
 from evtrack.session.rows import Rows
+from evtrack.session.runs import Keyframe, Origin, Segment
 from evtrack.session.spans import ALWAYS, merged
 from evtrack.session.state import SessionState
-from evtrack.session.targets import Keyframe, Origin, Segment, Target
+from evtrack.session.targets import Target
 from evtrack.settings import Settings
 
 

@@ -13,9 +13,10 @@ from evtrack.pipeline.request import resolve
 from evtrack.pipeline.roster import Roster
 from evtrack.session.jobs import Context, Job
 from evtrack.session.loaded_models import weights_sha256
+from evtrack.session.runs import Keyframe, Segment
 from evtrack.session.spans import Span
 from evtrack.session.state import SessionState, free_name
-from evtrack.session.targets import Keyframe, Segment, Target
+from evtrack.session.targets import Target
 from evtrack.settings import ByDuration, Detect, Settings
 
 

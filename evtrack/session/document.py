@@ -21,9 +21,10 @@ from evtrack.session.containers import DAMAGE, ZIP_MARK, Container, open_contain
 from evtrack.session.fingerprint import Fingerprint, fingerprint
 from evtrack.session.locating import StoredSource, open_source
 from evtrack.session.rows import Rows
+from evtrack.session.runs import Backtrack, Keyframe, Origin, Segment
 from evtrack.session.spans import ALWAYS, merged
 from evtrack.session.state import SessionState
-from evtrack.session.targets import Backtrack, Keyframe, Origin, Segment, Target
+from evtrack.session.targets import Target
 from evtrack.settings import Detect, Settings
 
 FORMAT_VERSION = 3

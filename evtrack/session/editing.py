@@ -6,8 +6,9 @@ from dataclasses import replace
 from evtrack.events import EARLIEST_US, LATEST_US
 from evtrack.results import Table
 from evtrack.session.rows import NO_ROWS, Rows, copied, count_begun, joined, within
+from evtrack.session.runs import Backtrack, Keyframe, Run, Segment
 from evtrack.session.spans import Span, merged, without
-from evtrack.session.targets import Backtrack, Keyframe, Run, Segment, Target
+from evtrack.session.targets import Target
 
 
 def with_box(target: Target, keyframe: Keyframe, backwards: bool) -> Target:

@@ -11,8 +11,8 @@ from evtrack.results import Result
 from evtrack.session.fingerprint import fingerprint
 from evtrack.session.jobs import Context, groups_of
 from evtrack.session.loaded_models import Models
+from evtrack.session.runs import Backtrack, Run
 from evtrack.session.state import SessionState
-from evtrack.session.targets import Backtrack, Run
 
 
 def tracks_of(recording: Recording, work: SessionState, session_path: Path | None = None) -> Tracks:

@@ -13,8 +13,9 @@ from evtrack.representations.window_reader import WindowReader
 from evtrack.session.joining import Junction
 from evtrack.session.loaded_models import Models, with_present_weights
 from evtrack.session.rows import MapBudget
+from evtrack.session.runs import Run, Segment
 from evtrack.session.spans import Span
-from evtrack.session.targets import Leg, Run, Segment, Target
+from evtrack.session.targets import Leg, Target
 from evtrack.settings import Settings
 
 if TYPE_CHECKING:

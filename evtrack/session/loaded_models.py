@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from evtrack.errors import EvtrackWarning, WeightsError
 from evtrack.events import Source
-from evtrack.session.targets import Keyframe
+from evtrack.session.runs import Keyframe
 from evtrack.settings import ModelChoice
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Models:
         model = load_model_for(self._source, choice, self._device)
         self.device_name = model.runner.device.type
         if model.spec.network.detail_width:
-            warm_up(model)
+            warm_up(model, with_extras=self._source.is_live)
         return model
 
 

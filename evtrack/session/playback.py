@@ -34,10 +34,18 @@ class Playback(Session[Recording]):
         super().toggle_playing()
 
     def jump_to_doubt(self) -> bool:
-        """Returns whether there is an uncertain or lost span after the playhead."""
-        if (t_us := next_doubtful_us(self.target.table(), self.position_us)) is not None:
-            self.position_us, self.playing = t_us, False
-        return t_us is not None
+        """Goes to the next uncertain or lost span of any target, and selects that. Returns whether there is one.
+
+        Spans that begin together are visited in the targets' order.
+        """
+        doubts = []
+        for index, target in enumerate(self.work.targets):
+            after_us = self.position_us - 1 if index > self.active else self.position_us
+            if (t_us := next_doubtful_us(target.table(), after_us)) is not None:
+                doubts.append((t_us, index))
+        if doubts:
+            (self.position_us, self.active), self.playing = min(doubts), False
+        return bool(doubts)
 
     @abstractmethod
     def _untracked_us(self) -> list[Span]:

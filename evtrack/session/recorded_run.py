@@ -14,9 +14,9 @@ from evtrack.session.building import state_from_runs
 from evtrack.session.document import SUFFIX, write_session
 from evtrack.session.loaded_models import weights_sha256
 from evtrack.session.rows import Rows, within
+from evtrack.session.runs import Keyframe, Origin
 from evtrack.session.spans import Span
 from evtrack.session.state import SessionState
-from evtrack.session.targets import Keyframe, Origin
 from evtrack.settings import Settings
 
 

@@ -28,12 +28,13 @@ from evtrack.session.memo import Memo
 from evtrack.session.overview import Overview
 from evtrack.session.playback import Playback
 from evtrack.session.rows import MapBudget
+from evtrack.session.runs import Keyframe, next_start_us
 from evtrack.session.saved_file import SavedFile
 from evtrack.session.spans import Span, Spans, clipped, merged, without
 from evtrack.session.splicing import joined_tracks, spliced
 from evtrack.session.state import SessionState
 from evtrack.session.storage import Storage
-from evtrack.session.targets import Keyframe, Leg, Target, next_start_us
+from evtrack.session.targets import Leg, Target
 from evtrack.session.worker import TrackingWorker
 from evtrack.settings import ByFrame, Detect, Settings, Windowing
 from evtrack.tracking.window_choice import window_for_view

@@ -15,8 +15,9 @@ from evtrack.events import EARLIEST_US, LATEST_US
 from evtrack.results import plain_result
 from evtrack.session.editing import with_runs
 from evtrack.session.rows import NO_ROWS, joined, within
+from evtrack.session.runs import Backtrack, Keyframe, Segment, next_start_us
 from evtrack.session.spans import ALWAYS, Span, clipped, merged
-from evtrack.session.targets import Backtrack, Keyframe, Piece, Segment, Target, next_start_us
+from evtrack.session.targets import Piece, Target
 
 Runs = tuple[list[Segment], list[Backtrack]]
 

@@ -10,8 +10,9 @@ from evtrack.measuring.zones import Zone
 from evtrack.results import TARGET_COLOURS
 from evtrack.session.editing import retracked
 from evtrack.session.rows import Rows, next_revision
+from evtrack.session.runs import Run
 from evtrack.session.spans import ALWAYS, Span
-from evtrack.session.targets import Run, Target
+from evtrack.session.targets import Target
 from evtrack.settings import Detect, Settings
 
 

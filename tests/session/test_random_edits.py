@@ -14,7 +14,7 @@ from evtrack.session.blocks import encode
 from evtrack.session.document import read_document, write_session
 from evtrack.session.jobs import Group, open_jobs
 from evtrack.session.rows import within
-from evtrack.session.targets import Segment
+from evtrack.session.runs import Segment
 from evtrack.settings import ByDuration, Filters
 from support.sessions import description
 

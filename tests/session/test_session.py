@@ -11,12 +11,17 @@ import evtrack
 from evtrack.errors import RecordingError, SettingsError
 from evtrack.events import RISING_EDGE, TRIGGER_DTYPE
 from evtrack.measuring.calibration import Calibration
-from evtrack.results import as_table
+from evtrack.results import STATES, as_table
 from evtrack.session import autosave
-from evtrack.settings import ByDuration, ModelChoice
+from evtrack.session.rows import Rows
+from evtrack.session.runs import Keyframe, Segment
+from evtrack.session.state import SessionState
+from evtrack.session.targets import Target
+from evtrack.settings import ByDuration, ModelChoice, Settings
 from evtrack.weights import bundled_weights
 from support.data import RING_PATH, csv_rows, line, ring_box, ring_recording, wait_for
 from support.sessions import WINDOW, draw, export, finish, show, stop_early, stored_document
+from support.tables import table_of
 
 
 def test_the_session_gives_the_librarys_rows(session):
@@ -65,6 +70,21 @@ def test_the_next_doubtful_span(tmp_path, open_session):
     assert session.jump_to_doubt()
     assert session.target.result_at(session.position_us).state in ("uncertain", "lost")
     assert session.target.result_at(session.position_us - 1).state == "tracking"
+
+
+def test_the_next_doubtful_span_is_any_targets_and_none_is_skipped(tmp_path, open_session):
+    session = open_session(ring_recording(tmp_path))
+    targets = []
+    for name, doubtful in (("a", [30]), ("b", [10, 30]), ("c", [10])):
+        table = table_of(np.full(40, 50 + 50j))
+        table["state"][doubtful] = STATES.index("uncertain")
+        keyframe = Keyframe(0, ring_box(50 + 50j), Settings(ByDuration(1000, 1000)), "")
+        targets.append(Target(name, (Segment(keyframe, Rows(table), is_done=True),)))
+    session.work, visited = SessionState(tuple(targets)), []
+    session.seek(0)
+    while session.jump_to_doubt():
+        visited.append((session.target.name, session.position_us // 1000))
+    assert visited == [("b", 10), ("c", 10), ("a", 30), ("b", 30)]
 
 
 def test_the_timeline_has_a_rigs_pulses_but_not_the_frames_marks(tmp_path, open_session):

@@ -10,8 +10,8 @@ from evtrack.results import ROW_DTYPE
 from evtrack.session import autosave, blocks, containers
 from evtrack.session.building import state_from_runs
 from evtrack.session.document import read_document, write_session
+from evtrack.session.runs import Keyframe
 from evtrack.session.state import SessionState
-from evtrack.session.targets import Keyframe
 from evtrack.settings import ByDuration, Detect, Settings
 from support.data import FIXTURES
 from support.sessions import description, show, stored_document
