@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from evtrack.events import Events
 from evtrack.jit import cached_njit, inner_njit
 
 PATCH_PX = 5
-MARGIN_PX = PATCH_PX // 2
+MARGIN_ROWS = PATCH_PX // 2 + 1
 MIN_IN_PATCH = 4
 # The chance that a noise event passes, at a noise level this many times the frame's typical one.
 NOISE_PASS_CHANCE = 1e-3
@@ -19,11 +20,16 @@ NOISE_MARGIN = 1.5
 MAX_IN_PATCH = 14
 NOISE_DEVIATIONS = 3
 
-FIRED, JUDGED, MOVING = range(3)
-ONE, ALL = np.uint64(1), ~np.uint64(0)
+# Moving pixels are found for so many rows at a time.
+BAND_ROWS = 32
+# A patch's count is kept in four bits, and starts so high that it overflows where a pixel moves.
+COUNT_BITS = 4
+ONE, TWO, ALL = np.uint64(1), np.uint64(2), ~np.uint64(0)
 
 Bits = NDArray[np.uint64]
-"""(3, rows, words): one bit for each pixel, with a margin round the sensor. The planes are FIRED, JUDGED and MOVING."""
+"""(rows, words): one bit for each pixel. There are empty rows round the sensor, and each row ends in an empty word."""
+Counts = tuple[np.uint64, np.uint64, np.uint64, np.uint64, np.uint64]
+"""A count for each of a word's 64 pixels: their lowest bits first, and lastly whether each has overflowed."""
 Places = tuple[NDArray[np.intp], NDArray[np.intp]]
 """Rows and columns, in reading order."""
 
@@ -33,10 +39,11 @@ class Motion:
 
     def __init__(self, chunks: Iterable[Events], width: int, height: int) -> None:
         self.width, self.height = width, height
-        self._bits = np.zeros((3, height + 2 * MARGIN_PX, (width + MARGIN_PX) // 64 + 2), np.uint64)
+        self._fired, self._moving = np.zeros((2, height + 2 * MARGIN_ROWS, -(-width // 64) + 1), np.uint64)
+        self._is_judged = np.zeros(-(-height // BAND_ROWS), bool)
         patches, filled = np.zeros((-(-height // PATCH_PX), -(-width // PATCH_PX)), np.uint8), 0
         for chunk in chunks:
-            filled += _mark(self._bits, patches, chunk)
+            filled += _mark(self._fired, patches, chunk)
         # Noise is Poisson, so the share of empty patches gives its level, and objects hardly change that share.
         noise_per_patch = -math.log(max(1 - filled / patches.size, 1e-3))
         self._noise_per_px = noise_per_patch / PATCH_PX**2
@@ -44,7 +51,7 @@ class Motion:
 
     def within(self, box: Box) -> Places:
         rows, columns = np.empty((2, self.count(box)), np.intp)
-        _write_places(rows, columns, self._bits, self.width, *map(float, box))
+        _write_places(rows, columns, self._moving, self.width, *map(float, box))
         return rows, columns
 
     @property
@@ -53,11 +60,13 @@ class Motion:
 
     def count(self, box: Box) -> int:
         """How many moving pixels the box has."""
-        return _count(self._bits, MOVING, self._fewest, self.width, *map(float, box))[0]
+        x, y, w, h = map(float, box)
+        _judge(self._moving, self._is_judged, self._fired, self._fewest, y, h)
+        return _count(self._moving, self.width, x, y, w, h)[0]
 
     def fired(self, box: Box) -> tuple[int, int]:
         """How many of the box's pixels fired, noise and all, and how many lie on the sensor."""
-        return _count(self._bits, FIRED, self._fewest, self.width, *map(float, box))
+        return _count(self._fired, self.width, *map(float, box))
 
     def excess(self, box: Box) -> float:
         """How many more of the box's pixels fired than noise could explain, however scattered they are."""
@@ -71,16 +80,16 @@ class MotionEverywhere(Motion):
 
     def __init__(self, width: int, height: int) -> None:
         super().__init__([], width, height)
-        self._bits[:] = ALL
+        self._fired[:], self._moving[:], self._is_judged[:] = ALL, ALL, True
 
 
 @cached_njit(nogil=True, error_model="numpy", _nrt=False)
-def _mark(bits: Bits, patches: NDArray[np.uint8], events: Events) -> int:
+def _mark(fired: Bits, patches: NDArray[np.uint8], events: Events) -> int:
     """Returns how many more patches hold an event."""
     filled = 0
     for event in events:
-        x, y = np.uint64(event["x"] + MARGIN_PX), np.uint64(event["y"] + MARGIN_PX)
-        bits[FIRED, y, x >> np.uint64(6)] |= ONE << (x & np.uint64(63))
+        x, y = np.uint64(event["x"]), np.uint64(event["y"] + MARGIN_ROWS)
+        fired[y, x >> np.uint64(6)] |= ONE << (x & np.uint64(63))
         patch = np.uint32(event["y"]) // np.uint32(PATCH_PX), np.uint32(event["x"]) // np.uint32(PATCH_PX)
         filled += 1 - patches[patch]
         patches[patch] = 1
@@ -88,26 +97,46 @@ def _mark(bits: Bits, patches: NDArray[np.uint8], events: Events) -> int:
 
 
 @cached_njit(nogil=True, _nrt=False)
-def _count(bits: Bits, plane: int, fewest: int, width: int, x: float, y: float, w: float, h: float) -> tuple[int, int]:
-    """The box's set bits in one plane, and its area on the sensor.
+def _judge(moving: Bits, is_judged: NDArray[np.bool_], fired: Bits, fewest: int, y: float, h: float) -> None:
+    """Finds the moving pixels from `y` to `y + h`, in the bands that no earlier call has judged."""
+    (top, bottom), words = _span(y, h, len(fired) - 2 * MARGIN_ROWS), np.uint64(fired.shape[1])
+    start, source, out = np.uint64(2**COUNT_BITS - fewest), fired.flat, moving.flat
+    first = -(start & ONE), -(start >> ONE & ONE), -(start >> TWO & ONE), -(start >> (TWO + ONE)), np.uint64(0)
+    for band in range(top // BAND_ROWS, (bottom + BAND_ROWS - 1) // BAND_ROWS):
+        if not is_judged[band]:
+            is_judged[band], row = True, MARGIN_ROWS + band * BAND_ROWS
+            # One loop over all the band's words, and none over a patch's rows, so that LLVM vectorises it.
+            for at in range(np.uint64(row) * words, np.uint64(min(row + BAND_ROWS, len(fired) - MARGIN_ROWS)) * words):
+                counts = _plus_row(_plus_row(first, source, at - TWO * words), source, at - words)
+                counts = _plus_row(_plus_row(counts, source, at + TWO * words), source, at + words)
+                out[at] = _plus_row(counts, source, at)[COUNT_BITS] & source[at]
 
-    For MOVING, it first judges those of the box's pixels that fired and that no earlier call has judged.
-    """
-    left, top, right, bottom = _bounds(bits, width, x, y, w, h)
-    count = 0
+
+@inner_njit
+def _plus_row(counts: Counts, words: Any, at: np.uint64) -> Counts:
+    """Adds to each count the five pixels round its own, from this word and its neighbours."""
+    before, word, after = words[at - ONE], words[at], words[at + ONE]
+    counts = _plus(_plus(counts, word << ONE | before >> np.uint64(63)), word << TWO | before >> np.uint64(62))
+    counts = _plus(_plus(counts, word >> ONE | after << np.uint64(63)), word >> TWO | after << np.uint64(62))
+    return _plus(counts, word)
+
+
+@inner_njit
+def _plus(counts: Counts, word: np.uint64) -> Counts:
+    """Adds one to the counts whose bit is set in `word`."""
+    ones, twos, fours, eights, overflow = counts
+    carry = word & ones & twos
+    return ones ^ word, twos ^ (word & ones), fours ^ carry, eights ^ (carry & fours), overflow | carry & fours & eights
+
+
+@cached_njit(nogil=True, _nrt=False)
+def _count(bits: Bits, width: int, x: float, y: float, w: float, h: float) -> tuple[int, int]:
+    """The box's set bits, and its area on the sensor."""
+    (left, right), (top, bottom), count = _span(x, w, width), _span(y, h, len(bits) - 2 * MARGIN_ROWS), 0
     for word in range(left >> 6, (right + 63) >> 6):
         inside = _columns(word, left, right)
         for row in range(top, bottom):
-            waiting = bits[FIRED, row, word] & inside & ~bits[JUDGED, row, word]
-            if plane == MOVING and waiting:
-                bits[JUDGED, row, word] |= waiting
-                moving = bits[MOVING, row, word]
-                while waiting:
-                    bit = _ones(~waiting & (waiting - ONE))
-                    is_moving = _in_patch(bits, 64 * word + bit - MARGIN_PX, row - MARGIN_PX) >= fewest
-                    moving, waiting = moving | np.uint64(is_moving) << np.uint64(bit), waiting & (waiting - ONE)
-                bits[MOVING, row, word] = moving
-            count += _ones(bits[plane, row, word] & inside)
+            count += _ones(bits[row + MARGIN_ROWS, word] & inside)
     return count, (right - left) * (bottom - top)
 
 
@@ -115,42 +144,27 @@ def _count(bits: Bits, plane: int, fewest: int, width: int, x: float, y: float, 
 def _write_places(
     rows: NDArray[np.intp], columns: NDArray[np.intp], bits: Bits, width: int, x: float, y: float, w: float, h: float
 ) -> None:
-    """Of the box's moving pixels, which have been judged and counted."""
-    left, top, right, bottom = _bounds(bits, width, x, y, w, h)
-    count = 0
+    """Of the box's set bits."""
+    (left, right), (top, bottom), count = _span(x, w, width), _span(y, h, len(bits) - 2 * MARGIN_ROWS), 0
     for row in range(top, bottom):
         for word in range(left >> 6, (right + 63) >> 6):
-            waiting = bits[MOVING, row, word] & _columns(word, left, right)
+            waiting = bits[row + MARGIN_ROWS, word] & _columns(word, left, right)
             while waiting:
-                rows[count], columns[count] = row - MARGIN_PX, 64 * word + _ones(~waiting & (waiting - ONE)) - MARGIN_PX
+                rows[count], columns[count] = row, 64 * word + _ones(~waiting & (waiting - ONE))
                 waiting, count = waiting & (waiting - ONE), count + 1
 
 
 @inner_njit
-def _bounds(bits: Bits, width: int, x: float, y: float, w: float, h: float) -> tuple[int, int, int, int]:
-    """Left, top, right and bottom, in `bits`, of the sensor's pixels that the box touches."""
-    right_px, bottom_px = np.float64(width), np.float64(bits.shape[1] - 2 * MARGIN_PX)
-    left, right = math.floor(min(max(x, 0.0), right_px)), math.ceil(min(max(x + w, 0.0), right_px))
-    top, bottom = math.floor(min(max(y, 0.0), bottom_px)), math.ceil(min(max(y + h, 0.0), bottom_px))
-    return left + MARGIN_PX, top + MARGIN_PX, right + MARGIN_PX, bottom + MARGIN_PX
+def _span(start: float, length: float, side_px: int) -> tuple[int, int]:
+    """The first and the end of the sensor's pixels that a box touches, along one side."""
+    side = np.float64(side_px)
+    return math.floor(min(max(start, 0.0), side)), math.ceil(min(max(start + length, 0.0), side))
 
 
 @inner_njit
 def _columns(word: int, left: int, right: int) -> np.uint64:
     """The bits of this word that lie in [left, right)."""
     return (ALL << np.uint64(max(left - 64 * word, 0))) & (ALL >> np.uint64(max(64 * word + 64 - right, 0)))
-
-
-@inner_njit
-def _in_patch(bits: Bits, left: int, top: int) -> int:
-    """How many pixels fired in the patch with this corner."""
-    word, shift, patch = np.uint64(left >> 6), np.uint64(left & 63), np.uint64(0)
-    for down in range(PATCH_PX):
-        low, high = bits[FIRED, np.uint64(top + down), word], bits[FIRED, np.uint64(top + down), word + ONE]
-        # In two shifts, because one by 64 is undefined.
-        line = low >> shift | high << ONE << (np.uint64(63) - shift)
-        patch = patch << np.uint64(PATCH_PX) | line & np.uint64(2**PATCH_PX - 1)
-    return _ones(patch)
 
 
 @inner_njit

@@ -83,16 +83,16 @@ class FilteredEvents:
     def events(self, start_us: int, end_us: int = LATEST_US) -> Iterator[Events]:
         source, filters = self._source, self._filters
         if filters == Filters():
-            yield from source.events(start_us, end_us)
+            yield from map(_read_only, source.events(start_us, end_us))
             return
         noise_us, refractory_us = filters.noise_us or 0, filters.refractory_us or 0
         shape = (source.height + 2, source.width + 2) if noise_us or refractory_us else (0, 0)
         blocked, last_us = self._blocked_pixels(), np.full(shape, EARLIEST_US)
         for chunk in source.events(start_us - max(noise_us, refractory_us), end_us):
             kept = np.zeros(len(chunk), EVENT_DTYPE)
-            kept = kept[: keep_events(chunk, kept, blocked, last_us, noise_us, refractory_us)]
+            kept = kept[: keep_events(_read_only(chunk), kept, blocked, last_us, noise_us, refractory_us)]
             if len(kept := kept[count_before(kept, start_us) :]):
-                yield kept
+                yield _read_only(kept)
 
     def _blocked_pixels(self) -> NDArray[np.bool_]:
         source = self._source
@@ -112,3 +112,10 @@ class FilteredEvents:
                 blocked[region.pixels()] = True
             self._blocked = epoch, blocked
         return self._blocked[1]
+
+
+def _read_only(events: Events) -> Events:
+    """Some sources' events are so. Were others' not, Numba would compile each kernel for both kinds."""
+    view = events.view()
+    view.flags.writeable = False
+    return view

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from evtrack.events import Events, Image
 from evtrack.jit import cached_njit, inner_njit
+from evtrack.representations.prefetching import prefetch_after
 
 BLOCK_EVENTS = 512
 
@@ -53,6 +54,7 @@ def count_in_bins(
                 spare = np.uint32(bins + index)
                 places[index] = min(np.uint32(row * columns + column), spare) if is_inside else spare
             for index in range(len(block)):
+                prefetch_after(block, index)
                 count = plane[places[index]]
                 plane[places[index]] = count + (count < 255)
         end = first

@@ -1,40 +1,26 @@
 """The red and blue picture in two passes: mark two bits per pixel, which stay in the cache, then colour the marks.
 
-Both passes wait on memory, so each has a few lines of LLVM that the compiler would not find by itself.
+Both passes wait on memory. Without the prefetch and the few lines of LLVM here, they take half as long again or more.
 """
 
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from evtrack.events import Events
-from evtrack.jit import cached_njit
+from evtrack.jit import cached_njit, inner_njit
+from evtrack.representations.prefetching import prefetch_after
 
 ON_MARK, OFF_MARK = 1, 2
 PAPER, ON_COLOUR, OFF_COLOUR = (255, 255, 255), (220, 30, 30), (30, 30, 200)
 MARK_BITS, MARKS_PER_BYTE = 2, 4
 RUN_PX = 64
 """Marks are coloured this many at a time, so both arrays are padded to a whole number of runs."""
-# The processor's own prefetching stops at every page.
-PREFETCH_BYTES = 8192
 EVENTS_PER_CACHE_LINE = 4
-
-
-@intrinsic
-def _prefetch(typing_context: Any, address: Any) -> Any:
-    """A hint to read into the cache. It is harmless at any address."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        word, pointer = ir.IntType(32), ir.PointerType(ir.IntType(8))
-        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        builder.call(function, [builder.inttoptr(arguments[0], pointer), word(0), word(3), word(1)])
-
-    return types.void(types.uintp), generate
 
 
 @intrinsic
@@ -55,27 +41,27 @@ def _colour_run(typing_context: Any, marks_address: Any, colours_address: Any) -
     return types.void(types.uintp, types.uintp), generate
 
 
-@njit(inline="always")
+@inner_njit
 def _mark(marks: NDArray[np.uint8], width: int, event: Any) -> None:
     at = np.uint64(np.uint16(event["y"])) * np.uint64(width) + np.uint64(np.uint16(event["x"]))
     byte, place = at // np.uint64(MARKS_PER_BYTE), at % np.uint64(MARKS_PER_BYTE)
     marks[byte] |= (np.uint64(OFF_MARK) - np.uint64(event["on"])) << (np.uint64(MARK_BITS) * place)
 
 
-@cached_njit(nogil=True)
+@cached_njit(nogil=True, _nrt=False)
 def mark_events(marks: NDArray[np.uint8], width: int, events: Events) -> None:
     """marks: row-major pixels, four to a byte, in which each polarity sets its own bit."""
     lines = len(events) // EVENTS_PER_CACHE_LINE
     for line in range(lines):
         first = line * EVENTS_PER_CACHE_LINE
-        _prefetch(events.ctypes.data + np.uint64(first * events.itemsize + PREFETCH_BYTES))
+        prefetch_after(events, first)
         for offset in range(EVENTS_PER_CACHE_LINE):
             _mark(marks, width, events[np.uint64(first + offset)])
     for event in events[lines * EVENTS_PER_CACHE_LINE :]:
         _mark(marks, width, event)
 
 
-@cached_njit(nogil=True)
+@cached_njit(nogil=True, _nrt=False)
 def colour_marks(marks: NDArray[np.uint8], colours: NDArray[np.uint8]) -> None:
     """colours: three bytes for each mark. OFF wins where a pixel has both."""
     for first in range(0, len(marks), RUN_PX // MARKS_PER_BYTE):

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 from evtrack.boxes import Box
 from evtrack.events import CameraFrame, make_events, to_rgb8
-from evtrack.representations.activity import Motion
+from evtrack.representations.activity import MAX_IN_PATCH, MIN_IN_PATCH, Motion
 from evtrack.representations.composing import compose
 from evtrack.representations.edges import edge_frame
 from evtrack.representations.frames import Graded, MultiScale, Picture, TimeSurface
@@ -83,6 +83,17 @@ def test_motion_equals_a_box_filter(box):
     assert 0 < wanted.sum() < fired.sum()
     assert_array_equal(motion.everywhere, np.nonzero(wanted))
     assert_array_equal(motion.within(box), np.nonzero(wanted & inside))
+
+
+@pytest.mark.parametrize("fewest", range(MIN_IN_PATCH, MAX_IN_PATCH + 1))
+def test_motion_is_found_band_by_band_at_every_noise_level(fewest):
+    fired = (np.random.default_rng(fewest).random((100, 128)) < np.linspace(0, 1, 128)).astype(np.uint8)
+    y, x = np.nonzero(fired)
+    motion = Motion([make_events(0 * x, x, y, 0 * x)], 128, 100)
+    motion._fewest = fewest
+    wanted = fired & (cv2.boxFilter(fired, -1, (5, 5), normalize=False, borderType=cv2.BORDER_CONSTANT) >= fewest)
+    assert motion.count(Box(0, 63, 128, 2)) == wanted[63:65].sum()
+    assert_array_equal(motion.everywhere, np.nonzero(wanted))
 
 
 @pytest.mark.parametrize("look", [MultiScale(), TimeSurface(), Picture(), Graded()])

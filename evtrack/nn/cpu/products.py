@@ -14,7 +14,7 @@ from evtrack.nn.cpu.recording import storage_of
 from evtrack.nn.cpu.steps import Step, StepWriter, flat, has_dense_rows, inside, offsets, require
 
 # With fewer weights to each input value, making it a byte costs more than that saves.
-MIN_BYTE_WEIGHTS = 64
+MIN_BYTE_WEIGHTS = 32
 
 
 class Factors(NamedTuple):
@@ -61,12 +61,14 @@ class ProductWriter(StepWriter):
     def _op_conv_transpose2d(
         self, out: Tensor, images: Tensor, weight: Tensor, bias: Tensor | None, *geometry: Any
     ) -> None:
-        """If the kernel is the stride, each place in a block of outputs is a linear map of one input pixel."""
-        block = tuple(weight.shape[2:])
-        require(geometry == (block, (0, 0), (0, 0), 1, (1, 1)) and not self._varies(weight))
-        pixels = self._dense_rows(images.movedim(1, -1))
-        places = out.unflatten(3, (-1, block[1])).unflatten(2, (-1, block[0])).permute(3, 5, 0, 2, 4, 1)
-        self._multiply(places, self._factors(pixels.expand(*block, *pixels.shape), weight.permute(2, 3, 0, 1), bias))
+        """If the kernel is the stride, each block of outputs is a linear map of one input pixel."""
+        block, pixels = tuple(weight.shape[2:]), images.movedim(1, -1)
+        require(geometry == (block, (0, 0), (0, 0), 1, (1, 1)) and not self._varies((weight, bias)))
+        blocks = self._scratch(*pixels.shape[:-1], *block, weight.shape[1])
+        biases = None if bias is None else bias.repeat(block[0] * block[1])
+        self._op_linear(blocks.flatten(-3), pixels, weight.permute(2, 3, 1, 0).flatten(0, 2), biases)
+        places = out.movedim(1, -1).unflatten(2, (-1, block[1])).unflatten(1, (-1, block[0]))
+        self._copy(places, blocks.transpose(2, 3))
 
     def _fuse_relu(self, values: Tensor) -> bool:
         """Makes the last step rectify `values` in place, if that is the product that writes them."""
