@@ -259,7 +259,7 @@ class Track(Iterator[Result]):
     def _live(self, source: Any, request: Request, record: Path | None) -> "Batches":
         from evtrack.pipeline.live import track_live
         from evtrack.pipeline.request import resolve
-        from evtrack.pipeline.run import warm_up
+        from evtrack.pipeline.warm_up import warm_up
 
         if request.at_us != request.start_us:
             raise SettingsError("A live source is tracked forwards only; use --start in place of --at.")

@@ -8,6 +8,7 @@ import numba
 import pytest
 from numba.core.caching import IndexDataCacheFile
 
+from evtrack.jit import awaits_caching
 from support.data import REPOSITORY
 
 
@@ -40,7 +41,7 @@ def test_nowhere_to_cache(load_kernel, tmp_path, monkeypatch):
     for name in ("HOME", "XDG_CACHE_HOME"):
         monkeypatch.setenv(name, str(blocked))
     kernel = load_kernel(1)
-    assert (kernel(1), kernel.stats.cache_path) == (2, None)
+    assert (kernel(1), kernel.stats.cache_path, awaits_caching(kernel)) == (2, None, False)
 
 
 def test_a_full_disk_after_an_upgrade_never_brings_the_old_code_back(load_kernel, monkeypatch):
@@ -50,6 +51,22 @@ def test_a_full_disk_after_an_upgrade_never_brings_the_old_code_back(load_kernel
     assert load_kernel(1)(1) == 2
     monkeypatch.setattr(IndexDataCacheFile, "_save_data", no_space)
     assert [load_kernel(20)(1), load_kernel(20)(1)] == [21, 21]
+
+
+def test_a_process_that_is_killed_as_it_saves_never_brings_the_old_code_back(load_kernel, monkeypatch):
+    assert load_kernel(1)(1) == 2
+    with monkeypatch.context() as killed:
+        killed.setattr(IndexDataCacheFile, "_save_data", lambda *arguments: None)
+        load_kernel(20)(1)
+    assert load_kernel(20)(1) == 21
+
+
+def test_a_kernel_awaits_caching_until_its_present_code_is_cached(load_kernel):
+    kernel = load_kernel(1)
+    assert awaits_caching(kernel)
+    kernel(1)
+    assert not awaits_caching(kernel)
+    assert awaits_caching(load_kernel(20))
 
 
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])

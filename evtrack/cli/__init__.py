@@ -4,7 +4,7 @@ import gc
 import io
 import os
 import sys
-from contextlib import nullcontext
+from contextlib import ExitStack
 from difflib import get_close_matches
 
 import typer
@@ -44,6 +44,7 @@ COMMANDS = (
     doctor.doctor,
 )
 COMMAND_NAMES = tuple(command.__name__ for command in COMMANDS)
+TRACKING_COMMANDS = ("gui", "demo", "track")
 HELP_OPTIONS = ("-h", "--help")
 
 app = typer.Typer(
@@ -137,7 +138,13 @@ def _run_command(arguments: list[str]) -> int:
     # Reporting loads the readers, which help does without.
     only_informs = arguments[0] == "--version" or not set(HELP_OPTIONS).isdisjoint(arguments)
     try:
-        with nullcontext() if only_informs else reporting():
+        with ExitStack() as stack:
+            if not only_informs:
+                stack.enter_context(reporting())
+            if not only_informs and arguments[0] in TRACKING_COMMANDS:
+                from evtrack.pipeline.precompiling import precompiling
+
+                stack.enter_context(precompiling())
             return app(arguments, prog_name="evtrack", standalone_mode=False) or 0
     except typer.Abort as error:
         # Typer takes any EOFError for an unanswered prompt, and no command has one.

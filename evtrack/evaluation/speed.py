@@ -18,7 +18,8 @@ import torch
 from evtrack.models.opencv import OpenCVTracker
 from evtrack.models.specs import Model
 from evtrack.nn.runner import Pass, Runner
-from evtrack.pipeline.run import Batches, warm_up
+from evtrack.pipeline.run import Batches
+from evtrack.pipeline.warm_up import warm_up
 from evtrack.tracking.protocol import Tracker
 
 Timings = dict[str, list[float]]

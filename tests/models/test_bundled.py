@@ -86,7 +86,7 @@ def test_what_the_model_remembers_changes_its_answer(tmp_path, model):
 def test_tracking_does_not_import_torchs_compiler(model):
     """That would double the time to the first box."""
     program = (
-        "import sys; from evtrack.models.loading import *; from evtrack.pipeline.run import warm_up; "
+        "import sys; from evtrack.models.loading import *; from evtrack.pipeline.warm_up import warm_up; "
         f"warm_up(load_model(ModelChoice({model!r}), 'cpu')); print({{'torch._dynamo', 'sympy'}} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "set()\n"

@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional as F
 
 from evtrack.boxes import Box
-from evtrack.models import decoding
+from evtrack.models import decoding, peaks
 from evtrack.nn.head import Maps
 from evtrack.tracking.conduct import Decoding
 
@@ -14,15 +14,15 @@ def plain_peaks(maps, radius_cells):
     score, cells = maps.score[0], maps.score.shape[-1]
     profile = torch.hann_window(cells + 2, periodic=False)[1:-1]
     prior, boxes = torch.outer(profile, profile), maps.boxes()[0]
-    is_peak = (score == F.max_pool2d(score[None], 3, 1, 1)[0]) & (score >= decoding.MIN_CANDIDATE_SCORE)
+    is_peak = (score == F.max_pool2d(score[None], 3, 1, 1)[0]) & (score >= peaks.MIN_CANDIDATE_SCORE)
     lesser = sorted(is_peak.nonzero().tolist(), key=lambda cell: -score[tuple(cell)])
     found = []
     for row, column in [divmod(int((score * prior).argmax()), cells), *lesser]:
         near = tuple(slice(max(0, index - radius_cells), index + radius_cells + 1) for index in (row, column))
         box = ((boxes[:, *near] * score[near] ** 2).sum((1, 2)) / (score[near] ** 2).sum()).tolist()
-        if all(Box.around(*box).iou(Box.around(*other[:4])) < decoding.SAME_OBJECT_IOU for other in found):
+        if all(Box.around(*box).iou(Box.around(*other[:4])) < peaks.SAME_OBJECT_IOU for other in found):
             found.append([*box, float(score[row, column]), float(prior[row, column])])
-    return found[: decoding.MAX_CANDIDATES]
+    return found[: peaks.MAX_CANDIDATES]
 
 
 @pytest.mark.parametrize("radius_cells", [0, 1])
