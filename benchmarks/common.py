@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from evtrack.boxes import Box
+from evtrack.evaluation.rings import LAP_US
 from evtrack.events import Events, make_events
 from evtrack.ingest.formats.aedat4.writer import Aedat4Writer
 
-RING_RADIUS_PX, LAP_US = 30, 2_000_000
+RING_RADIUS_PX = 30
 
 
 def best_seconds(*contenders: Callable[[], object], rounds: int = 5) -> list[float]:

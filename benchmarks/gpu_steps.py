@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 import torch
 from full_size import random_weights, step_seconds
-from rings import HEIGHT, WIDTH, ring_boxes, rings_lap
-from steps import row_seconds
 
+from evtrack.evaluation.rings import HEIGHT, WIDTH, ring_boxes, rings_lap
+from evtrack.evaluation.scaling import row_seconds
 from evtrack.evaluation.speed import hardware, threads
 from evtrack.models.loading import load_model, prepare_model
 from evtrack.models.mambaevt.spec import MambaEVTSpec

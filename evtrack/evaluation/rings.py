@@ -1,12 +1,12 @@
 """A synthetic scene with many targets: rings on a grid, each of which circles round its own place."""
 
 import numpy as np
-from common import LAP_US
 
 from evtrack.boxes import Box
 from evtrack.events import Events, make_events
 
 WIDTH, HEIGHT, COLUMNS, SPACING_PX = 1280, 720, 8, 160
+LAP_US = 2_000_000
 RADIUS_PX, ORBIT_PX, EVENTS_PER_RING_S = 16, 45, 30_000
 
 
