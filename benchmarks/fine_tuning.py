@@ -17,8 +17,9 @@ from evtrack.ingest.recording import Recording
 from evtrack.results import Result
 from evtrack.session.document import write_session
 from evtrack.session.rows import Rows
+from evtrack.session.runs import Keyframe, Segment
 from evtrack.session.state import SessionState
-from evtrack.session.targets import Keyframe, Segment, Target
+from evtrack.session.targets import Target
 from evtrack.settings import ByDuration, Settings
 from evtrack.simulator.bodies import Surface, insect_body
 from evtrack.simulator.random_scenes import animals

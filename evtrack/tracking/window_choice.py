@@ -160,9 +160,8 @@ def _has_moved_far(first: Motion, second: Motion, box: Box) -> bool:
 def _correlation(pattern: NDArray[np.float32], scene: NDArray[np.float32]) -> NDArray[np.float32]:
     """Pearson's, for every place of the pattern in the scene."""
     centred, ones = pattern - pattern.mean(), np.ones_like(pattern)
-    products, sums, squares = (
-        cv2.matchTemplate(*pair, cv2.TM_CCORR) for pair in ((scene, centred), (scene, ones), (scene**2, ones))
-    )
+    pairs = (scene, centred), (scene, ones), (np.square(scene), ones)
+    products, sums, squares = (cv2.matchTemplate(picture, kernel, cv2.TM_CCORR) for picture, kernel in pairs)
     own = max(float(np.square(centred).sum()), 1e-9)
     return np.asarray(products / np.sqrt(own * (squares - sums**2 / pattern.size).clip(MIN_VARIANCE_SHARE * own)))
 

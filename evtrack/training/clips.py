@@ -32,6 +32,8 @@ MAX_FIRED_SHARE = 0.25
 MIN_VISIBLE_ROWS = 5
 # The events of so many windows decide whether the target shows.
 VISIBLE_WINDOWS = 2
+# In log size. Every label has the same: were it to vary, a network would copy it from its own last box, and drift.
+LABEL_MARGIN = 0.03
 # Of the sensors: those drowned in noise, and those with dull patches, in which a part of a target fades.
 NOISY_SHARE, PATCHY_SHARE = 0.14, 0.25
 
@@ -112,7 +114,7 @@ class SimulatedRecording:
             return None
         target = int(rng.choice(followable))
         others = np.delete(boxes * (shown > 0.5)[..., None], target, axis=1)
-        own = _loosened(rng, np.where(present[:, target, None], boxes[:, target], whole[:, target]))
+        own = _with_margin(np.where(present[:, target, None], boxes[:, target], whole[:, target]))
         # A camera frame shows a target that has stopped, too.
         seen = np.maximum(shown[:, target], 0.9 * present[:, target]) if self._camera else shown[:, target]
 
@@ -172,8 +174,6 @@ def _random_sensor(rng: Generator, size_px: float) -> SensorTraits:
     return replace(traits, dull_patch_px=size_px * rng.uniform(0.6, 1.5)) if rng.random() < PATCHY_SHARE else traits
 
 
-def _loosened(rng: Generator, boxes: Floats) -> Floats:
-    """The boxes as one operator would draw them: a little loosely, and by the same share throughout."""
-    looseness = rng.uniform(0.1, 0.35) if rng.random() < 0.12 else rng.normal(0.03, 0.04)
-    sizes = boxes[:, 2:] * np.exp(looseness + rng.normal(0, 0.03, 2))
+def _with_margin(boxes: Floats) -> Floats:
+    sizes = boxes[:, 2:] * np.exp(LABEL_MARGIN)
     return np.hstack([boxes[:, :2] + (boxes[:, 2:] - sizes) / 2, sizes]).astype(np.float32)

@@ -22,7 +22,8 @@ from evtrack.models.weights_files import build_network, read_weights
 from evtrack.representations.frames import MultiScale, TimeSurface
 from evtrack.session.document import SessionState, write_session
 from evtrack.session.rows import Rows
-from evtrack.session.targets import Keyframe, Segment, Target
+from evtrack.session.runs import Keyframe, Segment
+from evtrack.session.targets import Target
 from evtrack.settings import ByDuration, ModelChoice, Settings
 from evtrack.tracking.conduct import Evidence
 from evtrack.training import dataset, losses, run
