@@ -1,13 +1,14 @@
 """All tracks, named and unnamed, and one step for them: predict, locate in one batch, associate, update."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from evtrack.boxes import Box
 from evtrack.representations.observation import Observation
 from evtrack.tracking.association import Detection, assign, pool
 from evtrack.tracking.box_index import BoxIndex
+from evtrack.tracking.contacts import Contacts
 from evtrack.tracking.distractors import ESTABLISHED_HITS, REACH, Distractor
 from evtrack.tracking.meetings import Meetings
 from evtrack.tracking.protocol import Candidate, Tracker
@@ -19,8 +20,6 @@ from evtrack.tracking.view import View
 
 # A track is near a target while it reaches into the square of this many box sizes round it.
 NEAR_REACH = 2.5
-# An unnamed track that overlaps a new target's box by this much is on that target's object.
-OWN_OVERLAP = 0.5
 
 
 class Query(NamedTuple):
@@ -40,13 +39,12 @@ class Scene:
         """Without events, as on thermal images, there are no blobs."""
         self.targets: list[Target] = []
         self._tracker, self._has_events = tracker, has_events
-        self._surroundings, self._meetings = Surroundings(self.targets), Meetings()
+        self._surroundings, self._meetings, self._contacts = Surroundings(self.targets), Meetings(), Contacts()
         self._redetections: dict[Target, Redetection] = {}
 
     def add(self, target: Target) -> None:
         """It takes the place of the unnamed tracks on its object."""
-        box, surroundings = target.filter.box, self._surroundings
-        surroundings.distractors = [one for one in surroundings.distractors if one.box.overlap(box) < OWN_OVERLAP]
+        self._surroundings.clear(target.filter.box)
         self.targets.append(target)
 
     def remove(self, target: Target) -> None:
@@ -54,6 +52,7 @@ class Scene:
         self.targets.remove(target)
         self._redetections.pop(target, None)
         self._meetings.end(target)
+        self._contacts.forget(target)
         surroundings = self._surroundings
         surroundings.distractors = [one for one in surroundings.distractors if target not in (one.host, one.origin)]
 
@@ -63,14 +62,21 @@ class Scene:
             if target.pass_unseen(duration_us, is_gap):
                 self._redetections.pop(target, None)
                 self._meetings.end(target)
+                self._contacts.forget(target)
                 self._surroundings.distractors = []
 
     def step(self, windows: Mapping[Target, View]) -> None:
         """Steps these targets, whose windows end together, and the unnamed tracks near them."""
         quickest = min(windows, key=lambda target: target.time_scale.step_us)
         seeker = next((target for target in windows if target.state != "tracking"), None)
+        contacts = self._contacts.fit(windows) if self._has_events and len(self.targets) > 1 else {}
+        for contact in contacts.values():
+            self._surroundings.clear(contact.box)
         views = self._predict(windows, quickest, has_seeker=seeker is not None)
-        answers = self._locate([*self._searches(views), *self._tries(windows)])
+        for target, contact in contacts.items():
+            target.follow(views.pop(target), *contact)
+            self._meetings.end(target)
+        answers = self._locate([*self._searches(views), *self._tries(windows, contacts)])
         detections = pool((query.track, one) for query, found in answers if not query.suspect for one in found)
         if self._has_events:
             detections += self._surroundings.blobs({seeker: windows[seeker]} if seeker else windows, detections)
@@ -80,6 +86,7 @@ class Scene:
         )
         self._update(views, answers, matches, assigned)
         self._renew_distractors(detections, set(assigned.values()), quickest, windows[quickest])
+        self._contacts.learn()
         for target in windows:
             self._renew_redetection(target)
         if self._meetings.open:
@@ -124,10 +131,10 @@ class Scene:
                     track.tracker_state = self._tracker.init(frame, region)
                 yield Query(track, frame, track.tracker_state, region)
 
-    def _tries(self, windows: Mapping[Target, View]) -> Iterator[Query]:
+    def _tries(self, windows: Mapping[Target, View], in_contact: Container[Target]) -> Iterator[Query]:
         """The searches for missing or doubted targets among the unnamed tracks."""
         for target, redetection in self._redetections.items():
-            if target in windows and not (target.is_meeting and target.is_detected):
+            if target in windows and target not in in_contact and not (target.is_meeting and target.is_detected):
                 for suspect in redetection.suspects():
                     if suspect in self._surroundings.distractors:
                         region = suspect.box.resized(*target.sure.box[2:])

@@ -20,6 +20,8 @@ SAME_BLOB_OVERLAP = 0.3
 SUSPECT_BLOB_RATIO, NEIGHBOUR_BLOB_RATIO = 2, 5
 # While a target is tracked, its neighbours are sought this many box sizes round it, and must be about as large.
 NEIGHBOURHOOD, MIN_SIZE_RATIO, MAX_SIZE_RATIO = 5, 0.6, 3
+# An unnamed track that overlaps a target's box by this much is on that target's object.
+OWN_OVERLAP = 0.5
 MAX_DISTRACTORS = 32
 
 
@@ -48,6 +50,10 @@ class Surroundings:
                 known.add(blob, blob)
                 blobs.append(Detection(blob))
         return blobs
+
+    def clear(self, box: Box) -> None:
+        """Ends the tracks on the object in a target's box."""
+        self.distractors = [one for one in self.distractors if one.box.overlap(box) < OWN_OVERLAP]
 
     def end_tracks(self) -> None:
         """Those that are over, or were a target's own."""

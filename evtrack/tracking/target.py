@@ -181,6 +181,20 @@ class Target(Track):
             self._missed()
         self._record(view, best.candidate if best else None)
 
+    def follow(self, view: View, box: Box, is_sure: bool) -> None:
+        """Ends the step in the box of its silhouette."""
+        box = self.on_sensor(box)
+        is_still = abs(box.position - self.last_seen.box.position) < CREEPING_SHIFT * box.extent_px
+        if is_still and not self.stirs(view, box):
+            self.state, self._had_slowed, self.hidden_steps = "resting", True, 0
+            self._missed()
+        else:
+            self.filter = self.filter.updated(box, 1, 1)._replace(box=box)
+            self._found(view.motion.count(box))
+            self.state, self.log_odds = "tracking" if is_sure else "uncertain", max(self.log_odds, SURE_LOG_ODDS)
+            self._adapt_steps(view)
+        self._record(view, Candidate(box, self.signature.score))
+
     def take_over(self, view: View, track: Track, candidate: Candidate, rested_until_us: float | None) -> None:
         """Ends the step by continuing an unnamed track, which has turned out to be this target.
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.boxes import Box
-from evtrack.events import Events
 from evtrack.jit import cached_njit
 from evtrack.representations.activity import Motion
+from evtrack.representations.masking import MaskedWindow
 from evtrack.representations.observation import Observation
 
 # In box sizes: what may be a track's own, and what may be a rival's.
@@ -39,14 +39,10 @@ class View(NamedTuple):
         """The frame without the rivals' events, for a track in `box`. A network would put one box round them all."""
         if not self.rivals:
             return self.frame
-        window, boxes = self.frame.window, np.array([box, *self.rivals], float)
-        x, y, w, h = reduce(Box.union, (rival.scaled(RIVAL_REACH) for rival in self.rivals))
-        bounds = int(x) - 1, int(y) - 1, int(x + w), int(y + h)
-        pieces, history = (
-            tuple(kept for piece in part if len(kept := _without_rivals(piece, boxes, bounds)))
-            for part in (window.pieces, window.history)
-        )
-        return replace(self.frame, window=replace(window, pieces=pieces, history=history))
+        x, y, w, h = reduce(Box.union, (rival.scaled(RIVAL_REACH) for rival in self.rivals)).intersection(self.sensor)
+        left, top, is_shown = int(x), int(y), np.ones((int(h) + 2, int(w) + 2), bool)
+        _hide_rivals(is_shown, left, top, np.array([box, *self.rivals], float))
+        return replace(self.frame, window=MaskedWindow(self.frame.window, left, top, is_shown))
 
     def own_px(self, box: Box) -> int:
         """The box's moving pixels that no rival covers."""
@@ -73,20 +69,15 @@ class View(NamedTuple):
         return self.own_px(box) + CHANCE_PX < SILENT_SHARE * (due_px + CHANCE_PX)
 
 
-@cached_njit(nogil=True)
-def _without_rivals(events: Events, boxes: NDArray[np.float64], bounds: tuple[int, int, int, int]) -> Events:
-    """boxes: (1 + rivals, 4), the track's own first. No rival reaches beyond `bounds`: left, top, right, bottom."""
-    kept, count = np.empty_like(events), 0
-    left, top, right, bottom = bounds
-    for event in events:
-        x, y, is_kept = event["x"], event["y"], True
-        if (left <= x) & (x <= right) & (top <= y) & (y <= bottom):
-            own = _reach(x, y, boxes, 0)
-            for rival in range(1, len(boxes)):
-                is_kept &= (own <= OWN_REACH) | (_reach(x, y, boxes, rival) >= min(own, RIVAL_REACH))
-        kept[count] = event
-        count += is_kept
-    return kept[:count]
+@cached_njit(nogil=True, error_model="numpy", _nrt=False)
+def _hide_rivals(is_shown: NDArray[np.bool_], left: int, top: int, boxes: NDArray[np.float64]) -> None:
+    """is_shown: the pixels from (left, top) on. boxes: (1 + rivals, 4), the track's own first."""
+    for rival in range(1, len(boxes)):
+        for row in range(is_shown.shape[0]):
+            for column in range(is_shown.shape[1]):
+                x, y = left + column, top + row
+                own = _reach(x, y, boxes, 0)
+                is_shown[row, column] &= (own <= OWN_REACH) | (_reach(x, y, boxes, rival) >= min(own, RIVAL_REACH))
 
 
 @cached_njit(nogil=True)
