@@ -12,8 +12,8 @@ from evtrack.results import STATES, Table
 
 # Rows whose windows do not touch have a gap between them if they lie this many times as far apart as their neighbours.
 GAP_RATIO = 2.5
-# Gaps and seams are found and filled from five more rows.
-REACH_ROWS = smoother.REACH_ROWS + 5
+# Gaps and seams are found and filled from nine more rows.
+REACH_ROWS = smoother.REACH_ROWS + 9
 """A velocity depends on no row that is further away."""
 # So many rows are smoothed at a time, which bounds the memory and keeps the work in the processor's cache.
 BLOCK_ROWS = 4096
@@ -80,9 +80,16 @@ def _interval_velocities(table: Table, position: Series, is_linked: NDArray[np.b
     plain = np.where(is_linked, np.diff(position) / np.where(spacings_s > 0, spacings_s, np.inf), np.nan)
     velocities = np.where(is_seam, np.nan, plain)
     for _ in range(2):
-        beside = mean_of_known(np.append(np.nan, velocities)[:-1], np.append(velocities, np.nan)[1:])
-        velocities = np.where(is_seam & np.isnan(velocities), beside, velocities)
+        # A box has a seam on each side, so the outer one is filled first.
+        if len(seams := np.flatnonzero(is_seam & np.isnan(velocities))):
+            velocities[seams] = mean_of_known(*(_beside(velocities, seams, side) for side in (-1, 1)))
     return denoised(np.where(np.isnan(velocities), plain, velocities))
+
+
+def _beside(velocities: Series, seams: NDArray[np.intp], side: int) -> Series:
+    """The median of the three on one side of each seam, since a box still settles there; or else the nearest."""
+    near = np.pad(velocities, 3, constant_values=np.nan)[seams[:, None] + 3 + side * np.arange(1, 4)]
+    return np.where(np.isnan(near).any(axis=1), near[:, 0], np.median(near.real, 1) + 1j * np.median(near.imag, 1))
 
 
 def _is_alone(is_marked: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -49,6 +49,13 @@ def test_a_step_at_an_operators_box_a_seam_or_a_leap_is_no_motion(field, value):
     assert np.allclose(kinematics(table, 0).velocity, 2000 + 1000j)
 
 
+def test_a_box_that_settles_after_the_operators_adds_no_speed_to_the_rows_before():
+    table = table_of(LINE + 4 * (np.arange(200) >= 2))
+    table["score"][0] = 1
+    track = kinematics(table, 0)
+    assert track.way.sum() < 199 * 5**0.5 + 4 and track.speed[0] < 1.3 * track.speed[100]
+
+
 @pytest.mark.parametrize("is_lost", [True, False])
 def test_nothing_is_smoothed_or_summed_across_a_break(is_lost):
     table = table_of([*LINE[:50], *[np.nan] * 3, *(500 - LINE[:50].real)])
