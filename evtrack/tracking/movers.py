@@ -42,6 +42,8 @@ MAX_AREA_SHARE = 0.75
 MIN_INWARD, MAX_ENTERED_SHARE = 0.15, 0.5
 # The whole view moves if this share of its regions stirs in every window of a probe.
 BUSY_SHARE = 0.55
+# An object then takes up at most this share of it.
+MAX_BUSY_AREA_SHARE = 0.25
 
 
 class Mover(NamedTuple):
@@ -114,11 +116,14 @@ class Probes:
         return self._outlined(seed, t_us, (abs(course.shift_px) + abs(course.growth_px)) / length_us)
 
     def is_scenery(self, mover: Mover) -> bool:
-        """Whether it only moves as its surroundings do."""
+        """For a view that moves as a whole: whether it moves with that, or is too large or cut off to tell."""
         pictures, length_us = self.pictures, mover.t_end_us - mover.t_start_us
+        box, sensor = mover.patch.box, pictures.sensor
+        if outward(box, sensor) or box.w * box.h > MAX_BUSY_AREA_SHARE * sensor.w * sensor.h:
+            return True
         t_us = mover.t_start_us if pictures.direction > 0 else mover.t_end_us
         way_px = pictures.direction * mover.velocity_px_us * length_us
-        return is_scenery(mover.patch.box, way_px, pictures.at(t_us, length_us), pictures.at(t_us, length_us, 1))
+        return is_scenery(box, way_px, pictures.at(t_us, length_us), pictures.at(t_us, length_us, 1))
 
     def _outlined(self, seed: Mover, t_us: int, speed_px_us: float) -> Mover | None:
         """The whole object, of which the seed may be a part. None if it does not stand out from its surroundings.
