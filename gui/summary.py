@@ -16,6 +16,7 @@ from evtrack.session.targets import Target
 
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 NOTABLE_DOUBT = 0.05
+NO_ZONES = "Draw a zone, on the left, to count entries, exits and the time inside."
 
 
 def figures(values: Sequence[float]) -> list[str]:
@@ -56,7 +57,7 @@ class SummaryPanel(QWidget):
     def __init__(self, actions: dict[str, QAction]) -> None:
         super().__init__()
         self.targets, self.visits = Table("Summary"), Table("Zone visits")
-        self._no_zones = hint("Draw a zone, on the left, to count entries, exits and the time inside.")
+        self._no_visits = hint()
         self._measurements: Measurements | None = None
         column = QVBoxLayout(self)
         column.setContentsMargins(12, 10, 8, 8)
@@ -67,7 +68,7 @@ class SummaryPanel(QWidget):
             actions[command].setIconText("Export…")
             column.addLayout(row(heading(title), None, with_role(tool_button(actions[command]), "framed")))
             if table is self.visits:
-                column.addWidget(self._no_zones)
+                column.addWidget(self._no_visits)
             column.addWidget(table, 3 if table is self.targets else 2)
 
     def show_measurements(self, measurements: Measurements) -> None:
@@ -106,5 +107,6 @@ class SummaryPanel(QWidget):
             "Inside, s": figures([sum(one.dwell_s for one in visits) for *_, visits in lines]),
         }
         self.visits.fill([target for target, *_ in lines], columns)
-        self.visits.setHeaderHidden(not zones)
-        self._no_zones.setVisible(not zones)
+        self.visits.setVisible(bool(lines))
+        self._no_visits.setVisible(not lines)
+        self._no_visits.setText("No target has entered a zone." if zones else NO_ZONES)

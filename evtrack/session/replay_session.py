@@ -1,7 +1,5 @@
-"""A session on a recording: the operator's commands, each a step for undo, and the tracking that they call for."""
+"""A session on a recording: how it is opened and saved, and the operator's commands."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,29 +16,24 @@ from evtrack.ingest.recording import Progress
 from evtrack.pipeline.request import check_detect
 from evtrack.session import editing
 from evtrack.session.autosave import discard, is_autosave
-from evtrack.session.detection import Adoption, Detection, begin_detection
+from evtrack.session.detection import Adoption, begin_detection
 from evtrack.session.document import is_session, read_document
 from evtrack.session.fingerprint import fingerprint
-from evtrack.session.history import History, Moment
-from evtrack.session.jobs import Context, open_jobs
 from evtrack.session.locating import open_source
-from evtrack.session.memo import Memo
 from evtrack.session.overview import Overview
-from evtrack.session.playback import Playback
-from evtrack.session.rows import MapBudget
 from evtrack.session.runs import Keyframe, next_start_us
 from evtrack.session.saved_file import SavedFile
 from evtrack.session.spans import Span, Spans, clipped, merged, without
 from evtrack.session.splicing import joined_tracks, spliced
 from evtrack.session.state import SessionState
 from evtrack.session.storage import Storage
-from evtrack.session.targets import Leg, Target
-from evtrack.session.worker import TrackingWorker
+from evtrack.session.targets import Target
+from evtrack.session.undoable import Undoable
 from evtrack.settings import ByFrame, Detect, Settings, Windowing
 from evtrack.tracking.window_choice import window_for_view
 
 
-class ReplaySession(Playback):
+class ReplaySession(Undoable):
     def __init__(
         self,
         path: Path,
@@ -69,11 +62,6 @@ class ReplaySession(Playback):
         super().__init__(recording, stored.work if stored else SessionState(), device)
         self.title, self.auto_windowing, self.tracks_backwards = recording.path.name, windowing, True
         self._overview = Overview(recording, self.errors.append)
-        self._history, self._is_editing = History(), False
-        self._is_complete = Memo[bool]()
-        self._adoption: Adoption | None = None
-        self._cancelled: Detection | None = None
-        self._worker = TrackingWorker(Context(recording, self.models, MapBudget()), self.errors.append)
         # An autosave belongs to the program that wrote it, which may replace or delete it at any time.
         file = SavedFile(path, stored.sha256) if stored and not is_autosave(path) else None
         self._storage = Storage(recording, content, lambda: self.work, self.errors.append, file, not chosen_recording)
@@ -90,26 +78,6 @@ class ReplaySession(Playback):
         return file.path if (file := self._storage.file) else None
 
     @property
-    def step_s(self) -> float:
-        return self._worker.step_s
-
-    @property
-    def progress(self) -> float | None:
-        """The share of the present tracking that is done; None when there is none."""
-        covered_us = [job.covered_us(self.source) for job in self._worker.jobs]
-        if covered_us:
-            return min(1, sum(done for done, _ in covered_us) / sum(whole for _, whole in covered_us))
-        # Detect's last rows become targets at the next tick.
-        return 1 if self._adoption and self._adoption.detection.is_done else None
-
-    @property
-    def is_complete(self) -> bool:
-        targets = self.work.targets
-        return not self._adoption and self._is_complete.get(
-            self.revision, lambda: all(one.is_complete for one in targets)
-        )
-
-    @property
     def has_unsaved_work(self) -> bool:
         return self._storage.status().is_unsaved
 
@@ -117,33 +85,12 @@ class ReplaySession(Playback):
     def trigger_times_us(self) -> NDArray[np.int64]:
         return self._overview.trigger_times_us
 
-    @property
-    def can_undo(self) -> bool:
-        return bool(self._history.done)
-
-    @property
-    def can_redo(self) -> bool:
-        return bool(self._history.undone)
-
-    @property
-    def undo_title(self) -> str:
-        """Such as `swap`; empty if there is nothing to undo."""
-        return self._history.done[-1].title if self.can_undo else ""
-
-    @property
-    def redo_title(self) -> str:
-        return self._history.undone[-1].title if self.can_redo else ""
-
     def rates_per_s(self, times_us: NDArray[np.int64]) -> NDArray[np.float64]:
         return self._overview.rates_per_s(times_us)
 
     def tick(self, elapsed_s: float) -> None:
-        self._adopt_detections()
         self._storage.warn_if_replaced()
         super().tick(elapsed_s)
-
-    def preload_model(self) -> None:
-        self._worker.preload(self.settings_here.model)
 
     def start_as_example(self, box: Box, windowing: Windowing | None) -> None:
         """Track from the start with a box that is not the operator's, and so is not work to be saved."""
@@ -251,23 +198,6 @@ class ReplaySession(Playback):
         in_us, out_us = self.work.range_us[0], self._here_us()[1]
         self.set_range(in_us if in_us < out_us else None, out_us)
 
-    def undo(self) -> None:
-        self._travel(backwards=True)
-
-    def redo(self) -> None:
-        self._travel(backwards=False)
-
-    def cancel_tracking(self) -> None:
-        """The rows made so far stay."""
-        self._cancelled = self._adoption.detection if self._adoption else None
-        self._worker.pause()
-
-    def resume_tracking(self) -> None:
-        """A file holds no tracker, so stored rows are tracked again from their box. That is a step for undo."""
-        self._cancelled = None
-        self._change("resume", targets=tuple(map(editing.resumable, self.work.targets)))
-        self._assign_jobs()
-
     def save(self, path: Path, overwrite: bool = False) -> None:
         """Raises SaveConflictError if `path` holds work that this session has not seen. Any thread may call it.
 
@@ -282,10 +212,9 @@ class ReplaySession(Playback):
         self.resume_tracking()
 
     def close(self, keep_autosave: bool = False) -> None:
-        self._worker.close()
+        super().close()
         self._overview.close()
         self._storage.autosave.close(keep_autosave)
-        super().close()
         self.source.close()
 
     def _here_us(self) -> Span:
@@ -312,63 +241,9 @@ class ReplaySession(Playback):
         own, other = self._tracked(self.active), self.work.targets[other_index]
         return replace(self._released(own), is_detected=False), replace(self._released(other), is_detected=False)
 
-    def _released(self, target: Target) -> Target:
-        """For an edit of its boxes. One that Detect is still following goes on by itself, as any other does."""
-        is_followed = self._adoption and self._adoption.is_following(target)
-        return replace(target, end_us=LATEST_US) if is_followed else target
-
-    def _moment(self) -> Moment:
-        return Moment(self.work, self.active, self._shown_start_us(), self._adoption)
-
-    @contextmanager
-    def _undoable(self, title: str) -> Iterator[None]:
-        before, is_outermost, self._is_editing = self._moment(), not self._is_editing, True
-        try:
-            yield
-        finally:
-            self._is_editing = not is_outermost
-        if is_outermost and (self.work != before.work or self._adoption is not before.adoption):
-            self._history.record(title, before, self.work)
-
-    def _edit(self, work: SessionState) -> None:
-        """Whatever an edited target now lacks is tracked."""
-        if work != self.work:
-            unchanged = {tuple(target.legs) for target in self.work.targets}
-            finished = {leg.run for legs in unchanged for leg in legs if leg.is_complete}
-            targets = (
-                one if tuple(one.legs) in unchanged else editing.resumable(one, finished) for one in work.targets
-            )
-            self._adopt(replace(work, targets=tuple(targets)), self._adoption)
-
-    def _travel(self, backwards: bool) -> None:
-        if moment := self._history.travel(self._moment(), backwards):
-            work, orientation = moment.work, self.work.orientation
-            self.active, self.position_us, self.playing = moment.active, moment.position_us, False
-            if work.orientation != orientation:
-                work = replace(work, orientation=orientation)
-            self._adopt(work, moment.adoption)
-
     def _adopt(self, work: SessionState, adoption: Adoption | None) -> None:
-        needs_jobs = adoption is not self._adoption or _legs(work) != _legs(self.work)
-        super()._edit(work)
-        self._adoption = adoption
+        super()._adopt(work, adoption)
         self._storage.edits += 1
-        if needs_jobs:
-            self._assign_jobs()
-
-    def _adopt_detections(self) -> None:
-        """This is no edit, and needs no jobs."""
-        if self._adoption:
-            name = self.target.name
-            work, self._adoption = self._adoption.advanced(self.work)
-            self.active = next((index for index, one in enumerate(work.targets) if one.name == name), 0)
-            self.work = work
-
-    def _assign_jobs(self) -> None:
-        jobs, detection = open_jobs(self.work.targets), self._adoption.detection if self._adoption else None
-        if detection and not detection.is_done and detection is not self._cancelled:
-            jobs.append(detection)
-        self._worker.assign(jobs)
 
     def _track(self, keyframe: Keyframe) -> None:
         self._track_from(editing.present_from(self._released(self.target), keyframe.t_start_us), keyframe)
@@ -405,10 +280,3 @@ class ReplaySession(Playback):
             targets.append(other)
         targets[self.active] = replace(target, is_detected=False)
         self._edit(replace(self.work, targets=tuple(targets)))
-
-    def _untracked_us(self) -> list[Span]:
-        return [span_us for job in self._worker.jobs if (span_us := job.ahead_us)]
-
-
-def _legs(work: SessionState) -> list[Leg]:
-    return [leg for target in work.targets for leg in target.legs]
