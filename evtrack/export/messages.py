@@ -5,6 +5,7 @@ import math
 import socket
 import time
 import warnings
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, TextIO
@@ -98,15 +99,14 @@ class Datagrams:
         try:
             # IPv4 first, which is what most receivers listen on.
             found = sorted(socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM), key=lambda entry: entry[0])
-            self._family, self._receiver = found[0][0], found[0][4]
+            self._socket, self._receiver = socket.socket(found[0][0], socket.SOCK_DGRAM), found[0][4]
         except (OSError, UnicodeError) as error:
             raise self._refusal(error) from error
+        weakref.finalize(self, self._socket.close)
 
     def send(self, content: bytes) -> None:
         try:
-            # A socket per message costs microseconds, and leaves nothing to close.
-            with socket.socket(self._family, socket.SOCK_DGRAM) as sender:
-                sender.sendto(content, self._receiver)
+            self._socket.sendto(content, self._receiver)
             self._has_sent, self._is_failing = True, False
         except OSError as error:
             if not self._has_sent:
