@@ -16,10 +16,11 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-from common import LAP_US, RING_RADIUS_PX, one_lap, ring_centres, write_laps
+from common import RING_RADIUS_PX, one_lap, ring_centres, write_laps
 
 import evtrack
 from evtrack.boxes import Box
+from evtrack.evaluation.rings import LAP_US
 from evtrack.events import Events, join_events
 from evtrack.export.messages import Osc
 from evtrack.ingest.live.source import LiveSource

@@ -11,12 +11,17 @@ from evtrack.ingest.repairs import MAX_STEP_BACK_US, first_step_back
 STALL_S = 0.15
 # By how much a sensor's clock may be slower than the host's. A quartz is within a tenth of this.
 MAX_DRIFT = 1e-3
+# Data is catching up if it gains this much within the time of a stall.
+MIN_CAUGHT_UP_S = 0.015
 
 
 class LiveClock:
     def __init__(self, width: int, height: int) -> None:
         self._width, self._height = width, height
-        self._latest_us, self._latest_arrival_s, self._zero_s = EARLIEST_US, 0.0, math.inf
+        self._latest_us, self._latest_arrival_s = EARLIEST_US, 0.0
+        self._zero_s = math.inf
+        """The host's time at the sensor's time 0, to judge by the promptest packet."""
+        self._stalled_s = self._looked_s = self._looked_lateness_s = 0.0
         self.offset_us = 0
         """What is added to the device's own times."""
         self.restarts_us: list[tuple[int, int]] = []
@@ -66,8 +71,14 @@ class LiveClock:
         return triggers
 
     def _advance(self, t_us: int, arrival_s: float) -> None:
-        # In a stall the sensor's clock may have stood still. If it has not, the data that catches up takes this back.
-        waited_s = arrival_s - self._latest_arrival_s
-        slip_s = waited_s if waited_s > STALL_S else MAX_DRIFT * waited_s
-        self._zero_s = min(self._zero_s + slip_s, arrival_s - t_us / 1e6)
+        waited_s, lateness_s = arrival_s - self._latest_arrival_s, arrival_s - t_us / 1e6
+        self._zero_s += MAX_DRIFT * waited_s
+        if arrival_s - self._looked_s > STALL_S:
+            # What the data does not catch up after a stall, the sensor's clock has stood still for.
+            if lateness_s > self._looked_lateness_s - MIN_CAUGHT_UP_S:
+                self._zero_s, self._stalled_s = self._zero_s + self._stalled_s, 0
+            self._looked_s, self._looked_lateness_s = arrival_s, lateness_s
+        if waited_s > STALL_S:
+            self._stalled_s += waited_s
+        self._zero_s = min(self._zero_s, lateness_s)
         self._latest_us, self._latest_arrival_s = t_us, arrival_s

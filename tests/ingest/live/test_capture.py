@@ -229,7 +229,9 @@ def test_events_that_waited_on_their_way_are_known_to_be_late_but_a_paused_or_dr
 
     due_s = np.arange(301) / 100
     starved_s, paused_s = np.maximum(due_s, 1.5 * due_s - 0.5), due_s + 0.5 * (due_s > 1)
-    assert lateness_s(starved_s) == pytest.approx(1, abs=0.01)
+    # A stall of 2 s, after which the data comes twice as fast as it was made.
+    catching_up_s = np.where(due_s > 1, 2.5 + due_s / 2, due_s)
+    assert [lateness_s(starved_s), lateness_s(catching_up_s)] == pytest.approx([1, 1], abs=0.01)
     assert [lateness_s(paused_s), lateness_s(due_s * 1.0002)] == pytest.approx([0, 0], abs=1e-6)
 
 
