@@ -27,7 +27,9 @@ Device = Annotated[str, Option(metavar="auto|cpu|cuda[:N]", help="auto is CUDA w
 Scan = Annotated[
     str, Option(metavar="auto|numba|triton|mamba-ssm|reference", help="auto is Numba on a CPU, and Triton on a GPU.")
 ]
-Precision = Annotated[str, Option(metavar="auto|float32|half", help="auto is float32 on a CPU, and half on a GPU.")]
+Precision = Annotated[
+    str, Option(metavar="auto|float32|half", help="auto is half on a GPU, and on a CPU with VNNI mostly 8 bits.")
+]
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace an earlier output, but never a recording or a session.")
 ]

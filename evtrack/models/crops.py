@@ -84,6 +84,7 @@ def crop_around(frame: Frame, box: Box, factor: int, size_px: int, rule: CropRul
         pixels = cv2.merge([_resize(part, size_px) for part in parts])
         return Crop(np.asarray(pixels, np.uint8), Box.around(*box.centre, side, side))
     resize, is_glow = _resize_keeping_edges if rule == "area" else _resize, rule == "binned" and factor == SEARCH_FACTOR
+    # A word for each pixel, so that marking and merging vectorise.
     planes = [cv2.cvtColor(resize(part, size_px), cv2.COLOR_RGB2RGBA).view(np.int32)[..., 0] for part in parts]
     for plane in planes:
         _mark_box(plane, np.empty(size_px, np.float32), *square.within(box, size_px), is_glow)

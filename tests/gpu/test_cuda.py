@@ -44,7 +44,8 @@ def test_the_default_is_half_precision_graphs_with_one_wait_a_step(device, name)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert sum("synchroniz" in str(wait.message) for wait in waits) == 8
-    assert_same_estimates(estimates, ring_estimates(load_model(ModelChoice(name), "cpu")), response=0.05, box_px=0.5)
+    exact = load_model(ModelChoice(name, precision="float32"), "cpu")
+    assert_same_estimates(estimates, ring_estimates(exact), response=0.05, box_px=0.5)
 
 
 @pytest.mark.parametrize("name", KINDS[:2])

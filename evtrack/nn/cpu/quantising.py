@@ -21,7 +21,7 @@ MIN_STEP = np.float32(1e-30)
 
 class ByteWeights(NamedTuple):
     words: Tensor
-    """(..., depth / 4, outputs) int32, each with the signed bytes of four inputs."""
+    """(depth / 4, outputs) int32, each with the signed bytes of four inputs."""
     steps: Tensor
     """What one level is worth, for each output; padded to whole vectors."""
     sums: Tensor

@@ -86,7 +86,7 @@ class StepWriter:
         """As `F.pad`, until the next call. The margins are never written, so they stay zero."""
         if not any(margins):
             return self._dense(tensor)
-        frame = self._frames.setdefault((tensor.shape, margins), F.pad(tensor, margins).contiguous())
+        frame = self._frames.setdefault((tensor.shape, tensor.dtype, margins), F.pad(tensor, margins).contiguous())
         self._copy(inside(frame, margins), tensor)
         return frame
 

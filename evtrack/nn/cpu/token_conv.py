@@ -12,7 +12,7 @@ from evtrack.nn.cpu.fast_math import Floats, allocating_kernel, as_arrays, kerne
 
 @inner_njit
 def _convolve_at(out: Floats, sequence: Floats, taps: Floats, bias: Floats, first: int) -> None:
-    """out: (channels,); sequence: (length, channels or more); taps: (taps, channels), laid from token `first`."""
+    """out: (channels,); sequence: (length, channels); taps: (taps, channels), laid from token `first`."""
     for e in range(len(out)):
         out[e] = bias[e]
     for k in range(len(taps)):
