@@ -47,7 +47,7 @@ class LiveSchedule:
         """Where the present window begins, and the last one that had rows."""
         self._dropped_events, self._began_s, self._has_caught_up = source.dropped_events, 0.0, False
         self._costs_s, self._step_costs_s = deque[float](maxlen=TIMED_WINDOWS), deque[float](maxlen=TIMED_STEPS)
-        self._steps = 0
+        self._skips, self._steps = deque[int](maxlen=TIMED_WINDOWS), 0
         self._is_newest = self._has_slow_reader = False
 
     @property
@@ -80,6 +80,7 @@ class LiveSchedule:
             if (behind := (last_us - self.span_us[1]) // self._stride_us) < 1:
                 return
             strides = min(self._strides(behind), behind)
+            self._skips.append(strides - 1)
             self._start_us, self._is_newest = self._start_us + strides * self._stride_us, strides == behind
             self._has_caught_up |= self._is_newest
 
@@ -137,12 +138,15 @@ class LiveSchedule:
     def _strides(self, behind: int) -> int:
         """How far on the next window should lie, when so many after the present one are complete."""
         # Without the slowest, so that one hiccup does not make a quick tracker skip.
-        cost_s = fmean(sorted(self._costs_s)[:-1] or self._costs_s)
-        lag_us, pace = behind * self._stride_us, cost_s * 1e6 / self._stride_us
+        costs_s = sorted(self._costs_s)[:-1] or list(self._costs_s)
+        lag_us, pace = behind * self._stride_us, fmean(costs_s) * 1e6 / self._stride_us
         # So far behind, a running track jumps to the present, and the engine looks for its targets there.
         if (lag_us > MAX_SKIPPED_US and self._has_caught_up) or self._start_us < (self._source.t_first_us or 0):
             return behind
-        is_easy = pace < 1 and lag_us <= TOLERATED_LAG_US and not self._has_slow_reader
+        # A skipped window leaves its step to the next, so the mean cost alone would make skipping look needed for good.
+        skipped, cheap_s = sum(self._skips), costs_s[len(costs_s) // 4]
+        unskipped_s = (sum(costs_s) + skipped * cheap_s) / (len(costs_s) + skipped)
+        is_easy = unskipped_s * 1e6 < self._stride_us and lag_us <= TOLERATED_LAG_US and not self._has_slow_reader
         strides = 1 if is_easy else max(1, math.ceil(CATCH_UP_SPEED * pace))
         if (gap_end_us := self._source.gaps.end_us(*self.span_us)) is not None:
             strides = max(strides, math.ceil((gap_end_us - self._start_us) / self._stride_us))

@@ -1,5 +1,7 @@
 """Decides when each target steps, and reads its windows."""
 
+from functools import lru_cache
+
 from evtrack.boxes import Box
 from evtrack.representations.activity import Motion, MotionEverywhere
 from evtrack.representations.observation import Observation
@@ -30,6 +32,8 @@ class Stepper:
         self._last_event_us = self._row_end_us = 0
         self._clump_period_us: int | None = None
         self._has_begun = False
+        # Every target counts its events, mostly in the same window.
+        self._counted_window = lru_cache(maxsize=1)(reader.window)
         self.targets = self._scene.targets
         self.lookback_windows = conduct.lookback_windows
 
@@ -118,7 +122,7 @@ class Stepper:
         until_us = min(planned_us, row_end_us)
         if until_us <= scale.counted_us:
             return planned_us
-        burst_us = scale.count(self._reader.window(scale.counted_us, until_us).pieces, target.filter.box, until_us)
+        burst_us = scale.count(self._counted_window(scale.counted_us, until_us).pieces, target.filter.box, until_us)
         if burst_us is None or target.state == "lost":
             return planned_us
         return until_us if burst_us - scale.end_us > LATE_BURST_SHARE * (until_us - scale.end_us) else burst_us

@@ -69,3 +69,19 @@ def test_a_window_that_reaches_into_a_gap_comes_without_its_events(run):
     _, source, _, windows = run
     source.gaps.resume(source, 0, [(30_000, 35_000)])
     assert [row.window.event_count for row in windows] == [200, 0, 200, 200, 200]
+
+
+def test_a_tracker_whose_steps_fit_stops_skipping_after_a_hiccup(monkeypatch):
+    """Windows of 5 ms cost 0.3 ms, and a step every 25 ms costs 19 ms, whichever windows are skipped."""
+    host, source = SimpleNamespace(now_s=0.1, perf_counter=lambda: host.now_s), Arrived()
+    monkeypatch.setattr(live_schedule, "time", host)
+    schedule, ends_us, stepped_us = LiveSchedule(source, ByDuration(5000, 5000), 0, 4_000_000, threading.Event()), [], 0
+    for row in schedule.windows(WindowReader(source, Filters()), 1):
+        ends_us.append(row.t_us)
+        host.now_s += 0.0003 + (0.019 if row.t_us // 25_000 > stepped_us // 25_000 else 0)
+        host.now_s += 0.2 if stepped_us < 1_000_000 <= row.t_us else 0
+        stepped_us, busy_until_s = row.t_us, host.now_s
+        source.advance_to(max(round(1e6 * busy_until_s), row.t_us + 5000))
+        assert not list(schedule.stalls())
+        host.now_s = max(busy_until_s, (row.t_us + 5000) / 1e6)
+    assert 2_000_000 in ends_us and ends_us[ends_us.index(2_000_000) :] == list(range(2_000_000, 4_000_001, 5000))
