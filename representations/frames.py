@@ -100,11 +100,11 @@ class Graded(Struct, frozen=True, tag="graded", tag_field="kind", forbid_unknown
         whole = window.whole if isinstance(window, MaskedWindow) else window
         for piece in whole.history + whole.pieces:
             kernels.count_in_bins(counts, places, left, top, rows, columns, bin_px, piece, falling_us)
-        counts = counts[:, :bins].reshape(3, rows, columns)
+        by_age = counts[:, :bins].reshape(3, rows, columns)
         if isinstance(window, MaskedWindow):
-            window.erase(counts, left, top, bin_px)
+            window.erase(by_age, left, top, bin_px)
         # Each span takes in the shorter ones. OpenCV's sum stops at 255.
-        totals, levels = accumulate(counts, cv2.add), self.levels(bin_px)
+        totals, levels = accumulate(by_age, cv2.add), self.levels(bin_px)
         planes = {channel: cv2.LUT(total, levels[channel]) for channel, total in zip(channels, totals, strict=True)}
         return np.asarray(cv2.merge([planes[channel] for channel in range(3)]), np.uint8)
 

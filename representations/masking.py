@@ -19,11 +19,11 @@ class MaskedWindow(Window):
         self.whole, self._left, self._top, self._is_shown = whole, left, top, is_shown
 
     @cached_property
-    def pieces(self) -> tuple[Events, ...]:  # type: ignore[override]
+    def pieces(self) -> tuple[Events, ...]:
         return self._shown(self.whole.pieces)
 
     @cached_property
-    def history(self) -> tuple[Events, ...]:  # type: ignore[override]
+    def history(self) -> tuple[Events, ...]:
         return self._shown(self.whole.history)
 
     def erase(self, planes: NDArray[np.uint8], left: int, top: int, bin_px: int) -> None:

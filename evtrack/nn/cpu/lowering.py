@@ -70,7 +70,7 @@ class _Lowering(ProductWriter):
     def _op_selective_scan_cpu(self, out: Tensor, u: Tensor, delta: Tensor, A: Tensor, *rest: Any) -> None:
         B, C, D, reverse = rest
         require(not self._varies(A))
-        inputs = *map(self._dense, (u, delta, A.T * LOG2_E)), B, C, self._dense(D)
+        inputs = *map(self._dense, (u, delta, A.T * float(LOG2_E))), B, C, self._dense(D)
         self._emit(scan_forward, out, self._scratch(*A.T.shape), *inputs, reverse)
 
     def _op_conv_silu_cpu(self, out: Tensor, tokens: Tensor, weight: Tensor, bias: Tensor, lookback: int) -> None:
@@ -220,7 +220,7 @@ def _accepts(method: Callable[..., None], /, *arguments: Any, **options: Any) ->
 
 def _memory_order(tensor: Tensor) -> list[int]:
     """Its axes, from the longest stride to the shortest."""
-    return sorted(range(tensor.ndim), key=lambda axis: -tensor.stride(axis))
+    return sorted(range(tensor.ndim), key=lambda axis: -tensor.stride()[axis])
 
 
 def _smallest(out: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:

@@ -30,7 +30,7 @@ class ByteWeights(NamedTuple):
 
 def byte_weights(matrix: Tensor) -> ByteWeights:
     """matrix: (depth, outputs)."""
-    steps = (matrix.abs().amax(0) / MAX_SIGNED).clamp(min=MIN_STEP)
+    steps = (matrix.abs().amax(0) / MAX_SIGNED).clamp(min=float(MIN_STEP))
     levels = (matrix / steps).round()
     words = levels.T.to(torch.int8).contiguous().view(torch.int32).T
     return ByteWeights(words, padded_to_lanes(steps), padded_to_lanes(levels.sum(0) * steps))
