@@ -10,7 +10,7 @@ from evtrack.errors import EvtrackWarning
 from evtrack.representations.window_reader import WindowReader
 from evtrack.settings import ByDuration, Detect
 from evtrack.tracking.linking import TRAVEL_WINDOWS
-from evtrack.tracking.movers import KNOWN_LENGTHS, Mover, Probes
+from evtrack.tracking.movers import KNOWN_LENGTHS, MIN_OUTLINE_WAY_PX, Mover, Probes
 from evtrack.tracking.patches import PART_OVERLAP, PART_REACH, Patch
 from evtrack.tracking.redetection import NEAR_REACH
 from evtrack.tracking.target import LOST_STEPS, Target
@@ -116,7 +116,9 @@ def is_part(target: Target, box: Box, mover: Mover) -> bool:
     """Whether the target follows a part of the mover, which is now in `box`."""
     slip_px_us = abs(target.filter.velocity_px_us - mover.velocity_px_us)
     is_within = target.filter.box.overlap(box) > PART_OVERLAP
-    return target.is_followed and is_within and slip_px_us < MAX_PART_SLIP * abs(mover.velocity_px_us)
+    # The parts of what only grows go as fast as its edges.
+    edge_px_us = MIN_OUTLINE_WAY_PX / (mover.t_end_us - mover.t_start_us)
+    return target.is_followed and is_within and slip_px_us < MAX_PART_SLIP * max(abs(mover.velocity_px_us), edge_px_us)
 
 
 def window_for_movers(reader: WindowReader, detect: Detect, start_us: int) -> ByDuration:
@@ -137,7 +139,9 @@ def window_for_movers(reader: WindowReader, detect: Detect, start_us: int) -> By
 
 
 def _row_length_us(mover: Mover) -> int:
+    """What only grows has no speed to go by, and gets the window of its outline."""
     outlined_us = mover.t_end_us - mover.t_start_us
     way_px = max(ROW_WAY * mover.patch.box.extent_px, MIN_ROW_WAY_PX)
-    wanted_us = way_px / max(abs(mover.velocity_px_us), way_px / outlined_us)
+    # The shorter probes missed it, so in their windows it is too faint, or moves by jumps.
+    wanted_us = max(mover.probe_us, way_px / max(abs(mover.velocity_px_us), way_px / outlined_us))
     return min(CHOICES_US, key=lambda length_us: abs(math.log(length_us / wanted_us)))

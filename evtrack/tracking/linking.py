@@ -18,6 +18,10 @@ from evtrack.tracking.patches import PART_OVERLAP, Patch
 MIN_LINK_IOU, MIN_ASPECT = 0.35, 0.4
 # Over the windows, both sides of its box go this far, in pixels and in sizes, and this share of its path is headway.
 MIN_TRAVEL_PX, MIN_TRAVEL, MIN_STRAIGHTNESS = 3, 0.12, 0.7
+# The box of few pixels is ragged, and wanders by up to this many sizes over the root of their number.
+RAGGEDNESS = 2
+# But it has stayed if more than this share of its pixels fire again where they were, and more than where the box went.
+MIN_STAYED_SHARE = 0.1
 # Or its box grows or shrinks as much, through more windows, since a ragged patch often does so for a few by chance.
 TRAVEL_WINDOWS, GROWTH_WINDOWS = 5, 7
 # Its shorter side then changes by at least this share of what would keep its shape. Its pixels keep the second share of
@@ -39,12 +43,12 @@ def course_of(first: Patch, later: Iterable[list[Patch]], sensor: Box) -> Course
     chain = [first, *islice(links, TRAVEL_WINDOWS - 1)]
     if len(chain) < TRAVEL_WINDOWS:
         return None
-    min_px = max(MIN_TRAVEL_PX, MIN_TRAVEL * first.size_px)
+    min_px = max(MIN_TRAVEL_PX, first.size_px * max(MIN_TRAVEL, RAGGEDNESS / len(first.points) ** 0.5))
     travel_px = _common_shift_px(first.box, chain[-1].box, sensor)
     path_px = np.abs(np.diff([one.box.position for one in chain])).sum()
     shift_px = travel_px / (TRAVEL_WINDOWS - 1)
     if abs(travel_px) >= max(min_px, MIN_STRAIGHTNESS * path_px):
-        return Course(shift_px)
+        return None if _has_stayed(first, chain[-1], travel_px) else Course(shift_px)
     if _growth_px(chain):
         chain += islice(links, GROWTH_WINDOWS - TRAVEL_WINDOWS)
         if len(chain) == GROWTH_WINDOWS and abs(growth_px := _growth_px(chain)) >= min_px:
@@ -60,6 +64,12 @@ def _links(patch: Patch, later: Iterable[list[Patch]], sensor: Box) -> Iterator[
             return
         box, shift_px = found.box, _common_shift_px(box, found.box, sensor)
         yield found
+
+
+def _has_stayed(first: Patch, last: Patch, travel_px: complex) -> bool:
+    """Whether the same pixels still fire. The box of trembling leaves wanders as other leaves join in."""
+    stayed, moved = (np.isin(first.points + np.round(shift_px), last.points).sum() for shift_px in (0, travel_px))
+    return bool(stayed > max(moved, MIN_STAYED_SHARE * min(len(first.points), len(last.points))))
 
 
 def _growth_px(chain: list[Patch]) -> float:

@@ -36,7 +36,7 @@ KNOWN_LENGTHS = 2
 # It has so many moving pixels, and its box fires so many times as densely as its surroundings.
 MIN_OBJECT_PX, MIN_CONTRAST, MIN_RING_PX = 20, 4, 12
 # A box that takes up more of the sensor than this is round the scene, not round an object.
-MAX_AREA_SHARE = 0.75
+MAX_AREA_SHARE = 0.5
 # An object comes in over a border if this share of its velocity points away from it. One that reaches over the second
 # share of the view, like an arm or a train, is waited for no longer.
 MIN_INWARD, MAX_ENTERED_SHARE = 0.15, 0.5
@@ -52,6 +52,8 @@ class Mover(NamedTuple):
     t_start_us: int
     t_end_us: int
     velocity_px_us: complex
+    probe_us: int
+    """The length of the windows in which it was seen to move."""
     is_entering: bool = False
     """Part of it may still be beyond the sensor's edge."""
 
@@ -112,7 +114,8 @@ class Probes:
         course = course_of(patch, map(patches_of, later), pictures.sensor)
         if not course or (course.growth_px and length_us < MIN_GROWTH_US):
             return None
-        seed = Mover(patch, first.t_start_us, first.t_end_us, pictures.direction * course.shift_px / length_us)
+        velocity_px_us = pictures.direction * course.shift_px / length_us
+        seed = Mover(patch, first.t_start_us, first.t_end_us, velocity_px_us, length_us)
         return self._outlined(seed, t_us, (abs(course.shift_px) + abs(course.growth_px)) / length_us)
 
     def is_scenery(self, mover: Mover) -> bool:
@@ -132,7 +135,7 @@ class Probes:
         """
         mover, velocity_px_us, length_us = seed, seed.velocity_px_us, 0
         # What is faint would vanish in a shorter window than the probe's.
-        min_us = seed.t_end_us - seed.t_start_us if is_sparse(seed.patch) else 0
+        min_us = seed.probe_us if is_sparse(seed.patch) else 0
         while (wanted_us := max(min_us, self._outline_length_us(mover.patch, speed_px_us))) > length_us:
             picture = self.pictures.at(t_us, length_us := wanted_us)
             span_us, way_px = (picture.t_start_us, picture.t_end_us), velocity_px_us * length_us
@@ -140,7 +143,7 @@ class Probes:
             if not (part := main_part(picture.patches, expected)):
                 return None
             patch = whole_object(part, picture, way_px)
-            mover = Mover(patch, *span_us, velocity_px_us, self._is_entering(patch, way_px))
+            mover = Mover(patch, *span_us, velocity_px_us, seed.probe_us, self._is_entering(patch, way_px))
         return mover if len(patch.points) >= MIN_OBJECT_PX and self._stands_out(picture, patch.box) else None
 
     def _outline_length_us(self, patch: Patch, speed_px_us: float) -> int:

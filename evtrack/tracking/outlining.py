@@ -23,6 +23,8 @@ SHARED_WIDTH, MAX_EDGE_GAP = 0.6, 1.8
 ONE_SIDED_SHARE = 0.6
 # A patch is sparse with fewer moving pixels than this to each cell of that side that it touches.
 SPARSE_PX, SPARSE_CELL_PX = 5, 4
+# A faint object's pieces take up at most this share of the view.
+MAX_CLUSTER_SHARE = 1 / 3
 # The share of the pixels that may lie beyond each side of a box.
 STRAY_SHARE = 0.01
 # Noise passes for motion this near to an object. It is taken for at most this share of the pixels on each side.
@@ -35,8 +37,8 @@ def whole_object(part: Patch, picture: Picture, way_px: complex) -> Patch:
     `way_px` is how far the object went in the window, or zero if that is not known.
     """
     whole = _joined(part, picture.patches, way_px)
-    if is_sparse(whole) and (cluster := main_part(picture.clusters, whole.box)) and is_sparse(cluster):
-        whole = _joined(cluster, picture.clusters, way_px)
+    if is_sparse(whole) and (cluster := main_part(picture.clusters, whole.box)) and _is_one_object(cluster, picture):
+        whole = max(whole, cluster, key=lambda one: one.box.extent_px)
     return whole._replace(box=bounds(whole, picture.noise))
 
 
@@ -75,6 +77,12 @@ def bounds(patch: Patch, noise: float) -> Box:
         sides.append(np.quantile(values, [stray_share, 1 - stray_share]).tolist())
     (left, right), (top, bottom) = sides
     return Box(left - 0.5, top - 0.5, right - left + 1, bottom - top + 1)
+
+
+def _is_one_object(cluster: Patch, picture: Picture) -> bool:
+    """Faint scenery also makes clusters, but wider ones; and what fires densely holds together by itself."""
+    is_small = cluster.box.w * cluster.box.h < MAX_CLUSTER_SHARE * picture.sensor.w * picture.sensor.h
+    return is_small and is_sparse(cluster)
 
 
 def _joined(patch: Patch, patches: list[Patch], way_px: complex) -> Patch:

@@ -13,9 +13,9 @@ from evtrack.tracking.clumps import MAX_PERIOD_US, SAMPLE_PERIODS, clump_period_
 from evtrack.tracking.foreground import Foreground, Pixels
 from evtrack.tracking.patches import CELL_PX, Patch, find_patches
 
-# A window is saturated above this share of moving pixels, or this many events, which bounds a probe's memory.
-# Live, the third bounds how long it holds up a row.
-MAX_MOVING_SHARE, MAX_EVENTS, MAX_LIVE_EVENTS = 0.4, 3_000_000, 350_000
+# A window is saturated above this share of moving pixels, or this many events, so that a probe's events fit in what
+# an iterator keeps. Live, the third bounds how long a window holds up a row.
+MAX_MOVING_SHARE, MAX_EVENTS, MAX_LIVE_EVENTS = 0.4, 1_500_000, 350_000
 # The cells by which clusters are joined, as a share of the sensor's width.
 CLUSTER_CELL = 0.03
 # The view is divided into so many regions across and down. One stirs if this share of its pixels moves.
