@@ -49,7 +49,7 @@ class Models:
     def _load_anew(self, choice: ModelChoice, sha256: str) -> "Model":
         # Here, so that the window opens and shows its first picture before torch has loaded.
         from evtrack.models.loading import load_model_for
-        from evtrack.pipeline.run import warm_up
+        from evtrack.pipeline.warm_up import warm_up
 
         model = load_model_for(self._source, choice, self._device)
         self.device_name = model.runner.device.type

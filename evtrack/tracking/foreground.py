@@ -63,18 +63,18 @@ class Foreground:
         sample = np.empty((3, self._samples.shape[1]), np.int32)
         _read(self._image, *self._samples, sample)
         usual = _usual(*sample)
-        noise = NOISE_MARGIN * usual.count
+        noise = NOISE_MARGIN * usual.fired
         min_count = noise + COUNT_DEVIATIONS * math.sqrt(noise) + COUNT_SLACK
         min_offset = POLARITY_DEVIATIONS * usual.spread + POLARITY_SLACK
         moving = np.empty((3, count), np.int32)
         x, y, own = moving[:, : _take_moving(self._image, x, y, min_count, usual.polarity, min_offset, moving)]
-        return Pixels(x, y, (own - usual.polarity / BLOCK_PX**2).clip(-1, 1), usual.count / BLOCK_PX**2)
+        return Pixels(x, y, (own - usual.polarity / BLOCK_PX**2).clip(-1, 1), usual.fired / BLOCK_PX**2)
 
 
 class Usual(NamedTuple):
     """What a block without an object holds."""
 
-    count: float
+    fired: float
     polarity: float
     spread: float
     """The polarity's standard deviation."""
