@@ -16,6 +16,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import psutil
 from common import RING_RADIUS_PX, one_lap, ring_centres, write_laps
 
 import evtrack
@@ -93,9 +94,10 @@ def loop(folder: Path, count: int, seconds: int) -> None:
 
         options = {"window": f"{ROW_US}us", "end": f"{seconds + SETTLING_US / 1e6}s", "record": out, "callback": send}
         with evtrack.track(address, boxes, **options) as track:  # type: ignore[arg-type]
-            began_s = time.thread_time()
+            began_s, stolen_before_s = time.thread_time(), stolen_s()
             rows = sum(1 for _ in track)
             cpu_ms = 1000 * (time.thread_time() - began_s) * count / rows
+            stolen_share = (stolen_s() - stolen_before_s) * 1e6 * count / (rows * ROW_US)
     # The model does not step in every window. Where it has, the search region is a new one.
     pairs = pairwise(row for row in sent if row.target == "0")
     stepped = (row.timing for before, row in pairs if row.search_region != before.search_region)
@@ -107,6 +109,7 @@ def loop(folder: Path, count: int, seconds: int) -> None:
     print(f"Targets: {count}")
     print(f"  a model step: {step_ms:.2f} ms, in {len(steps_us) * count / len(sent):.0%} of the windows")
     print(f"  the tracker's CPU time for a window: {cpu_ms:.2f} ms")
+    print(f"  taken by the host of this virtual machine, if it is one: {stolen_share:.1%} of a core")
     # The first also counts how late the stand-in camera sends, and how late the capture process wakes.
     starts = "the last event's due time", "its arrival"
     for start, (middle_ms, worst_ms) in zip(starts, np.percentile(delays_ms, [50, 99], axis=0).T, strict=True):
@@ -119,6 +122,10 @@ def loop(folder: Path, count: int, seconds: int) -> None:
         f"  events missing from the recording: {missing_events(out, lap):,}",
         flush=True,
     )
+
+
+def stolen_s() -> float:
+    return getattr(psutil.cpu_times(), "steal", 0.0)
 
 
 def missing_events(path: Path, lap: Events) -> int:
