@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from evtrack.boxes import Box
+from evtrack.representations.windows import Window
 from evtrack.tracking.border import outward
 from evtrack.tracking.box_index import BoxIndex
 from evtrack.tracking.silhouette import Silhouette
@@ -13,6 +14,8 @@ from evtrack.tracking.view import View
 # In box sizes: two targets are in contact while their boxes touch at the first scale. Another one shows in a
 # silhouette's patch while it reaches into the second.
 CONTACT_REACH, PATCH_REACH = 1.25, 2.2
+# A useless silhouette only costs time, so the next one is begun after so many steps.
+PAUSE_STEPS = 100
 
 
 class Contact(NamedTuple):
@@ -30,19 +33,18 @@ class Contacts:
         self._contacts: dict[Target, Contact] = {}
         self._strays: set[Target] = set()
         """The targets that the tracker has taken off their objects. Their next steps bring them back."""
+        self._pauses: dict[Target, int] = {}
+        """For how many more steps a target's silhouette stays blank."""
 
     def forget(self, target: Target) -> None:
         self._silhouettes.pop(target, None)
         self._strays.discard(target)
+        self._pauses.pop(target, None)
 
     def fit(self, windows: Mapping[Target, View]) -> dict[Target, Contact]:
-        """Returns where those targets are that touch others, if all their silhouettes can be trusted."""
-        silhouettes, stepping = self._silhouettes, [one for one in windows if one.state != "lost"]
-        for target in stepping:
-            window = windows[target].frame.window
-            if target not in silhouettes:
-                silhouettes[target] = Silhouette(target.filter.box, window.t_start_us)
-            silhouettes[target].take(window)
+        """Returns where those targets are that touch others, if all their silhouettes are trusted; and the strays."""
+        silhouettes = self._silhouettes
+        stepping = [one for one, view in windows.items() if one.state != "lost" and self._take(one, view.frame.window)]
         boxes = {own: own.box for target, own in silhouettes.items() if target.state != "lost"}
         index = BoxIndex((box, own) for own, box in boxes.items())
         self._others, self._contacts = {}, {}
@@ -52,21 +54,19 @@ class Contacts:
             own.fit(self._others[target])
         for target, others in self._others.items():
             own = silhouettes[target]
-            touching = [
-                one for one in others if boxes[one].scaled(CONTACT_REACH).touches(boxes[own].scaled(CONTACT_REACH))
-            ]
+            reach = boxes[own].scaled(CONTACT_REACH)
+            touching = [one for one in others if boxes[one].scaled(CONTACT_REACH).touches(reach)]
             # One that rests after a slip is left to the search for missing targets.
             is_held = own.is_sure or target.state != "resting" or target.stirs(windows[target], own.box)
-            is_led = target in self._strays or (
-                touching and is_held and all(one.is_trusted for one in (own, *touching))
-            )
-            if is_led and not outward(own.box, target.sensor):
+            is_in_contact = touching and is_held and all(one.is_trusted for one in (own, *touching))
+            if (is_in_contact or target in self._strays) and not outward(own.box, target.sensor):
                 own.refit(others)
                 self._contacts[target] = Contact(own.box, own.fits)
         return self._contacts
 
     def learn(self) -> None:
-        pupils = []
+        """Ends the step. A silhouette learns from a target that is alone, and on whose box it lies."""
+        learning = []
         for target, others in self._others.items():
             own, box = self._silhouettes[target], target.filter.box
             self._strays.discard(target)
@@ -76,9 +76,22 @@ class Contacts:
                 self._strays.add(target)
             elif target.state == "tracking":
                 is_on = target in self._contacts or own.keep_to(box, others)
-                pupils += [target] if is_on and not target.is_meeting else []
+                learning += [target] if is_on and not target.is_meeting else []
         for target, others in self._others.items():
             self._silhouettes[target].settle(others)
-        for target in pupils:
+        for target in learning:
             self._silhouettes[target].learn(target.filter.box)
         self._others = {}
+
+    def _take(self, target: Target, window: Window) -> bool:
+        """Gives the window to the target's silhouette, and returns True, unless that pauses."""
+        own, pause_steps = self._silhouettes.get(target), self._pauses.pop(target, 0)
+        if own and own.is_useless:
+            pause_steps = PAUSE_STEPS
+        if not own or pause_steps:
+            own = self._silhouettes[target] = Silhouette(target.filter.box, window.t_start_us)
+        if pause_steps > 1:
+            self._pauses[target] = pause_steps - 1
+            return False
+        own.take(window)
+        return True

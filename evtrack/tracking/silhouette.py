@@ -76,6 +76,11 @@ class Silhouette:
         return self._body.way > self._placed_way + MIN_WAY and self.correlation > MIN_CORRELATION
 
     @property
+    def is_useless(self) -> bool:
+        """Whether it has been tried, and is far from being trusted."""
+        return (self._body.way > MIN_WAY or self._placed_way > 0) and self.correlation < MIN_CORRELATION / 2
+
+    @property
     def fits(self) -> bool:
         return self._misfit < MAX_MISFIT
 

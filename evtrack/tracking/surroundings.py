@@ -8,7 +8,7 @@ from evtrack.tracking.blobs import find_blobs
 from evtrack.tracking.box_index import BoxIndex
 from evtrack.tracking.distractors import Distractor
 from evtrack.tracking.motion_filter import MotionFilter
-from evtrack.tracking.target import Target
+from evtrack.tracking.target import NEIGHBOURHOOD, Target
 from evtrack.tracking.track import Track
 from evtrack.tracking.view import View
 
@@ -18,8 +18,8 @@ OBJECT_SCORE, TARGET_SCORE = 0.08, 0.5
 SAME_BLOB_OVERLAP = 0.3
 # A blob needs so many times the pixels that count as motion: to be a missing target, and to be a neighbour.
 SUSPECT_BLOB_RATIO, NEIGHBOUR_BLOB_RATIO = 2, 5
-# While a target is tracked, its neighbours are sought this many box sizes round it, and must be about as large.
-NEIGHBOURHOOD, MIN_SIZE_RATIO, MAX_SIZE_RATIO = 5, 0.6, 3
+# While a target is tracked, its neighbours must be about as large.
+MIN_SIZE_RATIO, MAX_SIZE_RATIO = 0.6, 3
 # An unnamed track that overlaps a target's box by this much is on that target's object.
 OWN_OVERLAP = 0.5
 MAX_DISTRACTORS = 32
@@ -66,7 +66,8 @@ class Surroundings:
 
     def start_tracks(self, unassigned: Iterable[Detection[Track]], host: Target, view: View) -> None:
         """One on each object that no track explains."""
-        boxes = [one.box for one in unassigned if is_object(one) and host.stirs(view, one.box)]
+        objects = (one for one in unassigned if (one.score > TARGET_SCORE if host.is_in_clutter else is_object(one)))
+        boxes = [one.box for one in objects if host.stirs(view, one.box)]
         if not boxes:
             return
         known = BoxIndex((one.box, one.box) for one in self.distractors if one.misses <= 1)
@@ -88,8 +89,10 @@ def is_object(detection: Detection[Track]) -> bool:
 
 
 def _blobs_round(target: Target, view: View) -> list[Box]:
-    """Its neighbours; or unless it is being tracked, all that moves."""
+    """Its neighbours; or unless it is being tracked, all that moves. In clutter, none."""
     motion, box, extent_px = view.motion, target.filter.box, target.signature.box.extent_px
+    if target.is_in_clutter:
+        return []
     if target.state != "tracking":
         return find_blobs(motion.everywhere, extent_px, SUSPECT_BLOB_RATIO * target.min_moving_px)
     region, min_px = box.scaled(NEIGHBOURHOOD), NEIGHBOUR_BLOB_RATIO * target.min_moving_px

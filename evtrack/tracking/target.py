@@ -32,6 +32,8 @@ WHOLE_SHARE, FADED_SHARE, FADED_SIZE_SHARE, TOP_PX_DECAY = 0.6, 0.3, 0.05, 0.98
 AFTERGLOW_SHARE = 0.15
 # With less than this share left in view, a target that heads out has left; with twice that, if it is no longer seen.
 LEFT_SHARE = 0.32
+# Likewise, if it has also faded by degrees.
+FADED_LEFT_SHARE = 0.8
 # The gain of a perfect candidate at the predicted place: for a moving target, and for a still one, which may stay so.
 # Each miss takes a moving one nearer to that.
 MOVING_GAIN, STARTING_GAIN, MISS_COST = 6.5, 4, 1.5
@@ -41,6 +43,10 @@ SHORT_REST_STEPS = 10
 STARTING_STEERING = 0.04
 # How far it may have gone unseen, in box extents: for a miss to be no sign of rest, and for its course to be unknown.
 ESCAPE_SHIFT, BLIND_SHIFT = 0.5, 3
+
+# In box sizes: the square in which its neighbours are sought. It is in clutter if more than this share of that has
+# lately moved in one step. So much of the highest share is kept in each step.
+NEIGHBOURHOOD, CLUTTER_SHARE, CLUTTER_DECAY = 5, 0.05, 0.95
 
 
 class Target(Track):
@@ -66,6 +72,7 @@ class Target(Track):
         self._hopeless_steps = self._partial_steps = 0
         self._top_px: float = self.moving_px
         self._top_speed_px_us = self._sure_speed_px_us = 0.0
+        self._clutter_share = view.share_round(box, NEIGHBOURHOOD)
         self.has_template = self.stirs(view, box)
         """A box drawn round a still object gives an empty template; the real one is cut when something moves there."""
         self.tracker_state = tracker.init(view.frame, box)
@@ -84,6 +91,11 @@ class Target(Track):
     def is_settled(self) -> bool:
         """Whether it surely rests: it was seen to slow down, or has not turned up further on."""
         return self.state == "resting" and (self._had_slowed or self.misses > LOST_STEPS)
+
+    @property
+    def is_in_clutter(self) -> bool:
+        """Whether its background moves, so that a blob or a weak peak is no sign of an object."""
+        return self._clutter_share > CLUTTER_SHARE
 
     @property
     def _is_believed(self) -> bool:
@@ -155,6 +167,7 @@ class Target(Track):
     def take(self, view: View, match: Match) -> None:
         candidate, self.score, self.cues = match.candidate, match.candidate.score, self._cues(match)
         self.log_odds = self._conduct.evidence.updated(self.log_odds, self.cues)
+        self._clutter_share = max(view.share_round(candidate.box, NEIGHBOURHOOD), CLUTTER_DECAY * self._clutter_share)
         self._correct(view, match)
         self._found(match.moving_px)
         is_cut_off = bool(outward(self.filter.box, self.sensor))
@@ -326,9 +339,16 @@ class Target(Track):
         within, place = self._within_view, self.last_seen.box
         box = within.box.shifted(within.velocity_px_us * (self.last_seen.t_us - within.t_us))
         is_at_border = bool(outward(place.scaled(1.5), self.sensor)) and box.scaled(3).touches(place)
-        # One that still showed whole has stopped there instead.
-        return is_at_border and self._partial_steps > 0 and self._share_in_view(box) < LEFT_SHARE
+        # One that still showed whole has stopped there instead. In clutter it also fades when the camera slows down.
+        has_faded = self._partial_steps > 0 and not self.is_in_clutter
+        return (
+            is_at_border
+            and has_faded
+            and (self._share_in_view(box) < LEFT_SHARE or self._share_in_view(place) < FADED_LEFT_SHARE)
+        )
 
     def _share_in_view(self, box: Box) -> float:
         velocity_px_us = self._within_view.velocity_px_us or self.last_seen.velocity_px_us
-        return share_in_view(box, self.signature.box, velocity_px_us, self.sensor)
+        # A slow target's velocity is mostly jitter, so its usual heading counts too.
+        headings = velocity_px_us, self.signature.heading
+        return min(share_in_view(box, self.signature.box, heading, self.sensor) for heading in headings)

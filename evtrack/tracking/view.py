@@ -50,6 +50,11 @@ class View(NamedTuple):
             return self.motion.count(box)
         return _count_open(*self.motion.within(box), np.array(self.rivals, float))
 
+    def share_round(self, box: Box, reach: float) -> float:
+        """The share of moving pixels round the box, out to this many box sizes."""
+        region = box.scaled(reach).intersection(self.sensor)
+        return (self.motion.count(region) - self.motion.count(box)) / max(region.w * region.h, 1)
+
     def open_share(self, box: Box) -> float:
         """The share of the box that no rival covers."""
         share = 1.0

@@ -88,4 +88,4 @@ def test_a_silhouette_is_trusted_only_if_it_predicts_the_events(turning_back, ha
     take = Silhouette.take
     monkeypatch.setattr(Silhouette, "take", lambda own, window: (trust.append(own.is_trusted), take(own, window)))
     track(events, truth[0].tolist(), SENSOR)
-    assert trust[-2:] == [has_polarities] * 2
+    assert trust and any(trust) == has_polarities

@@ -5,6 +5,7 @@ import evtrack
 from evtrack.errors import EvtrackWarning
 from evtrack.models.loading import load_model
 from evtrack.settings import ModelChoice
+from evtrack.tracking.distractors import Distractor
 from support.data import line, ring_box, ring_events
 from support.scenes import bar_events, ious, merged, slowing, starting, states, track
 
@@ -77,6 +78,25 @@ def test_a_part_that_leaves_does_not_slide_onto_the_rest(model):
 
 def test_a_target_that_stops_at_the_border_rests(model):
     assert track_ring(slowing(110 + 60j, 146 + 60j, 25) + [146 + 60j] * 20, model)[-1].state == "resting"
+
+
+def test_a_target_that_fades_as_it_creeps_out_is_lost(model):
+    centres = slowing(110 + 60j, 158 + 60j, 40) + [None] * 25
+    events = ring_events(centres, noise=0)
+    shown = np.interp(events["t_us"], [320_000, 400_000], [1, 0])
+    noise = ring_events([None] * len(centres))
+    events = merged(events[np.random.default_rng(0).random(len(events)) < shown], noise)
+    assert track(events, ring_box(centres[0]), model=model)[-1].state == "lost"
+
+
+def test_a_moving_background_is_not_taken_for_neighbours(model, monkeypatch):
+    centres, born = line(60 + 60j, 100 + 60j, 20), []
+    places = [x + 1j * y for x in range(10, 160, 26) for y in (8, 32, 88, 112)]
+    clutter = (ring_events(line(at, at + 10, 20), radius=7, noise=0, seed=seed) for seed, at in enumerate(places))
+    init = Distractor.__init__
+    monkeypatch.setattr(Distractor, "__init__", lambda *given, **named: born.append(init(*given, **named)))
+    rows = track_ring(centres, model, *clutter)
+    assert ious(rows, centres).min() > 0.5 and not born
 
 
 def test_a_box_on_nothing_says_so(model):
