@@ -114,6 +114,16 @@ def test_a_killed_ros1_recorder_loses_nothing_of_its_open_chunk(tmp_path, compre
     assert same_events(read_damaged(tmp_path / "a"), EVENTS)
 
 
+def test_a_channel_that_is_declared_again_under_a_damaged_name(tmp_path, monkeypatch):
+    use_small_blocks(monkeypatch, 701, 9001)
+    WRITERS["mcap dvs_msgs"](path := tmp_path / "a", EVENTS)
+    # Without the footer's last byte, the summary is read after the messages.
+    data = path.read_bytes()[:-1]
+    half = len(data) // 2
+    path.write_bytes(data[:half] + data[half:].replace(b"/dvs/events", b"/dvs/evQnts"))
+    assert same_events(read_damaged(path), EVENTS)
+
+
 def test_a_database_with_gaps_between_its_row_numbers(tmp_path, monkeypatch):
     use_small_blocks(monkeypatch, 701, 2000)
     monkeypatch.setattr("evtrack.ingest.formats.ros.reader.MIN_PEEKED_BYTES", 0)

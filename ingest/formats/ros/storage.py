@@ -80,7 +80,9 @@ class Storage(ABC):
         """
 
     def _declare(self, channel: int, name: str, type_name: str, is_cdr: bool, definition: str) -> None:
-        self.topics[channel] = topic = Topic(name, type_name.replace("/msg/", "/"), is_cdr)
+        topic = Topic(name, type_name.replace("/msg/", "/"), is_cdr)
+        # A bag declares each channel twice, and only damage makes the two differ.
+        self.topics.setdefault(channel, topic)
         self.definitions[topic.type] = definition
 
 
