@@ -238,6 +238,7 @@ def main() -> None:
     parser.add_argument(
         "--seeds", type=int, nargs="+", default=range(100, 104), help="from 100 for reports, not tuning"
     )
+    parser.add_argument("--scenes", nargs="+", choices=SCENES, default=SCENES)
     parser.add_argument("--model")
     parser.add_argument("--weights")
     options = parser.parse_args()
@@ -246,7 +247,7 @@ def main() -> None:
         inbound(options.inbound, **model)
         return
     print(f"{'':14} objects covered coverage tracks stray clicks")
-    for name in SCENES:
+    for name in options.scenes:
         total, boxed = Counter[str](), list[bool]()
         for seed in options.seeds:
             events, sensor, objects = simulate(name, seed)

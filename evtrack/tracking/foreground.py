@@ -96,7 +96,7 @@ def _usual(own: Counts, polarities: Counts, counts: Counts) -> Usual:
 
 
 def _quantile(values: NDArray[Any], share: float) -> float:
-    """Ten times as quick as NumPy's on so few values."""
+    """Quicker than NumPy's on so few values."""
     return float(np.sort(values)[int(share * len(values))])
 
 
