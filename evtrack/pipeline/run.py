@@ -3,19 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
-import numpy as np
-
 from evtrack.boxes import Box
 from evtrack.errors import EvtrackError
-from evtrack.events import CameraFrame, make_events
-from evtrack.ingest.live.event_buffer import EventBuffer
 from evtrack.pipeline.roster import Roster
 from evtrack.representations.observation import Observation
 from evtrack.representations.window_reader import WindowReader
 from evtrack.results import Result
-from evtrack.settings import ByDuration, Filters
 from evtrack.tracking.engine import BaseEngine, Engine, RawEngine
-from evtrack.tracking.picking import box_at
 from evtrack.tracking.protocol import Tracker
 from evtrack.tracking.refinement import RefinedEngine
 
@@ -55,18 +49,3 @@ def run(
         yield roster.finish(engine)
         raise
     yield roster.finish(engine)
-
-
-def warm_up(tracker: Tracker, with_extras: bool = False) -> None:
-    """Runs the kernels once, so that no live window waits for a compiler. Extras are filters, Detect and a click."""
-    source, (t, x, y) = EventBuffer(64, 64), np.indices((4, 16, 16)).reshape(3, -1)
-    source.add_events(make_events(1000 * t, 24 + t + x, 24 + y, x % 2), 0)
-    source.add_frame(CameraFrame(0, np.zeros((64, 64), np.uint8)))
-    source.finish()
-    reader = WindowReader(source, Filters())
-    # A target whose crops are shrunk, and then two that overlap, so that the kernels for neighbours run too.
-    for boxes in ({"": Box(12, 12, 40, 40)}, {"left": Box(24, 24, 10, 16), "right": Box(30, 24, 10, 16)}):
-        engine = Engine(tracker, reader)
-        list(run(engine, reader.run(ByDuration(1000, 1000), 0, engine.lookback_windows), boxes))
-    if with_extras:
-        box_at(source, Filters(hot_pixels=True), 32, 32, 3000, 4000)
