@@ -15,7 +15,7 @@ from evtrack.tracking.protocol import Tracker
 
 WINDOW_US = 10_000
 # How many rings there are, and when they stop.
-SCENES = {"one moving target": (1, None), "ten moving targets": (10, None), "a resting target": (1, LAP_US // 4)}
+SCENES = {"one moving target": (1, None), "ten moving targets": (10, None), "a resting target": (1, LAP_US // 5)}
 
 
 def time_scenes(tracker: Tracker, rounds: int) -> dict[str, float]:
