@@ -168,7 +168,7 @@ class Silhouette:
         seen = cv2.warpAffine(
             levels, self._placing(self), body.template.shape[:2], flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         )
-        rate = body.learn(seen, box, self.box, self._pose.angle, abs(way_px))
+        rate = body.learn(np.asarray(seen, np.float32), box, self.box, self._pose.angle, abs(way_px))
         self._moments += min(1, 2 * rate) * (self._step_moments - self._moments)
         if shift_px := body.recentre():
             self._pose, self._before = (
