@@ -4,8 +4,9 @@ import math
 
 from evtrack.boxes import Box
 
-# The operator's margin is measured over a target's first steps. In log size: what is left to chance, and its limit.
-MEASURED_STEPS, MARGIN_ERROR, MAX_MARGIN = 5, 0.15, 0.4
+# The operator's margin is measured before the target can change its shape. In log size: what is left to chance, and
+# the margin's limit.
+MEASURED_STEPS, MARGIN_ERROR, MAX_MARGIN = 2, 0.15, 0.4
 # A box grows by the way that the target covers in a row's window, up to this many steps' worth.
 MAX_SWEPT_STEPS = 3
 
