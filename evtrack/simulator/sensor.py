@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
@@ -19,8 +18,6 @@ from evtrack.simulator.scene import AXES, NO_OBJECT, Scene, Z
 PX_PER_SUBSTEP = 3
 MAX_SUBSTEPS = 6
 SUBSTEPS_PER_FLICKER = 4
-# The log of a threshold's rise in a usual dull patch.
-DULLNESS = 1.3
 
 
 @dataclass(frozen=True)
@@ -29,8 +26,6 @@ class SensorTraits:
     """The change of log intensity that fires an event."""
     threshold_spread: float = 0.15
     """Between pixels, relative."""
-    dull_patch_px: float = 0
-    """Above zero, thresholds are several times higher in patches of about this size, as in glare or deep shade."""
     fire_probability: float = 0.9
     max_burst: int = 3
     """Events that a pixel can fire while an edge passes; a refractory period swallows the rest."""
@@ -93,10 +88,6 @@ class Sensor:
         self._render = Renderer(scene)
         light, self._owners = self._render(0)
         thresholds = traits.threshold * np.exp(traits.threshold_spread * rng.standard_normal(light.shape, np.float32))
-        if traits.dull_patch_px:
-            cells = np.ceil(np.divide(light.shape, traits.dull_patch_px)).astype(int) + 1
-            field = cv2.resize(rng.standard_normal(cells, np.float32), light.shape[::-1], interpolation=cv2.INTER_CUBIC)
-            thresholds *= np.exp(DULLNESS * field.clip(0))
         reference = light + thresholds * (1.6 * rng.random(light.shape, np.float32) - 0.8)
         self._pixels = np.stack([light, light, light, light, reference, thresholds]).reshape(6, -1)
         self._hot = rng.integers(light.size, size=rng.poisson(traits.hot_share * light.size))

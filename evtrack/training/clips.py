@@ -1,7 +1,7 @@
 """Clips: consecutive windows of one target with its true boxes, and how to simulate them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from math import floor
 from statistics import fmean
@@ -32,10 +32,6 @@ MAX_FIRED_SHARE = 0.25
 MIN_VISIBLE_ROWS = 5
 # The events of so many windows decide whether the target shows.
 VISIBLE_WINDOWS = 2
-# In log size. Every label has the same: were it to vary, a network would copy it from its own last box, and drift.
-LABEL_MARGIN = 0.03
-# Of the sensors: those drowned in noise, and those with dull patches, in which a part of a target fades.
-NOISY_SHARE, PATCHY_SHARE = 0.14, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,11 +73,11 @@ class SimulatedRecording:
 
     def __init__(self, rng: Generator, style: ClipStyle) -> None:
         size_px = log_uniform(rng, 6, 20) if rng.random() < 0.15 else log_uniform(rng, 20, 80)
-        width, height = (int(np.clip(size_px * rng.uniform(2.6, 6), 80, 260)) for _ in "wh")
+        width, height = (int(np.clip(size_px * rng.uniform(3.4, 6), 80, 260)) for _ in "wh")
         room = min(int(width * height / size_px**2 / 5), 4)
         distractors = max(style.min_distractors, int(rng.integers(0, room + 1)) * (rng.random() < 0.8))
         self._scene = random_scene(rng, width, height, size_px, SCENE_STEPS, distractors, style.halt_share)
-        self.width, self.height, self._traits = width, height, _random_sensor(rng, size_px)
+        self.width, self.height, self._traits = width, height, SensorTraits.random(rng)
         sensor = Sensor(rng, self._scene, self._traits, STEP_US)
         events, owners, object_px = zip(*(sensor.expose() for _ in range(SCENE_STEPS)), strict=True)
         self.events, self._object_px = join_events(events), np.stack(object_px)
@@ -114,7 +110,7 @@ class SimulatedRecording:
             return None
         target = int(rng.choice(followable))
         others = np.delete(boxes * (shown > 0.5)[..., None], target, axis=1)
-        own = _with_margin(np.where(present[:, target, None], boxes[:, target], whole[:, target]))
+        own = _loosened(rng, np.where(present[:, target, None], boxes[:, target], whole[:, target]))
         # A camera frame shows a target that has stopped, too.
         seen = np.maximum(shown[:, target], 0.9 * present[:, target]) if self._camera else shown[:, target]
 
@@ -167,13 +163,8 @@ def simulated_clips(rng: Generator, spec: Spec, style: ClipStyle, count: int) ->
             return clips
 
 
-def _random_sensor(rng: Generator, size_px: float) -> SensorTraits:
-    traits = SensorTraits.random(rng)
-    if rng.random() < NOISY_SHARE:
-        traits = replace(traits, noise_per_px_step=log_uniform(rng, 0.04, 0.3), dark_noise=0)
-    return replace(traits, dull_patch_px=size_px * rng.uniform(0.6, 1.5)) if rng.random() < PATCHY_SHARE else traits
-
-
-def _with_margin(boxes: Floats) -> Floats:
-    sizes = boxes[:, 2:] * np.exp(LABEL_MARGIN)
+def _loosened(rng: Generator, boxes: Floats) -> Floats:
+    """The boxes as one operator would draw them: a little loosely, and by the same share throughout."""
+    looseness = rng.uniform(0.1, 0.35) if rng.random() < 0.12 else rng.normal(0.03, 0.04)
+    sizes = boxes[:, 2:] * np.exp(looseness + rng.normal(0, 0.03, 2))
     return np.hstack([boxes[:, :2] + (boxes[:, 2:] - sizes) / 2, sizes]).astype(np.float32)

@@ -18,8 +18,6 @@ MASK_WEIGHT = 0.15
 PEAK_RADIUS_CELLS = 1.2
 # In log attention: how far the target's cells should stand above empty ones, and those above other objects'.
 IMPORTANCE_GAP = 2
-# Suppressing a part of the target costs more than keeping a neighbour, so its cells count so many times.
-TARGET_CELL_WEIGHT = 4
 # The mean level, above the noise, from which a cell counts as full of events.
 BUSY_CELL_LEVEL = 10
 
@@ -103,16 +101,11 @@ def mask_loss(importance: Tensor, batch: Batch) -> Tensor:
     busy = ((levels - noise) / (BUSY_CELL_LEVEL + noise)).clamp(0, 1).sqrt()
     cells = searches.shape[1] // PATCH_PX
     centres = (torch.arange(cells, device=boxes.device) + 0.5) / cells
-    gap_x, gap_y = (cells * ((centres - boxes[:, :2, None]).abs() - boxes[:, 2:, None] / 2) - 0.5).unbind(1)
-    gap_cells = torch.maximum(gap_y[:, :, None], gap_x[:, None, :]).flatten(1)[:, None]
-    on_target = gap_cells < 0
-    # What fires right beside the box may be a limb of the target.
-    wanted = torch.where(on_target, 1, -busy * gap_cells.clamp(0, 1))
-    errors = (importance + 1e-9).log() - IMPORTANCE_GAP * wanted[:, None]
-    weights = torch.where(on_target, TARGET_CELL_WEIGHT, 1.0)[:, None]
-    weights = weights / weights.sum(-1, keepdim=True)
-    errors = errors - (weights * errors).sum(-1, keepdim=True)
-    return ((weights * errors.square()).sum(-1).mean((1, 2)) * visibility).mean()
+    in_x, in_y = ((centres - boxes[:, :2, None]).abs() < (boxes[:, 2:, None] + 1 / cells) / 2).unbind(1)
+    on_target = (in_y[:, :, None] & in_x[:, None, :]).flatten(1)[:, None]
+    errors = (importance + 1e-9).log() - IMPORTANCE_GAP * torch.where(on_target, 1, -busy)[:, None]
+    errors = errors - errors.mean(-1, keepdim=True)
+    return (errors.square().mean((1, 2, 3)) * visibility).mean()
 
 
 def _box_losses(predicted: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:

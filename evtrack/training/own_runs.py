@@ -43,8 +43,6 @@ REMEMBERED_SCORE = 0.2
 DRIFT_SHARE, MAX_DRIFTED_ROWS = 0.08, 8
 # Of the runs: those that begin so, as after a drift far longer than a run.
 DRIFTED_START_SHARE = 0.35
-# Of the simulated runs: those whose first box is loose. The network answers tightly, and the engine adds the margin.
-LOOSE_SHARE = 0.12
 # Of the second searches: those from another scene. Of these: the ones that the memory has taken in, so that only the
 # first template speaks against them.
 NEGATIVE_SHARE, POLLUTED_SHARE = 0.17, 0.25
@@ -87,9 +85,7 @@ class Run:
         self._last_row = min(self._row + rows, len(clip.boxes) - 1)
         # Late in a long track, the first template shows the target in another pose.
         first_row = self._row if rng.random() < 0.3 else int(rng.choice(starts))
-        looseness = rng.uniform(1.1, 1.4) if clip.scene and rng.random() < LOOSE_SHARE else 1
-        drawn = jitter(rng, clip.box(first_row).scaled(looseness), 0.03, 0.06)
-        self._templates = [crop_template(clip, first_row, drawn, spec)]
+        self._templates = [crop_template(clip, first_row, jitter(rng, clip.box(first_row), 0.03, 0.04), spec)]
         if first_row != self._row:
             self._templates.append(crop_template(clip, self._row, jitter(rng, clip.box(self._row), 0.05, 0.08), spec))
         # The engine's filter keeps all of a target's velocity, and a raw track less.

@@ -135,13 +135,13 @@ def test_the_best_score_is_the_expected_iou():
 
 def test_the_mask_loss_wants_the_target_first_and_other_events_last():
     crops = np.zeros((1, 128, 128, 8), np.uint8)
-    crops[0, 48:80, 48:96] = crops[0, :16, :16] = 200
+    crops[0, 48:80, 48:80] = crops[0, :16, :16] = 200
     box = np.array([[0.5, 0.5, 0.2, 0.2]], np.float32)
     batch = stack([Sample(crops, crops, box, np.ones(1, "f4"), np.zeros((1, 3, 4), "f4"))])
     logits = torch.zeros(1, 1, 2, 64, requires_grad=True)
     losses.mask_loss(logits.softmax(-1), batch).backward()
     pull = -logits.grad[0, 0, 1].reshape(8, 8)
-    assert pull[3:5, 3:5].min() > pull[7, 7] > pull[3, 5] > pull[0, 0]
+    assert pull[3:5, 3:5].min() > pull[7, 7] > pull[0, 0]
 
 
 def test_a_batch_is_filled_up_with_whole_earlier_samples_of_its_shape():

@@ -62,18 +62,6 @@ def test_events_fall_on_the_moving_objects_and_a_halted_one_is_silent():
         assert (exposure.owners == 0).any() == (step < 23) or step == 22
 
 
-def test_dull_patches_silence_some_parts_of_the_view_and_leave_others_alone():
-    def events_by_cell(**traits):
-        scene = demo_scene(4)
-        traits = sensor.SensorTraits(noise_per_px_step=0, flicker=0.5, flicker_steps=2, **traits)
-        camera = sensor.Sensor(np.random.default_rng(0), scene, traits, 1000)
-        events = join_events([camera.expose().events for _ in range(4)])
-        return np.histogram2d(events["y"], events["x"], 13, [(0, 260), (0, 346)])[0]
-
-    kept = events_by_cell(dull_patch_px=60) / events_by_cell()
-    assert (kept < 0.3).mean() > 0.1 and (kept > 0.9).mean() > 0.25
-
-
 def test_camera_frames_blur_and_saturate():
     def frame(**traits):
         return photograph(
