@@ -35,7 +35,8 @@ ALL_TURNS = [turn * math.tau / 6 for turn in range(-2, 4)]
 # In extents: a place that lies further off is on something else.
 MAX_OFFSET = 0.35
 # It is trusted after a way of so many extents, if its motion predicts the events with at least this correlation.
-MIN_WAY, MIN_CORRELATION = 0.3, 0.5
+MIN_WAY, MIN_CORRELATION = 0.3, 0.35
+USELESS_CORRELATION = 0.25
 # After this way, its template has outgrown the errors of the start.
 SURE_WAY = 3
 
@@ -78,7 +79,7 @@ class Silhouette:
     @property
     def is_useless(self) -> bool:
         """Whether it has been tried, and is far from being trusted."""
-        return (self._body.way > MIN_WAY or self._placed_way > 0) and self.correlation < MIN_CORRELATION / 2
+        return (self._body.way > MIN_WAY or self._placed_way > 0) and self.correlation < USELESS_CORRELATION
 
     @property
     def fits(self) -> bool:
