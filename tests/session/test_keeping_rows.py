@@ -87,9 +87,9 @@ def test_a_run_that_is_stopped_replaces_only_the_rows_it_made(session, step_gate
     draw(session, 0)
     before, session.tracks_backwards = session.target.table(), False
     show(session, at_us)
-    stop_early(session, step_gate, lambda: action(session), 5)
-    after, made = session.target.table(), session.target.segments[-1].keyframe.t_start_us // 10_000 + 5
-    assert after["t_us"].tolist() == before["t_us"].tolist()
+    rows = stop_early(session, step_gate, lambda: action(session), 5)
+    after, made = session.target.table(), session.target.segments[-1].keyframe.t_start_us // 10_000 + rows
+    assert rows < 15 and after["t_us"].tolist() == before["t_us"].tolist()
     assert_same_rows(after[made:], before[made:])
     assert not session.is_complete and len(session.target.table(with_earlier=False)) == made
     session.save(tmp_path / "a.evtrack")

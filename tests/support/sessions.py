@@ -57,7 +57,7 @@ def finish(session):
 
 
 def stop_early(session, gate, start, rows):
-    """Call `start`, and cancel the tracking once its run has made this many rows, or the rest of that batch."""
+    """Call `start`, and cancel once its run has made this many rows, or the rest of that batch. Returns how many."""
     gate.allow(rows - 1)
     start()
     wait_for(gate.is_holding)
@@ -69,6 +69,7 @@ def stop_early(session, gate, start, rows):
     session._worker.preload(session.work.settings.model)
     wait_for(lambda: session._worker._preload is None)
     assert len(leg.run.rows.table) >= rows
+    return len(leg.run.rows.table)
 
 
 def results_of(target):
