@@ -14,10 +14,11 @@ from pathlib import Path
 
 import evt3
 import numpy as np
-from common import LAP_US, best_seconds, one_lap
+from common import best_seconds, one_lap
 from rosbags import rosbag1, rosbag2
 
 import evtrack
+from evtrack.evaluation.rings import LAP_US
 from evtrack.events import Events
 
 WIDTH, HEIGHT = 1280, 720

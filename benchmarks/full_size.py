@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from common import LAP_US, first_ring_box, one_lap
+from common import first_ring_box, one_lap
 
 from evtrack.boxes import Box
+from evtrack.evaluation.rings import LAP_US
 from evtrack.evaluation.speed import hardware, threads
 from evtrack.events import CameraFrame
 from evtrack.models.loading import make_model, prepare_model

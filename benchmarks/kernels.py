@@ -8,9 +8,10 @@ from typing import Any
 
 import dv_processing as dv
 import torch
-from common import LAP_US, best_seconds, one_lap, write_laps
+from common import best_seconds, one_lap, write_laps
 
 import evtrack
+from evtrack.evaluation.rings import LAP_US
 from evtrack.events import Events
 from evtrack.nn.cpu.scan import selective_scan_cpu
 from evtrack.nn.reference import selective_scan_reference

@@ -3,8 +3,9 @@
 import sys
 from functools import partial
 
-from common import LAP_US, best_seconds, first_ring_box, one_lap
+from common import best_seconds, first_ring_box, one_lap
 
+from evtrack.evaluation.rings import LAP_US
 from evtrack.events import Events
 from evtrack.ingest.arrays import ArrayRecording
 from evtrack.ingest.options import ReadOptions

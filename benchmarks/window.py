@@ -78,8 +78,9 @@ def one_target(window: "MainWindow", folder: Path) -> None:
 
 def ten_rings(folder: Path, laps: int) -> Path:
     """They follow one another round a circle, on 1280×720."""
-    from common import LAP_US, one_lap, write_laps
+    from common import one_lap, write_laps
 
+    from evtrack.evaluation.rings import LAP_US
     from evtrack.events import join_events
 
     rings = [one_lap(1280, 720, 60_000) for _ in range(TARGETS)]
@@ -91,8 +92,9 @@ def ten_rings(folder: Path, laps: int) -> Path:
 
 def ten_targets(window: "MainWindow", folder: Path) -> None:
     """While they are tracked, and then played back with each tab on show."""
-    from common import LAP_US, first_ring_box, ring_centres
+    from common import first_ring_box, ring_centres
 
+    from evtrack.evaluation.rings import LAP_US
     from evtrack.settings import ByDuration
 
     session, box = opened(window, ten_rings(folder, 2)), first_ring_box(1280, 720)
@@ -112,9 +114,10 @@ def ten_targets(window: "MainWindow", folder: Path) -> None:
 
 def idle(window: "MainWindow", folder: Path) -> None:
     """A session of a million rows, untouched, with each tab on show."""
-    from common import LAP_US, ring_centres
+    from common import ring_centres
 
     from evtrack.boxes import Box
+    from evtrack.evaluation.rings import LAP_US
     from evtrack.ingest.opening import open_recording
     from evtrack.results import ROW_DTYPE
     from evtrack.session.building import state_from_runs
