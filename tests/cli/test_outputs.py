@@ -235,8 +235,12 @@ def test_workers_end_when_their_parent_is_killed(tmp_path, command):
         "train": [sys.executable, "-P", "-c", FEED],
     }[command]
 
-    def workers():
-        return [child for child in parent.children() if "--multiprocessing-fork" in child.cmdline()]
+    def is_busy_worker(child):
+        # A second thread shows that the worker has been given its task. Other children may end at any moment.
+        try:
+            return "--multiprocessing-fork" in child.cmdline() and child.num_threads() > 1
+        except psutil.NoSuchProcess:
+            return False
 
     def has_ended(child):
         try:
@@ -245,8 +249,7 @@ def test_workers_end_when_their_parent_is_killed(tmp_path, command):
             return True
 
     with psutil.Popen(arguments, stderr=subprocess.DEVNULL) as parent:
-        # A second thread shows that the worker has been given its task.
-        wait_for(lambda: any(child.num_threads() > 1 for child in workers()), 200)
+        wait_for(lambda: any(map(is_busy_worker, parent.children())), 200)
         children = parent.children()
         parent.kill()
     try:
