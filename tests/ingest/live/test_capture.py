@@ -149,7 +149,7 @@ def test_a_missing_or_foreign_server_is_named():
 )
 def test_a_fault_is_reported_and_the_camera_reconnects_with_the_gap_marked(tmp_path, script, notice):
     with scripted(script, record_to=tmp_path / "r.aedat4") as live:
-        wait_for(lambda: live.gaps.count and live.is_in_gap(0, LATEST_US))
+        wait_for(lambda: live.gaps.count and live.is_in_gap(0, LATEST_US) and live.health == "running")
         assert notice in live.notices[0]
         assert "Reconnected; the gap is marked." in live.notices
     with evtrack.open(tmp_path / "r.aedat4") as recording:
