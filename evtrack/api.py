@@ -146,9 +146,9 @@ class Track(Iterator[Result]):
         self, source: Openable | OpenSource, request: Request, read: Mapping[str, Any], record: Path | None
     ) -> None:
         from evtrack.measuring.rows import measured
-        from evtrack.pipeline.roster import Roster
+        from evtrack.pipeline.track_manager import TrackManager
 
-        self.request, self.sinks, self.roster = request, list[Sink](), Roster(request.detect)
+        self.request, self.sinks, self.manager = request, list[Sink](), TrackManager(request.detect)
         self.on_window: Callable[[], object] = lambda: None
         """Called after each window that has been tracked, also if that gives no result."""
         self._last_span_us: tuple[int, int] | None = None
@@ -183,7 +183,7 @@ class Track(Iterator[Result]):
     def progress(self) -> float:
         """The share of a recording's span that has been tracked."""
         start_us, end_us = self.span_us
-        return max(0, self.roster.reached_us - start_us) / max(1, (end_us or self.source.t_last_us or 0) - start_us)
+        return max(0, self.manager.reached_us - start_us) / max(1, (end_us or self.source.t_last_us or 0) - start_us)
 
     def send_to(self, consumer: Callable[[Result], object]) -> None:
         """Also call `consumer` with each later result, on a thread of its own."""
@@ -254,7 +254,7 @@ class Track(Iterator[Result]):
         self.settings = resolve(source, request.boxes.values(), at_us, request.settings, request.detect)
         # Torch comes last, so that a mistake in the request is reported at once.
         tracker = request.tracker(source)
-        return replay_both_ways(source, request.boxes, at_us, self.span_us, self.settings, tracker, self.roster)
+        return replay_both_ways(source, request.boxes, at_us, self.span_us, self.settings, tracker, self.manager)
 
     def _live(self, source: Any, request: Request, record: Path | None) -> "Batches":
         from evtrack.pipeline.live import track_live
@@ -285,4 +285,4 @@ class Track(Iterator[Result]):
         if not source.wait_until(start_us + sample_us, self._stop) and not source.reaches(start_us):
             raise SettingsError("The stream ended before --start; start earlier.")
         self.settings = resolve(source, request.boxes.values(), start_us, request.settings, request.detect)
-        return track_live(source, request.boxes, *self.span_us, self.settings, tracker, self._stop, self.roster)
+        return track_live(source, request.boxes, *self.span_us, self.settings, tracker, self._stop, self.manager)

@@ -114,7 +114,7 @@ class RecordingJob:
         check_sensor(self.like, recording)
         with Track(recording, WorkerRequest(*self.request._replace(device=device)), {}, None) as track:
             track.on_window = lambda: progress(track.progress)
-            return state_from_rows(self._blank_work(), track.settings, track, track.roster.detected)
+            return state_from_rows(self._blank_work(), track.settings, track, track.manager.detected)
 
     def _exported(self, recording: Recording, receipt: Receipt) -> Receipt:
         """From the session as it now stands, so that the operator's corrections reach the tables."""

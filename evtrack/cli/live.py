@@ -64,7 +64,7 @@ def recorded_session(
         return
     recorded, request = RecordedRun(record), running.request
     try:
-        yield lambda row: recorded.add_unedited(row, running.settings, row.target in running.roster.detected)
+        yield lambda row: recorded.add_unedited(row, running.settings, row.target in running.manager.detected)
     finally:
         running.close()
         if path := recorded.save(replace(like, settings=request.settings, detect=request.detect)):

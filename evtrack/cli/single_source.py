@@ -110,7 +110,7 @@ def write_track(
             if not live:
                 raise
     if request.detect:
-        say(f"Detect found {counted(len(running.roster.detected), 'moving object')}.")
+        say(f"Detect found {counted(len(running.manager.detected), 'moving object')}.")
     if live:
         running.close()
         report_live(live)

@@ -10,8 +10,8 @@ from dataclasses import replace
 from evtrack.boxes import Box
 from evtrack.ingest.live.source import LiveSource
 from evtrack.pipeline.live_schedule import LiveSchedule
-from evtrack.pipeline.roster import Roster
 from evtrack.pipeline.run import Batches, make_engine, run
+from evtrack.pipeline.track_manager import TrackManager
 from evtrack.representations.window_reader import WindowReader
 from evtrack.results import Result, State
 from evtrack.settings import ByDuration, Settings
@@ -26,7 +26,7 @@ def track_live(
     settings: Settings,
     tracker: Tracker,
     stop: threading.Event,
-    roster: Roster | None = None,
+    manager: TrackManager | None = None,
 ) -> Batches:
     """Boxes in the past are tracked up to the present first. Ends with the source, at `end_us`, or on `stop`.
 
@@ -47,7 +47,7 @@ def track_live(
             schedule.note_reading(time.perf_counter() - began_s)
 
     with _short_collections(), source.delivering_at(schedule.window_ends):
-        for rows in run(engine, schedule.windows(reader, engine.lookback_windows), boxes, roster):
+        for rows in run(engine, schedule.windows(reader, engine.lookback_windows), boxes, manager):
             engine.set_step_budget(schedule.step_budget_us(engine.steps))
             yield from hand_over(rows)
             if schedule.has_spare_time():

@@ -7,8 +7,8 @@ from itertools import takewhile
 from evtrack.boxes import Box
 from evtrack.errors import SettingsError
 from evtrack.events import Source
-from evtrack.pipeline.roster import Roster
 from evtrack.pipeline.run import Batches, make_engine, run
+from evtrack.pipeline.track_manager import TrackManager
 from evtrack.representations.observation import Observation
 from evtrack.representations.reversal import ReversedSource
 from evtrack.representations.window_reader import WindowReader
@@ -27,7 +27,7 @@ def replay(
     end_us: int | None,
     settings: Settings,
     tracker: Tracker,
-    roster: Roster | None = None,
+    manager: TrackManager | None = None,
 ) -> Batches:
     """The boxes' own window, then every later one that ends by `end_us`. `settings` come from `resolve`."""
     assert settings.windowing is not None
@@ -41,7 +41,7 @@ def replay(
         yield first
         yield from takewhile(lambda row: end_us is None or row.window.t_end_us <= end_us, windows)
 
-    return run(engine, chosen(), boxes, roster)
+    return run(engine, chosen(), boxes, manager)
 
 
 def replay_backwards(
@@ -61,13 +61,13 @@ def replay_both_ways(
     span_us: tuple[int, int | None],
     settings: Settings,
     tracker: Tracker,
-    roster: Roster | None = None,
+    manager: TrackManager | None = None,
 ) -> Batches:
     """Every window of the span, in time order, for boxes that belong to the window that begins at `at_us`.
 
-    The roster applies from there on.
+    The track manager applies from there on.
     """
-    forwards = replay(source, boxes, at_us, span_us[1], settings, tracker, roster)
+    forwards = replay(source, boxes, at_us, span_us[1], settings, tracker, manager)
     own, earlier = next(forwards), list[Result]()
     if own and own[0].t_start_us > span_us[0]:
         # In reverse, so that turning the whole list round leaves each window's targets in order.

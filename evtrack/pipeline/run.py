@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from evtrack.boxes import Box
 from evtrack.errors import EvtrackError
-from evtrack.pipeline.roster import Roster
+from evtrack.pipeline.track_manager import TrackManager
 from evtrack.representations.observation import Observation
 from evtrack.representations.window_reader import WindowReader
 from evtrack.results import Result
@@ -26,26 +26,26 @@ def make_engine(tracker: Tracker, reader: WindowReader, raw: bool) -> BaseEngine
 
 
 def run(
-    engine: BaseEngine, windows: Iterator[Observation], boxes: Mapping[str, Box], roster: Roster | None = None
+    engine: BaseEngine, windows: Iterator[Observation], boxes: Mapping[str, Box], manager: TrackManager | None = None
 ) -> Batches:
     """Tracks the named boxes, which belong to the first window, through the windows that a schedule yields.
 
-    The roster adds and ends targets on the way.
+    The track manager adds and ends targets on the way.
     """
     if (first := next(windows, None)) is None:
         return
-    roster = roster or Roster()
-    yield roster.start(engine, first, boxes)
+    manager = manager or TrackManager()
+    yield manager.start(engine, first, boxes)
     try:
         for row in windows:
             span_us = row.window.t_start_us, row.window.t_end_us
             # Only about empty windows, because a recording must read all its triggers to answer.
             if not row.window.pieces and engine.source.is_in_gap(*span_us):
-                yield roster.finish(engine) + [Result(*span_us, None, 0.0, "lost", target=one) for one in engine.names]
+                yield manager.finish(engine) + [Result(*span_us, None, 0.0, "lost", target=one) for one in engine.names]
             else:
-                yield roster.advance(engine, row)
+                yield manager.advance(engine, row)
     except EvtrackError:
         # The rows before a damaged part of a file are good.
-        yield roster.finish(engine)
+        yield manager.finish(engine)
         raise
-    yield roster.finish(engine)
+    yield manager.finish(engine)

@@ -10,7 +10,7 @@ from evtrack.boxes import Box
 from evtrack.events import LATEST_US
 from evtrack.ingest.recording import Recording
 from evtrack.pipeline.request import resolve
-from evtrack.pipeline.roster import Roster
+from evtrack.pipeline.track_manager import TrackManager
 from evtrack.session.jobs import Context, Job
 from evtrack.session.loaded_models import weights_sha256
 from evtrack.session.runs import Keyframe, Segment
@@ -64,8 +64,8 @@ class Detection(Job):
         try:
             settings = resolve(context.recording, [], start_us, self._settings, self._detect)
             tracker, sha256 = context.models.get(settings.model), weights_sha256(settings.model)
-            roster = Roster(self._detect, occupied=self._occupied)
-            for batch in replay(context.recording, {}, start_us, None, settings, tracker, roster):
+            manager = TrackManager(self._detect, occupied=self._occupied)
+            for batch in replay(context.recording, {}, start_us, None, settings, tracker, manager):
                 for row in (row for row in batch if row.t_start_us < end_us):
                     if row.box and row.target not in segments:
                         keyframe = Keyframe(row.t_start_us, row.box, settings, sha256, "detector")

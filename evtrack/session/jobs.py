@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from evtrack.boxes import Box
 from evtrack.ingest.recording import Progress, Recording
 from evtrack.pipeline.request import resolve
-from evtrack.pipeline.roster import Roster
+from evtrack.pipeline.track_manager import TrackManager
 from evtrack.representations.window_reader import WindowReader
 from evtrack.session.joining import Junction
 from evtrack.session.loaded_models import Models, with_present_weights
@@ -50,12 +50,12 @@ class Group(NamedTuple):
             if own:
                 yield from replay_backwards(recording, boxes, own.t_us, recording.t_first_us or 0, settings, tracker)
             return
-        roster = Roster()
-        for batch in replay(recording, boxes, self.t_start_us, None, settings, tracker, roster):
+        manager = TrackManager()
+        for batch in replay(recording, boxes, self.t_start_us, None, settings, tracker, manager):
             for row in batch:
                 # A target that has ended must not compete for the others' objects.
                 if row.t_start_us >= self.ends_us[int(row.target)]:
-                    roster.end(row.target)
+                    manager.end(row.target)
             yield batch
 
 

@@ -10,7 +10,7 @@ from evtrack.errors import DeviceError
 from evtrack.events import EARLIEST_US
 from evtrack.ingest.live.source import LiveSource
 from evtrack.measuring.rows import measured
-from evtrack.pipeline.roster import Roster
+from evtrack.pipeline.track_manager import TrackManager
 from evtrack.results import Result
 from evtrack.session.loaded_models import Models, weights_sha256
 from evtrack.session.rows import Rows
@@ -43,8 +43,8 @@ class LiveTracker:
         """The targets that Detect has begun; whoever shows them pops them."""
         self._source, self._models, self._send, self._keep, self._report = source, models, send, keep, report
         self._tracks: dict[str, LiveTrack] = {}
-        """By the roster's name for each, which never changes."""
-        self._lock, self._stop, self._roster = threading.RLock(), threading.Event(), Roster()
+        """By the track manager's name for each, which never changes."""
+        self._lock, self._stop, self._manager = threading.RLock(), threading.Event(), TrackManager()
         self._settings: Settings | None = None
         self._thread: threading.Thread | None = None
         self._numbers, self._keys, self._names = count(1), count(), set[str]()
@@ -58,7 +58,7 @@ class LiveTracker:
     @property
     def settings(self) -> Settings | None:
         """Those in use; None while there is nothing to track or to look for."""
-        return self._settings if not self._stop.is_set() and (self.running or self._roster.detect) else None
+        return self._settings if not self._stop.is_set() and (self.running or self._manager.detect) else None
 
     def new_name(self) -> str:
         """One that no target of this session has had, so that a name in the files means one object."""
@@ -77,7 +77,7 @@ class LiveTracker:
         with self._lock:
             if settings:
                 self._run_with(settings, self._source.t_last_us or 0)
-            self._roster.detect = detect
+            self._manager.detect = detect
 
     def restart(self, settings: Settings, keyframes: Mapping[LiveTrack, Keyframe]) -> None:
         """Goes on with other settings, and with these targets alone, each from a new box."""
@@ -100,7 +100,7 @@ class LiveTracker:
             for key, track in self._tracks.items():
                 if track.name == name and not track.is_over:
                     track.is_over = True
-                    self._roster.end(key)
+                    self._manager.end(key)
 
     def close(self) -> None:
         self._stop.set()
@@ -114,7 +114,7 @@ class LiveTracker:
         track = self._tracks.setdefault(key, LiveTrack(name, segment))
         track.segment, track.is_over = segment, False
         self._names.add(name)
-        self._roster.add(key, keyframe.box, keyframe.t_start_us)
+        self._manager.add(key, keyframe.box, keyframe.t_start_us)
         return segment
 
     def _run_with(self, settings: Settings, start_us: int) -> None:
@@ -123,13 +123,18 @@ class LiveTracker:
             return
         self._stop.set()
         self._settings, self._stop = settings, threading.Event()
-        self._roster = Roster(self._roster.detect, taken=self._tracks)
-        arguments = self._thread, settings, start_us, self._roster, self._stop
+        self._manager = TrackManager(self._manager.detect, taken=self._tracks)
+        arguments = self._thread, settings, start_us, self._manager, self._stop
         self._thread = threading.Thread(target=self._run, args=arguments, name="evtrack tracker", daemon=True)
         self._thread.start()
 
     def _run(
-        self, earlier: threading.Thread | None, settings: Settings, start_us: int, roster: Roster, stop: threading.Event
+        self,
+        earlier: threading.Thread | None,
+        settings: Settings,
+        start_us: int,
+        manager: TrackManager,
+        stop: threading.Event,
     ) -> None:
         from evtrack.pipeline.live import track_live
 
@@ -146,11 +151,11 @@ class LiveTracker:
                 # After the rows that have gone out, and not before the events that are still kept.
                 first_us = max(self._delivered_us, source.t_first_us or 0)
             start_us = max(start_us, first_us + (start_us - first_us) % stride_us)
-            batches = track_live(source, {}, start_us, None, settings, model, stop, roster)
+            batches = track_live(source, {}, start_us, None, settings, model, stop, manager)
             for rows in measured(batches, source.t_origin_us or 0, is_live=True):
                 with self._lock:
                     if not stop.is_set():
-                        self._take(rows, settings, roster)
+                        self._take(rows, settings, manager)
         except Exception as error:
             if error is not source.fault:
                 self._report(error)
@@ -158,7 +163,7 @@ class LiveTracker:
             if not stop.is_set():
                 for track in self.running:
                     track.is_over = True
-                self._take([], settings, roster)
+                self._take([], settings, manager)
             stop.set()
 
     def _end_expired(self) -> None:
@@ -170,16 +175,16 @@ class LiveTracker:
                     DeviceError(f"The model was not ready in time for the box of {track.name}; draw it again.")
                 )
 
-    def _take(self, rows: list[Result], settings: Settings, roster: Roster) -> None:
+    def _take(self, rows: list[Result], settings: Settings, manager: TrackManager) -> None:
         """Files one window's rows under their targets' names, and hands them on."""
         named, keys = [], {row.target for row in rows}
         for row in rows:
-            if row.target not in self._tracks and row.box and row.target in roster.detected:
+            if row.target not in self._tracks and row.box and row.target in manager.detected:
                 keyframe = Keyframe(row.t_start_us, row.box, settings, weights_sha256(settings.model), "detector")
                 self._tracks[row.target] = LiveTrack(self.new_name(), Segment(keyframe, Rows(live=True)))
                 self.found.append(self._tracks[row.target])
             if not (track := self._tracks.get(row.target)):
-                roster.end(row.target)
+                manager.end(row.target)
                 continue
             if track.last_row and track.last_row.target != track.name:
                 self._send_off(track)
@@ -188,7 +193,7 @@ class LiveTracker:
             track.segment.rows.append(track.last_row)
             named.append((track.last_row, track.segment.keyframe))
         for key, track in list(self._tracks.items()):
-            if key not in keys and (track.is_over or key in roster.detected):
+            if key not in keys and (track.is_over or key in manager.detected):
                 track.is_over = True
                 self._send_off(self._tracks.pop(key))
         if named:

@@ -26,7 +26,7 @@ class Change(NamedTuple):
     """Of the window that the box belongs to, if that is shorter than a row."""
 
 
-class Roster:
+class TrackManager:
     """Any thread may call `add` and `end`, and set `detect`. `run` calls the rest, for one engine at a time."""
 
     def __init__(
