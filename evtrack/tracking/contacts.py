@@ -14,7 +14,7 @@ from evtrack.tracking.view import View
 # In box sizes: two targets are in contact while their boxes touch at the first scale. Another one shows in a
 # silhouette's patch while it reaches into the second.
 CONTACT_REACH, PATCH_REACH = 1.25, 2.2
-# A useless silhouette only costs time, so the next one is begun after so many steps.
+# A useless silhouette only costs time. The next is begun after so many steps, once another target is near.
 PAUSE_STEPS = 100
 
 
@@ -45,9 +45,12 @@ class Contacts:
         """Returns where those targets are that touch others, if all their silhouettes are trusted; and the strays."""
         silhouettes = self._silhouettes
         stepping = [one for one, view in windows.items() if one.state != "lost" and self._take(one, view.frame.window)]
-        boxes = {own: own.box for target, own in silhouettes.items() if target.state != "lost"}
-        index = BoxIndex((box, own) for own, box in boxes.items())
         self._others, self._contacts = {}, {}
+        if not stepping:
+            return {}
+        boxes = {own: own.box for target, own in silhouettes.items() if target.state != "lost"}
+        boxes |= {silhouettes[target]: target.filter.box for target in self._pauses if target.state != "lost"}
+        index = BoxIndex((box, own) for own, box in boxes.items())
         for target in stepping:
             own = silhouettes[target]
             self._others[target] = [one for one in index.touching(boxes[own].scaled(PATCH_REACH)) if one is not own]
@@ -85,13 +88,18 @@ class Contacts:
 
     def _take(self, target: Target, window: Window) -> bool:
         """Gives the window to the target's silhouette, and returns True, unless that pauses."""
-        own, pause_steps = self._silhouettes.get(target), self._pauses.pop(target, 0)
+        own = self._silhouettes.get(target)
         if own and own.is_useless:
-            pause_steps = PAUSE_STEPS
-        if not own or pause_steps:
+            own, self._pauses[target] = None, PAUSE_STEPS
+        elif target in self._pauses:
+            self._pauses[target] -= 1
+            if self._pauses[target] > 0 or not target.near:
+                return False
+            own = None
+            del self._pauses[target]
+        if not own:
             own = self._silhouettes[target] = Silhouette(target.filter.box, window.t_start_us)
-        if pause_steps > 1:
-            self._pauses[target] = pause_steps - 1
+        if target in self._pauses:
             return False
         own.take(window)
         return True
