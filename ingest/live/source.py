@@ -149,6 +149,8 @@ class LiveSource(EventBuffer):
                 if not self._opened.is_set():
                     raise DeviceError(fault)
                 self._disconnected(fault)
+                # Only now, because what a stopped process had already sent would have ended the gap at once.
+                self.gaps.open(self.t_last_us)
                 if self._closing.wait(RETRY_EVERY_S):
                     break
         except Exception as error:
@@ -198,7 +200,6 @@ class LiveSource(EventBuffer):
         if self.health != "reconnecting":
             self.notices.append(f"{reason} Reconnecting.")
         self.health = "reconnecting"
-        self.gaps.open(self.t_last_us)
 
     def _receive(
         self,

@@ -16,7 +16,7 @@ import pytest
 
 import evtrack
 from evtrack.errors import DeviceError, SettingsError
-from evtrack.events import GAP, LATEST_US, RISING_EDGE, CameraFrame, join_events, make_events, make_triggers
+from evtrack.events import GAP, RISING_EDGE, CameraFrame, join_events, make_events, make_triggers
 from evtrack.ingest.formats.aedat4 import payloads
 from evtrack.ingest.formats.aedat4.header import MAGIC, NO_INDEX, Stream, encode_header
 from evtrack.ingest.formats.aedat4.packets import PACKET_HEADER
@@ -42,6 +42,12 @@ def free_port():
 
 def scripted(script, **options):
     return LiveSource(f"camera:{script}", command=SCRIPTED_CAPTURE, **options)
+
+
+def wait_for_data_after_reconnection(live):
+    """The gaps do not tell: one counts from its start, and any pause of a busy machine is a doubted hole."""
+    wait_for(lambda: "Reconnected; the gap is marked." in list(live.notices))
+    wait_for(lambda: live.clock_restarts)
 
 
 def test_a_served_recording_arrives_whole_and_no_faster_than_real_time(tmp_path):
@@ -149,14 +155,29 @@ def test_a_missing_or_foreign_server_is_named():
 )
 def test_a_fault_is_reported_and_the_camera_reconnects_with_the_gap_marked(tmp_path, script, notice):
     with scripted(script, record_to=tmp_path / "r.aedat4") as live:
-        wait_for(lambda: live.gaps.count and live.is_in_gap(0, LATEST_US) and live.health == "running")
+        wait_for_data_after_reconnection(live)
         assert notice in live.notices[0]
-        assert "Reconnected; the gap is marked." in live.notices
     with evtrack.open(tmp_path / "r.aedat4") as recording:
         assert len(read_all(recording)) == live.received_events
         (start_us, first_kind), (end_us, second_kind), *_ = recording.triggers().tolist()
         assert (first_kind, second_kind, live.gaps.end_us(start_us, start_us + 1)) == (GAP, GAP, end_us)
         assert (recording.assumptions, end_us - start_us > 400_000) == ([], True)
+
+
+def test_what_a_stopped_capture_process_had_already_sent_does_not_end_its_gap(tmp_path, monkeypatch):
+    read = Ring.read
+
+    def read_once_too_late(ring, count):
+        monkeypatch.setattr(Ring, "read", read)
+        wait_for(lambda: live.health == "reconnecting")
+        return read(ring, count)
+
+    with scripted("steady", record_to=tmp_path / "r.aedat4") as live:
+        wait_for(lambda: live.reaches(200_000))
+        monkeypatch.setattr(Ring, "read", read_once_too_late)
+        wait_for_data_after_reconnection(live)
+    with evtrack.open(tmp_path / "r.aedat4") as recording:
+        assert (live.gaps.count, recording.triggers()["kind"].tolist()) == (1, [GAP, GAP])
 
 
 def test_a_quiet_camera_is_left_alone_and_its_own_clock_is_followed():
