@@ -48,7 +48,8 @@ class LiveTracker:
         self._settings: Settings | None = None
         self._thread: threading.Thread | None = None
         self._numbers, self._keys, self._names = count(1), count(), set[str]()
-        self._delivered_us = EARLIEST_US
+        self._delivered_us = EARLIEST_US, EARLIEST_US
+        """The latest window that had rows."""
 
     @property
     def running(self) -> list[LiveTrack]:
@@ -149,7 +150,7 @@ class LiveTracker:
                 self._end_expired()
                 start_us = start_us if self.running else source.t_last_us or 0
                 # After the rows that have gone out, and not before the events that are still kept.
-                first_us = max(self._delivered_us, source.t_first_us or 0)
+                first_us = max(self._delivered_us[1], source.t_first_us or 0)
             start_us = max(start_us, first_us + (start_us - first_us) % stride_us)
             batches = track_live(source, {}, start_us, None, settings, model, stop, manager)
             for rows in measured(batches, source.t_origin_us or 0, is_live=True):
@@ -188,7 +189,7 @@ class LiveTracker:
                 continue
             if track.last_row and track.last_row.target != track.name:
                 self._send_off(track)
-            track.last_row, self._delivered_us = replace(row, target=track.name), max(self._delivered_us, row.t_us)
+            track.last_row, self._delivered_us = replace(row, target=track.name), (row.t_start_us, row.t_us)
             self._send(track.last_row)
             track.segment.rows.append(track.last_row)
             named.append((track.last_row, track.segment.keyframe))
@@ -202,4 +203,4 @@ class LiveTracker:
     def _send_off(self, track: LiveTrack) -> None:
         """Tells a rig that the name of the track's last row is no more, so that it leaves its zones."""
         if (row := track.last_row) and row.box:
-            self._send(Result(row.t_start_us, row.t_us, None, 0.0, "lost", target=row.target))
+            self._send(Result(*self._delivered_us, None, 0.0, "lost", target=row.target))

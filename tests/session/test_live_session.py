@@ -138,6 +138,20 @@ def test_detect_zones_and_a_removal_reach_a_rig(circling):
         assert [target.name for target in replay.work.targets] == ["target 2", "target 3"]
 
 
+def test_time_does_not_fall_in_the_messages_when_one_of_two_targets_is_renamed(circling):
+    with udp_receiver() as (address, receive):
+        add(circling, "left")
+        add(circling, "right")
+        wait_for_rows(circling, 2)
+        circling.outlets.start("JSON lines", address)
+        messages = [json.loads(receive())]
+        circling.rename_target("moth")
+        while messages[-1]["target"] != "moth":
+            messages.append(json.loads(receive()))
+    times_us = [one["t_us"] for one in messages]
+    assert (messages[-2]["target"], messages[-2]["state"], times_us) == ("right", "lost", sorted(times_us))
+
+
 def resting_scene():
     """A ring that rests from 0.5 s, while a bar sweeps over it, and moves on after 1.5 s."""
     centres = slowing(30 + 60j, 70 + 60j, 50) + [70 + 60j] * 100 + line(70 + 60j, 130 + 30j, 80)
