@@ -23,7 +23,7 @@ import evtrack
 from evtrack.boxes import Box
 from evtrack.evaluation.rings import LAP_US
 from evtrack.events import Events, join_events
-from evtrack.export.messages import Osc
+from evtrack.export.messages import Datagrams, Osc
 from evtrack.ingest.live.source import LiveSource
 from evtrack.results import Result
 
@@ -70,6 +70,14 @@ def ring_box(index: int, count: int, t_us: float) -> Box:
     return Box.around(centre.real, centre.imag, 2 * RING_RADIUS_PX + 4, 2 * RING_RADIUS_PX + 4)
 
 
+class TimedOsc(Osc):
+    sent_s = sent_unix_s = 0.0
+
+    def __call__(self, row: Result) -> None:
+        super().__call__(row)
+        self.sent_s, self.sent_unix_s = time.perf_counter(), time.time()
+
+
 def loop(folder: Path, count: int, seconds: int) -> None:
     lap, out = rings(count), folder / f"{count}.aedat4"
     boxes = {str(index): ring_box(index, count, ROW_US / 2) for index in range(count)}
@@ -80,22 +88,20 @@ def loop(folder: Path, count: int, seconds: int) -> None:
         socket.socket(type=socket.SOCK_DGRAM) as receiver,
     ):
         receiver.bind(("127.0.0.1", 0))
-        osc = Osc(f"127.0.0.1:{receiver.getsockname()[1]}")
-
-        def send(row: Result) -> None:
-            osc(row)
-            sent_s, sent_unix_s = time.perf_counter(), time.time()
-            if row.t_us > SETTLING_US and row.timing:
-                assert isinstance(track.source, LiveSource)
-                since_due_s = row.timing.delay_us / 1e6 + sent_unix_s - row.timing.host_s
-                arrival_s = track.source.arrival_s(row.t_start_us, row.t_us) or sent_s - since_due_s
-                delays_ms.append((1000 * since_due_s, 1000 * (sent_s - arrival_s)))
-                sent.append(replace(row.without_maps(), search_region=row.search_region))
-
-        options = {"window": f"{ROW_US}us", "end": f"{seconds + SETTLING_US / 1e6}s", "record": out, "callback": send}
-        with evtrack.track(address, boxes, **options) as track:  # type: ignore[arg-type]
-            began_s, stolen_before_s = time.thread_time(), stolen_s()
-            rows = sum(1 for _ in track)
+        osc = TimedOsc(Datagrams(f"127.0.0.1:{receiver.getsockname()[1]}", never_waits=True))
+        end = f"{seconds + SETTLING_US / 1e6}s"
+        with evtrack.track(address, boxes, window=f"{ROW_US}us", end=end, record=out) as track:
+            assert isinstance(track.source, LiveSource)
+            # As `evtrack track --osc` does. So each row's message has left when the loop gets the row.
+            track.send_to(osc, osc.never_waits)
+            began_s, stolen_before_s, rows = time.thread_time(), stolen_s(), 0
+            for row in track:
+                rows += 1
+                if row.t_us > SETTLING_US and row.timing:
+                    since_due_s = row.timing.delay_us / 1e6 + osc.sent_unix_s - row.timing.host_s
+                    arrival_s = track.source.arrival_s(row.t_start_us, row.t_us) or osc.sent_s - since_due_s
+                    delays_ms.append((1000 * since_due_s, 1000 * (osc.sent_s - arrival_s)))
+                    sent.append(replace(row.without_maps(), search_region=row.search_region))
             cpu_ms = 1000 * (time.thread_time() - began_s) * count / rows
             stolen_share = (stolen_s() - stolen_before_s) * 1e6 * count / (rows * ROW_US)
     # The model does not step in every window. Where it has, the search region is a new one.

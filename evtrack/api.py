@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.errors import DeviceError, EvtrackError, SettingsError
-from evtrack.export.sinks import Sink
+from evtrack.export.sinks import DirectSink, Sink
 from evtrack.ingest.arrays import ArrayRecording, ChunkSource
 from evtrack.ingest.live.addresses import is_live
 from evtrack.ingest.live.source import LiveSource
@@ -148,7 +148,7 @@ class Track(Iterator[Result]):
         from evtrack.measuring.rows import measured
         from evtrack.pipeline.track_manager import TrackManager
 
-        self.request, self.sinks, self.manager = request, list[Sink](), TrackManager(request.detect)
+        self.request, self.sinks, self.manager = request, list[Sink | DirectSink](), TrackManager(request.detect)
         self.on_window: Callable[[], object] = lambda: None
         """Called after each window that has been tracked, also if that gives no result."""
         self._last_span_us: tuple[int, int] | None = None
@@ -185,11 +185,13 @@ class Track(Iterator[Result]):
         start_us, end_us = self.span_us
         return max(0, self.manager.reached_us - start_us) / max(1, (end_us or self.source.t_last_us or 0) - start_us)
 
-    def send_to(self, consumer: Callable[[Result], object]) -> None:
-        """Also call `consumer` with each later result, on a thread of its own."""
+    def send_to(self, consumer: Callable[[Result], object], never_waits: bool = False) -> None:
+        """Also call `consumer` with each later result: on a thread of its own, or if it `never_waits`, at once."""
         if self._is_closed:
             raise EvtrackError(CLOSED_TRACK)
-        self.sinks.append(Sink(consumer, self.source.is_live, self.max_targets))
+        self.sinks.append(
+            DirectSink(consumer) if never_waits else Sink(consumer, self.source.is_live, self.max_targets)
+        )
         self._resources.callback(self.sinks[-1].close)
 
     def stop(self) -> None:
@@ -247,13 +249,14 @@ class Track(Iterator[Result]):
 
     def _replay(self, source: OpenSource, request: Request) -> "Batches":
         from evtrack.pipeline.replay import replay_both_ways
-        from evtrack.pipeline.request import resolve, source_time_us, span_us
+        from evtrack.pipeline.request import check_request, resolve, source_time_us, span_us
 
         self.source, self.span_us = source, span_us(source, request.start_us, request.end_us)
         at_us = source_time_us(source, request.at_us, "--at")
-        self.settings = resolve(source, request.boxes.values(), at_us, request.settings, request.detect)
-        # Torch comes last, so that a mistake in the request is reported at once.
+        # Torch comes later, so that a mistake in the request is reported at once.
+        check_request(source, request.boxes.values(), at_us, request.settings, request.detect)
         tracker = request.tracker(source)
+        self.settings = resolve(source, request.boxes.values(), at_us, request.settings, request.detect)
         return replay_both_ways(source, request.boxes, at_us, self.span_us, self.settings, tracker, self.manager)
 
     def _live(self, source: Any, request: Request, record: Path | None) -> "Batches":

@@ -39,8 +39,13 @@ class Request(NamedTuple):
 
             return CheckedTracker(self.own_tracker)
         from evtrack.models.loading import load_model_for
+        from evtrack.pipeline.warm_up import warm_up_network
 
-        return load_model_for(source, self.settings.model, self.device)
+        model = load_model_for(source, self.settings.model, self.device)
+        # A full-size network's step would be felt in every run.
+        if model.spec.network.detail_width:
+            warm_up_network(model)
+        return model
 
 
 def parse_request(

@@ -7,7 +7,7 @@ import numpy as np
 from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QFormLayout, QLineEdit, QWidget
 
-from evtrack.export.messages import MAX_LEAD_US, OSC_ROW_ADDRESS, OSC_ROW_TYPES, OSC_ZONE_ADDRESS, OSC_ZONE_TYPES
+from evtrack.export.messages import MAX_LEAD_US, OSC_ROW_ADDRESS, OSC_ROW_TAG, OSC_ZONE_ADDRESS, OSC_ZONE_TAG
 from evtrack.gui.dialogs import reporting
 from evtrack.gui.preferences import preferences
 from evtrack.gui.widgets import form, heading, hint
@@ -69,7 +69,7 @@ class LivePanel(QWidget):
         self.lead.setToolTip("Send where the target will be this long after the message, to cancel the rig's delay")
         layout.addRow("Lead time", self.lead)
         layout.addRow(heading("In Bonsai"))
-        tags = (f"{OSC_ROW_ADDRESS}  {_tag(OSC_ROW_TYPES)}", f"{OSC_ZONE_ADDRESS}  {_tag(OSC_ZONE_TYPES)}")
+        tags = (f"{OSC_ROW_ADDRESS}  {OSC_ROW_TAG}", f"{OSC_ZONE_ADDRESS}  {OSC_ZONE_TAG}")
         layout.addRow(hint("\n".join(["ReceiveMessage's Address and TypeTag, for rows and for zones:", *tags])))
         layout.addRow(heading("Rows"))
         self.track_path = hint()
@@ -100,7 +100,3 @@ class LivePanel(QWidget):
     def _set_lead(self, lead_ms: float) -> None:
         if self._session:
             self._session.outlets.set_lead(round(1000 * lead_ms) or None)
-
-
-def _tag(types: tuple[str, ...]) -> str:
-    return "".join(kinds if len(kinds) == 1 else f"[{kinds}]" for kinds in types)

@@ -16,7 +16,7 @@ from evtrack.errors import DeviceError, SettingsError
 
 if TYPE_CHECKING:
     from evtrack.api import Track
-    from evtrack.export.sinks import Consumer
+    from evtrack.export.messages import Messages
     from evtrack.ingest.live.source import LiveSource
     from evtrack.measuring.zones import Zone
     from evtrack.results import Result
@@ -36,20 +36,24 @@ def check_live(source: str, advice: str) -> None:
 
 
 @contextmanager
-def closed_loop(jsonl: bool, osc: str | None, lead: str | None, zones: Sequence["Zone"]) -> Iterator[list["Consumer"]]:
+def closed_loop(
+    jsonl: bool, osc: str | None, lead: str | None, zones: Sequence["Zone"], is_live: bool
+) -> Iterator[list["Messages"]]:
     """The consumers that these options ask for. Leaving the block ends the zone visits that are still open."""
-    from evtrack.export.messages import JsonLines, Messages, Osc
+    from evtrack.export.messages import Datagrams, JsonLines, Osc
     from evtrack.quantities import parse_duration_us
 
     if lead and not (jsonl or osc):
         raise SettingsError("--lead applies to messages; add --osc or --jsonl, or leave it out.")
-    outputs: list[Messages] = [*([JsonLines(sys.stdout)] if jsonl else []), *([Osc(osc)] if osc else [])]
+    outputs: list[Messages] = [Osc(Datagrams(osc, never_waits=is_live))] if osc else []
+    if jsonl:
+        outputs.append(JsonLines(sys.stdout))
     with ExitStack() as closing:
         for messages in outputs:
             messages.set_lead(parse_duration_us(lead) if lead else None)
             messages.set_zones(zones)
             closing.callback(messages.close)
-        yield list(outputs)
+        yield outputs
 
 
 @contextmanager

@@ -55,14 +55,14 @@ def track_source(
     if outlets.jsonl and outlets.csv == STANDARD_OUTPUT:
         raise SettingsError("--jsonl and --out - would share standard output; write the CSV to a file.")
     with ExitStack() as resources:
-        consumers = resources.enter_context(closed_loop(outlets.jsonl, outlets.osc, outlets.lead, work.zones))
+        consumers = resources.enter_context(closed_loop(outlets.jsonl, outlets.osc, outlets.lead, work.zones, live))
         source = name if live else resources.enter_context(open_file(Path(name), reading_like(like, Path(name), read)))
         with uncollected():
             running = Track(source, request(), dict.fromkeys(read or ()) if live else {}, outlets.record)
         resources.enter_context(running)
         check_sensor(like, running.source)
         for consumer in consumers:
-            running.send_to(consumer)
+            running.send_to(consumer, consumer.never_waits)
         if running.request.settings.windowing is None:
             window = format_windowing(running.settings.windowing)
             say(f"Window: {window}, chosen from the source; --window sets another.")

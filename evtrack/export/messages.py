@@ -7,11 +7,12 @@ import time
 import warnings
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, TextIO
 
-from pythonosc.osc_message_builder import OscMessageBuilder
+from pythonosc.parsing.osc_types import write_double, write_float, write_int, write_int64, write_string
 
+from evtrack import interrupts
 from evtrack.errors import EvtrackWarning, OutputError, SettingsError
 from evtrack.files import output_errors
 from evtrack.ingest.live.addresses import host_and_port
@@ -22,8 +23,16 @@ from evtrack.results import Result
 MAX_LEAD_US = 1_000_000
 OSC_ROW_ADDRESS, OSC_ZONE_ADDRESS = "/evtrack", "/evtrack/zone"
 # Bonsai takes at most eight arguments, an array counting as one, and reads them by the type tag that it was given.
-# So the tags never vary. Several letters make an array.
-OSC_ROW_TYPES, OSC_ZONE_TYPES = ("s", "h", "s", "ff", "ff", "ffff", "fid"), ("s", "s", "s", "h")
+# So the tags never vary.
+OSC_ROW_TAG, OSC_ZONE_TAG = "shs[ff][ff][ffff][fid]", "sssh"
+# Not python-osc's message builder, which parses what it has built, and so takes several times as long.
+OSC_WRITERS: dict[str, Callable[[Any], bytes]] = {
+    "s": write_string,
+    "h": write_int64,
+    "f": write_float,
+    "i": write_int,
+    "d": write_double,
+}
 
 
 def check_lead(lead_us: int | None) -> int | None:
@@ -35,16 +44,17 @@ def check_lead(lead_us: int | None) -> int | None:
 class Messages(ABC):
     """A consumer of rows, for one thread. Any other may change its lead time and its zones."""
 
-    def __init__(self) -> None:
+    def __init__(self, never_waits: bool) -> None:
+        self.never_waits = never_waits
         self._lead_us: int | None = None
         self._wanted = self._watchers = dict[Zone, ZoneWatcher]()
 
     def __call__(self, row: Result) -> None:
         self._send_row(self._fields(row))
-        before, self._watchers = self._watchers, self._wanted
-        for zone, watcher in (before | self._watchers).items():
-            for crossing in watcher.crossings(row) if zone in self._watchers else watcher.finish():
-                self._send_crossing(crossing)
+        if self._watchers or self._wanted:
+            # Ctrl-C must not come between the end of a visit and its message.
+            with interrupts.deferred():
+                self._send_crossings(row)
 
     def set_lead(self, lead_us: int | None) -> None:
         """With a lead time, the position is predicted for that long after the row was ready."""
@@ -58,6 +68,12 @@ class Messages(ABC):
         """Ends the open visits, so that no stimulus is left on."""
         for watcher in self._watchers.values():
             for crossing in watcher.finish():
+                self._send_crossing(crossing)
+
+    def _send_crossings(self, row: Result) -> None:
+        before, self._watchers = self._watchers, self._wanted
+        for zone, watcher in (before | self._watchers).items():
+            for crossing in watcher.crossings(row) if zone in self._watchers else watcher.finish():
                 self._send_crossing(crossing)
 
     def _fields(self, row: Result) -> dict[str, Any]:
@@ -92,9 +108,9 @@ class Messages(ABC):
 class Datagrams:
     """A UDP receiver. Once a message has gone out, a failing network loses messages, but does not end the run."""
 
-    def __init__(self, address: str) -> None:
-        """`address` is HOST:PORT."""
-        self._address, (host, port) = address, host_and_port(address)
+    def __init__(self, address: str, never_waits: bool = False) -> None:
+        """`address` is HOST:PORT. With `never_waits`, a message for which the network has no room is lost too."""
+        self._address, (host, port), self.never_waits = address, host_and_port(address), never_waits
         self._has_sent = self._is_failing = False
         try:
             # IPv4 first, which is what most receivers listen on.
@@ -103,6 +119,7 @@ class Datagrams:
         except (OSError, UnicodeError) as error:
             raise self._refusal(error) from error
         weakref.finalize(self, self._socket.close)
+        self._socket.setblocking(not never_waits)
 
     def send(self, content: bytes) -> None:
         try:
@@ -122,7 +139,7 @@ class Datagrams:
 
 class JsonLines(Messages):
     def __init__(self, destination: TextIO | Datagrams) -> None:
-        super().__init__()
+        super().__init__(isinstance(destination, Datagrams) and destination.never_waits)
         self._destination = destination
 
     def _send_row(self, fields: dict[str, Any]) -> None:
@@ -139,25 +156,19 @@ class JsonLines(Messages):
 
 
 class Osc(Messages):
-    def __init__(self, address: str) -> None:
-        """`address` is HOST:PORT."""
-        super().__init__()
-        self._receiver = Datagrams(address)
+    def __init__(self, receiver: Datagrams) -> None:
+        super().__init__(receiver.never_waits)
+        self._receiver = receiver
 
     def _send_row(self, fields: dict[str, Any]) -> None:
         place = "predicted" if "predicted_x" in fields else "centre"
         names = "target", "t_us", "state", f"{place}_x", f"{place}_y", "vx_px_s", "vy_px_s", *"xywh", "score"
         values = *(fields[name] for name in names), min(fields["delay_us"], 2**31 - 1), fields["host_s"]
-        self._send(OSC_ROW_ADDRESS, OSC_ROW_TYPES, values)
+        self._send(OSC_ROW_ADDRESS, OSC_ROW_TAG, values)
 
     def _send_crossing(self, crossing: Crossing) -> None:
-        self._send(OSC_ZONE_ADDRESS, OSC_ZONE_TYPES, crossing)
+        self._send(OSC_ZONE_ADDRESS, OSC_ZONE_TAG, crossing)
 
-    def _send(self, address: str, types: Iterable[str], values: Iterable[Any]) -> None:
-        message, unsent = OscMessageBuilder(address), iter(values)
-        for kinds in types:
-            if len(kinds) == 1:
-                message.add_arg(next(unsent), kinds)
-            else:
-                message.add_arg([next(unsent) for _ in kinds], list(kinds))
-        self._receiver.send(message.build().dgram)
+    def _send(self, address: str, tag: str, values: Iterable[Any]) -> None:
+        arguments = [OSC_WRITERS[kind](value) for kind, value in zip(filter(str.isalpha, tag), values, strict=True)]
+        self._receiver.send(b"".join([write_string(address), write_string(f",{tag}"), *arguments]))

@@ -1,4 +1,4 @@
-"""Hand each result to a consumer on a thread of its own. A live tracker never waits for it."""
+"""Hand each result to a consumer, in such a way that a live tracker never waits for it."""
 
 import threading
 from collections.abc import Callable
@@ -13,6 +13,31 @@ Consumer = Callable[[Result], object]
 LIVE_BACKLOG = 32
 # A result holds its maps, so a replay waits for a slow consumer rather than fill the memory.
 REPLAY_BACKLOG = 256
+
+
+class DirectSink:
+    """Calls a consumer that never waits, at once. Waking a thread would take longer, and sometimes milliseconds."""
+
+    dropped_results = 0
+
+    def __init__(self, consumer: Consumer) -> None:
+        self.error: Exception | None = None
+        """What the consumer raised, after which it is called no more."""
+        self._consumer, self._is_closed, self._lock = consumer, False, threading.RLock()
+
+    def put(self, result: Result) -> None:
+        with self._lock:
+            if self.error or self._is_closed:
+                return
+            try:
+                self._consumer(result)
+            except Exception as error:
+                self.error = error
+
+    def close(self) -> None:
+        """Waits for a call that another thread has begun."""
+        with self._lock:
+            self._is_closed = True
 
 
 class Sink:

@@ -52,7 +52,7 @@ def track_live(
             yield from hand_over(rows)
             if schedule.has_spare_time():
                 engine.prepare()
-                source.use_spare_time()
+                source.use_spare_time(schedule.span_us[1] + settings.windowing.stride_us)
             for state in schedule.stalls():
                 running = (row for row in rows if row.target in engine.names)
                 yield from hand_over([_stale(row, schedule.span_us, state) for row in running])

@@ -31,8 +31,8 @@ TOLERATED_LAG_US = 50_000
 TIMED_WINDOWS = 64
 # The share of real time that the model's steps should take, by the median of so many.
 MAX_LOAD, TIMED_STEPS = 0.45, 16
-# Time for the threads that send a window's rows to have the GIL and a core to themselves.
-SENDING_S = 0.0005
+# Time for the threads that send a window's rows to wake and take the GIL.
+SENDING_S = 0.0001
 
 
 class LiveSchedule:
@@ -96,10 +96,12 @@ class LiveSchedule:
 
     def has_spare_time(self) -> bool:
         """Lets the present window's rows go out, and returns whether the next window is still incomplete then."""
-        began_s = time.perf_counter()
-        is_complete = self._source.wait_briefly(self.span_us[1] + self._stride_us, SENDING_S)
+        began_s, next_end_us = time.perf_counter(), self.span_us[1] + self._stride_us
+        if not self._source.reaches(next_end_us):
+            # Not a lock's timeout, which Windows rounds up to 16 ms.
+            time.sleep(SENDING_S)
         self._began_s += time.perf_counter() - began_s
-        return not is_complete
+        return not self._source.reaches(next_end_us)
 
     def stalls(self) -> Iterator[State]:
         """Waits for the next window. If that is overdue, moves on to it and yields the state that its rows must have.

@@ -1,4 +1,4 @@
-"""Checks a request against its source and chooses the window, before any model is loaded or any file is written."""
+"""Checks a request against its source and chooses the window, before any file is written."""
 
 from collections.abc import Iterable
 
@@ -31,34 +31,43 @@ def check_detect(source: Source, settings: Settings) -> None:
         raise SettingsError(f"Detect finds objects by their events, and {source} has none; draw boxes instead.")
 
 
-def resolve(
+def check_request(
     source: Source, boxes: Iterable[Box], start_us: int, settings: Settings, detect: Detect | None = None
-) -> Settings:
-    """The settings with a definite window.
-
-    An automatic one is the shortest that any of the boxes asks for, or without boxes, one that suits what moves.
-    """
-    boxes, windowing = list(boxes), settings.windowing
+) -> None:
+    """Refuses what does not suit the source. It reads no events."""
     for box in boxes:
         check_box(box, source)
     if detect:
         check_detect(source, settings)
+    if (windowing := settings.windowing) is None:
+        return
     if period_us := source.image_period_us:
-        if windowing not in (None, ByFrame(), ByDuration(period_us, period_us)):
+        if windowing not in (ByFrame(), ByDuration(period_us, period_us)):
             raise SettingsError("In an image folder every image is one window; leave out --window and --stride.")
-        return replace(settings, windowing=ByFrame())
-    if windowing is None:
-        reader = WindowReader(source, settings.filters)
-        if not boxes:
-            return replace(settings, windowing=window_for_movers(reader, detect or Detect(), start_us))
-        if not source.is_live:
-            reader.hold_from(start_us)
-        return replace(settings, windowing=window_for_boxes(reader, boxes, start_us))
-    if source.is_live and not isinstance(windowing, ByDuration):
+    elif source.is_live and not isinstance(windowing, ByDuration):
         raise SettingsError("A live source is cut into windows by duration; give one, such as 10ms.")
-    if windowing == ByFrame() and not max(source.frame_times_us, default=start_us) > start_us:
+    elif windowing == ByFrame() and not max(source.frame_times_us, default=start_us) > start_us:
         raise SettingsError(f"{source} has no camera frame after the start; give a duration, such as 20ms.")
-    return settings
+
+
+def resolve(
+    source: Source, boxes: Iterable[Box], start_us: int, settings: Settings, detect: Detect | None = None
+) -> Settings:
+    """The settings with a definite window, once `check_request` has passed them.
+
+    An automatic one is the shortest that any of the boxes asks for, or without boxes, one that suits what moves.
+    """
+    check_request(source, boxes := list(boxes), start_us, settings, detect)
+    if source.image_period_us:
+        return replace(settings, windowing=ByFrame())
+    if settings.windowing is not None:
+        return settings
+    reader = WindowReader(source, settings.filters)
+    if not boxes:
+        return replace(settings, windowing=window_for_movers(reader, detect or Detect(), start_us))
+    if not source.is_live:
+        reader.hold_from(start_us)
+    return replace(settings, windowing=window_for_boxes(reader, boxes, start_us))
 
 
 def source_time_us(source: Source, offset_us: int, option: str = "--start") -> int:

@@ -1,5 +1,6 @@
 """Short runs on made-up events, which compile the kernels before they are needed. See also `precompiling`."""
 
+import gc
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,24 +16,32 @@ from evtrack.pipeline.replay import replay
 from evtrack.representations.frames import Graded
 from evtrack.representations.observation import Observation
 from evtrack.representations.streams import Frame
+from evtrack.representations.windows import Window
 from evtrack.settings import ByDuration, Filters, Settings
 from evtrack.tracking.picking import box_at
 from evtrack.tracking.protocol import Candidate, Tracker
 
 SENSOR_PX, WINDOW_US = 64, 1000
+BLACK_FRAME, LARGE_BOX = CameraFrame(0, np.zeros((SENSOR_PX, SENSOR_PX), np.uint8)), Box(12, 12, 40, 40)
 # A target whose crops are shrunk, and then two that overlap, so that the kernels for neighbours run too.
-SCENES = {"": Box(12, 12, 40, 40)}, {"left": Box(24, 24, 10, 16), "right": Box(30, 24, 10, 16)}
+SCENES = {"": LARGE_BOX}, {"left": Box(24, 24, 10, 16), "right": Box(30, 24, 10, 16)}
 
 
 def warm_up(tracker: Tracker, with_extras: bool = False) -> None:
     """So that no live window waits for a compiler. The extras are the filters, Detect and a click."""
     source = EventBuffer(SENSOR_PX, SENSOR_PX)
     source.add_events(_moving_square(), 0)
-    source.add_frame(CameraFrame(0, np.zeros((SENSOR_PX, SENSOR_PX), np.uint8)))
+    source.add_frame(BLACK_FRAME)
     source.finish()
     _track_scenes(source, tracker)
     if with_extras:
         box_at(source, Filters(hot_pixels=True), 32, 32, 3 * WINDOW_US, 4 * WINDOW_US)
+
+
+def warm_up_network(tracker: Tracker) -> None:
+    """A step without events. It comes before any other work, so that `precompiling` has time for the other kernels."""
+    frame = Observation(Window(0, WINDOW_US, ()), SENSOR_PX, SENSOR_PX, BLACK_FRAME)
+    tracker.locate([frame], [tracker.init(frame, LARGE_BOX)], [LARGE_BOX])
 
 
 def warm_up_engine() -> None:
@@ -46,6 +55,7 @@ def _moving_square() -> Events:
 
 
 def _track_scenes(source: Source, tracker: Tracker) -> None:
+    warm_up_network(tracker)
     for boxes in SCENES:
         list(replay(source, boxes, 0, None, Settings(ByDuration(WINDOW_US, WINDOW_US)), tracker))
 
@@ -67,4 +77,6 @@ class _WithoutNetwork:
 
 
 if __name__ == "__main__":
+    # The process is short-lived, and the compiler makes many objects.
+    gc.disable()
     warm_up_engine()

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 from evtrack.errors import OutputError
 from evtrack.export.messages import Datagrams, JsonLines, Messages, Osc, check_lead
-from evtrack.export.sinks import Sink
+from evtrack.export.sinks import DirectSink, Sink
 from evtrack.files import open_text_output
 from evtrack.measuring.zones import Zone
 from evtrack.results import Result
@@ -27,8 +27,14 @@ class Outlet:
         self.destination, self.sent_rows, self._files = destination, 0, ExitStack()
         self.delays_us = RecentDelays()
         """From a window's last event until the message had left."""
-        self.messages: Messages = Osc(destination) if kind == "OSC" else self._json_lines(destination)
-        self.sink = Sink(self._send, live=True, targets=Detect().max_targets)
+        self.messages: Messages = (
+            Osc(Datagrams(destination, never_waits=True)) if kind == "OSC" else self._json_lines(destination)
+        )
+        self.sink = (
+            DirectSink(self._send)
+            if self.messages.never_waits
+            else Sink(self._send, live=True, targets=Detect().max_targets)
+        )
 
     def close(self) -> None:
         with self._files:
@@ -40,7 +46,7 @@ class Outlet:
         if destination == "-":
             return JsonLines(sys.stdout)
         if not destination.lower().endswith(JSON_SUFFIXES):
-            return JsonLines(Datagrams(destination))
+            return JsonLines(Datagrams(destination, never_waits=True))
         if (path := Path(destination).expanduser()).exists():
             raise OutputError(f"{path} already exists; choose another name.")
         return JsonLines(self._files.enter_context(open_text_output(path, overwrite=False)))

@@ -17,7 +17,7 @@ from evtrack.ingest.formats.aedat4.writer import Aedat4Writer
 from evtrack.ingest.live.device import DeviceInfo
 
 # A tracker shares the GIL and perhaps a core with the recorder, so much data is written in many short turns.
-LOOK_EVERY_S, MAX_UNWRITTEN_S, PACKET_EVENTS = 0.02, 0.1, 2**14
+LOOK_EVERY_S, MAX_UNWRITTEN_S, PACKET_EVENTS = 0.02, 0.1, 2**13
 # 1 GiB: a disk may stall this long before anything is lost.
 MAX_WAITING_EVENTS = 2**26
 

@@ -32,6 +32,8 @@ REPORT_AFTER_S = 1.2
 RESTART_AFTER_S = 3
 RETRY_EVERY_S = 0.5
 STOPPING_S = 1.5
+# What it takes to get memory for a window and to record one, at a few million events a second.
+MIN_SPARE_S = 0.001
 MAX_REMEMBERED = 1000
 # A loss within this time of the last belongs to the same overload, and gets no notice of its own.
 OVERLOAD_ENDS_S = 5
@@ -104,11 +106,12 @@ class LiveSource(EventBuffer):
         finally:
             self._window_ends.remove(ends)
 
-    def use_spare_time(self) -> None:
-        """For a tracker to call while it waits, so that such work does not fall between a window and its rows."""
-        self.prepare_storage()
-        if self.recorder:
-            self.recorder.cue()
+    def use_spare_time(self, until_us: int) -> None:
+        """For a tracker that waits for the events up to then, so that this work does not delay their rows."""
+        if self.due_s(until_us) - time.perf_counter() > MIN_SPARE_S:
+            self.prepare_storage()
+            if self.recorder:
+                self.recorder.cue()
 
     def configure(self, settings: CameraSettings) -> None:
         self.camera_settings = self._ring.settings = settings

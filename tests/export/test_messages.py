@@ -4,6 +4,7 @@ import errno
 import io
 import json
 import math
+import signal
 import struct
 from dataclasses import replace
 from unittest import mock
@@ -39,7 +40,7 @@ def at(x, step, target="fly"):
 
 def test_bonsai_parses_every_osc_message_with_the_documented_tag():
     with udp_receiver() as (address, receive):
-        osc = Osc(address)
+        osc = Osc(Datagrams(address))
         osc.set_zones([LEFT])
         osc(ROW)
         osc(LOST)
@@ -58,7 +59,7 @@ def test_the_stand_in_for_bonsai_refuses_what_bonsai_does():
 
 def test_a_lead_time_counts_from_the_message_and_not_from_the_window():
     with udp_receiver() as (address, receive):
-        for messages in (Osc(address), JsonLines(Datagrams(address))):
+        for messages in (Osc(Datagrams(address)), JsonLines(Datagrams(address))):
             messages.set_lead(12_000)
             messages(ROW)
         osc, line = parse_like_bonsai(receive(), ROW_TAG)[1], json.loads(receive())
@@ -91,6 +92,27 @@ def test_every_entry_gets_its_exit_whatever_ends_the_visit():
         "bee exit left",
     ]
     assert crossings[1]["t_us"] == crossings[2]["t_us"] == 2000
+
+
+def test_ctrl_c_does_not_cost_a_visit_its_exit():
+    def write(line):
+        if '"entry"' in line:
+            signal.raise_signal(signal.SIGINT)
+        written.append(json.loads(line).get("kind"))
+
+    lines, written = JsonLines(mock.Mock(write=write)), []
+    lines.set_zones([LEFT])
+    with pytest.raises(KeyboardInterrupt):
+        lines(at(20, 0))
+    lines.close()
+    assert written == [None, "entry", "exit"]
+
+
+def test_only_a_socket_that_cannot_block_is_said_never_to_wait():
+    with udp_receiver() as (address, _):
+        for datagrams in (Datagrams(address), Datagrams(address, never_waits=True)):
+            assert Osc(datagrams).never_waits == JsonLines(datagrams).never_waits != datagrams._socket.getblocking()
+    assert not JsonLines(io.StringIO()).never_waits
 
 
 def test_a_network_that_fails_in_mid_run_is_told_of_once_and_ends_nothing():

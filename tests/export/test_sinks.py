@@ -1,6 +1,6 @@
 import threading
 
-from evtrack.export.sinks import REPLAY_BACKLOG, Sink
+from evtrack.export.sinks import REPLAY_BACKLOG, DirectSink, Sink
 from support.data import wait_for
 
 
@@ -31,6 +31,17 @@ def test_a_consumer_that_fails_holds_nothing_up():
         sink.put(number)
     sink.close()
     assert isinstance(sink.error, ZeroDivisionError)
+
+
+def test_a_direct_sink_delivers_at_once_until_it_is_closed_or_its_consumer_fails():
+    taken = []
+    closed, failed = (DirectSink(lambda number: taken.append(1 / number)) for _ in range(2))
+    closed.put(1)
+    assert taken == [1]
+    closed.close()
+    for sink, number in ((closed, 2), (failed, 0), (failed, 4)):
+        sink.put(number)
+    assert (taken, closed.error, type(failed.error)) == ([1], None, ZeroDivisionError)
 
 
 def test_a_consumer_may_close_its_relay():

@@ -1,6 +1,7 @@
 """The schedule of a live source, on a host's clock that the test moves."""
 
 import threading
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -32,7 +33,10 @@ class Arrived(EventBuffer):
 
 @pytest.fixture
 def run(monkeypatch):
-    host, source = SimpleNamespace(now_s=11, perf_counter=lambda: host.now_s, time=lambda: 0), Arrived()
+    host, source = (
+        SimpleNamespace(now_s=11, perf_counter=lambda: host.now_s, time=lambda: 0, sleep=time.sleep),
+        Arrived(),
+    )
     monkeypatch.setattr(live_schedule, "time", host)
     schedule = LiveSchedule(source, ByDuration(20_000, 20_000), 0, 100_000, threading.Event())
 
