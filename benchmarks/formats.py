@@ -117,13 +117,12 @@ def compare(title: str, path: Path, count: int, theirs: Callable[[Path], object]
         with evtrack.open(path) as recording:
             assert sum(map(len, recording.events())) == count
 
-    def first_time() -> None:
+    def touch() -> None:
         # A file that has changed gets a new index.
         for file in files:
             file.touch()
-        ours()
 
-    first_s, again_s, their_s = best_seconds(first_time, ours, lambda: theirs(path))
+    _, first_s, again_s, their_s = best_seconds(touch, ours, ours, lambda: theirs(path), rounds=15)
     print(
         f"{title}, {sum(file.stat().st_size for file in files) / 1e6:.2g} MB: {first_s / their_s:.2f}× the time on "
         f"first opening, {again_s / their_s:.2f}× later ({count / again_s / 1e6:.0f} Mev/s)",

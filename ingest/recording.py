@@ -51,6 +51,10 @@ CLEAN = Survey(True, 0, 0, 0)
 NO_TIMELINE = Timeline(np.zeros((0, 2), np.int64), lambda block: np.zeros(0, np.int64), longest_step_us)
 GENERAL_OPTIONS = ("sensor", "time-offset-us", "flip-x", "flip-y", "invert-polarity")
 
+# glibc keeps freed memory for reuse in proportion to the largest piece that it has seen freed (M_MMAP_THRESHOLD in
+# mallopt(3)). Without this piece it may give every block's memory back, and page faults double the time of reading.
+np.empty(2**24, np.uint8)
+
 
 def no_progress(share: float) -> None:
     """The Progress for a caller that shows none."""

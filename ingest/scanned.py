@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from evtrack.events import EVENT_DTYPE, TRIGGER_DTYPE, Events, Triggers
+from evtrack.events import TRIGGER_DTYPE, Events, Triggers
 from evtrack.ingest.index_cache import Index
 from evtrack.ingest.recording import Recording
 from evtrack.ingest.sensors import KNOWN_SENSORS, infer_sensor
@@ -20,7 +20,7 @@ State: TypeAlias = NDArray[np.int64]
 # A disk or a copy that fails leaves zeros, which would otherwise read as events at pixel (0, 0) and time zero.
 MIN_ZEROED_RUN = 16
 # A small file's events are kept from the pass. For a large one, fresh memory costs more than decoding again.
-MAX_KEPT_FILE_BYTES, MAX_KEPT_BYTES, MAX_KEPT_RATIO = 2**22, 2**24, 32
+MAX_KEPT_FILE_BYTES, MAX_KEPT_BYTES = 2**22, 2**24
 
 
 class Decoded(NamedTuple):
@@ -80,13 +80,11 @@ class ScannedRecording(Recording):
         size = self._end
         states, spans_us, frames, triggers, trigger_blocks = [], [], [], [np.zeros(0, TRIGGER_DTYPE)], []
         largest, is_open_ended = np.zeros(2, np.int64), False
-        is_kept = self._size_bytes < MAX_KEPT_FILE_BYTES
-        # In one piece, the memory comes in huge pages, and the decoder can use the same for each block.
-        room = np.empty(is_kept * min(MAX_KEPT_BYTES, MAX_KEPT_RATIO * self._size_bytes), np.uint8)
+        room_bytes = MAX_KEPT_BYTES if self._size_bytes < MAX_KEPT_FILE_BYTES else 0
         while state[0] < size:
             self._progress(state[0] / size)
             before = state.copy()
-            events, found_triggers, found_frames, is_head = self._survey(state, needs_extent or len(room) > 0)
+            events, found_triggers, found_frames, is_head = self._survey(state, needs_extent or room_bytes > 0)
             if len(events):
                 states.append(before)
                 times_us = events["t_us"]
@@ -94,13 +92,10 @@ class ScannedRecording(Recording):
                 if is_open_ended:
                     spans_us[-2][1] = max(spans_us[-2][1], spans_us[-1][0])
                 is_open_ended = is_head
-            if len(events) and len(room):
-                if events.nbytes <= len(room):
-                    room[: events.nbytes] = events.view(np.uint8)
-                    events = room[: events.nbytes].view(EVENT_DTYPE)
+            if len(events) and room_bytes > 0:
                 events.flags.writeable = False
                 self._kept.append(events)
-                room = room[events.nbytes :]
+                room_bytes -= events.nbytes
             if len(events) and needs_extent:
                 largest = np.maximum(largest, (events["x"].max(), events["y"].max()))
             frames += [(*frame, len(states) - 1) for frame in found_frames]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from evtrack.ingest.checks import MAX_SENSOR_SIDE_PX
 from evtrack.ingest.columns import US_PER_UNIT
 from evtrack.ingest.options import NeedsOption
 
@@ -231,20 +232,18 @@ def _take_sample(columns: list[NDArray[Any]], edges: NDArray[Any], rows: int) ->
     if (t[1:] < t[:-1]).any():
         order = np.argsort(t, kind="stable")
         t, x, y = t[order], x[order], y[order]
-    x, y = (column.astype(np.float64).clip(0, 2**16 - 1).astype(np.uint16) for column in (x, y))
+    x, y = (column.clip(0, MAX_SENSOR_SIDE_PX).astype(np.uint16) for column in (x, y))
     # Sorting numbers that end with each row's number is several times faster than `lexsort`.
-    keys = np.stack([np.arange(len(t), dtype=np.uint16), x, y, np.zeros_like(x)], axis=1).view("<u8").ravel()
+    keys = (y.astype(np.int64) << 16 | x) << 16 | np.arange(len(t))
     keys.sort()
-    (repeats,) = (keys[1:] ^ keys[:-1] < MAX_SAMPLE_EVENTS).nonzero()
-    rows_by_pixel = keys.view(np.uint16)[::4]
-    intervals = t[rows_by_pixel[repeats + 1]] - t[rows_by_pixel[repeats]]
+    is_repeat, intervals = keys[1:] ^ keys[:-1] < MAX_SAMPLE_EVENTS, np.diff(t.take(keys & MAX_SAMPLE_EVENTS - 1))
     return TimeSample(
         rows,
         _usual_length(times, edges, rows),
         t - t[0],
         # Simulators and coarse clocks give a pixel several events at one instant.
-        intervals[intervals > 0],
-        len(t) - len(repeats),
+        intervals.compress(is_repeat & (intervals > 0)),
+        len(t) - int(np.count_nonzero(is_repeat)),
         max(MIN_SENSOR_PIXELS, (1.0 + x.max()) * (1.0 + y.max())),
         _shows_readout(t, x, y),
     )

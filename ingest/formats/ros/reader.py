@@ -2,7 +2,7 @@
 
 import tempfile
 from bisect import bisect_right
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -97,9 +97,8 @@ class RosRecording(ScannedRecording):
     def _scan_parts(self, parts: list[Storage]) -> None:
         self._parts = parts
         self._starts = list(accumulate((max(0, part.end - part.start) for part in parts), initial=0))
-        # Unpacking is slow, and a view reads a block's events and frames again and again.
-        self._read_whole = lru_cache(maxsize=1)(self._read_messages)
-        self._resources.callback(self._read_whole.cache_clear)
+        self._latest_block: dict[int, tuple[int, Messages, int]] = {}
+        self._resources.callback(self._latest_block.clear)
         state = np.array([0, *FIRST_ORDER, *initial_state()], np.int64)
         self._scan(state, self._camera.size if all(self._camera.size) else None)
 
@@ -127,6 +126,14 @@ class RosRecording(ScannedRecording):
         channels = [channel for stream in self._streams for channel in stream.channels[number]]
         messages, following = self._parts[number].read(position + offset, BLOCK_BYTES, channels, is_peek)
         return number, messages, following - offset
+
+    def _read_whole(self, position: int) -> tuple[int, Messages, int]:
+        """As `_read_messages`. Unpacking is slow, and a view reads a block's events and frames again and again."""
+        if position not in self._latest_block:
+            # Freed first, the last block's memory takes this one, and is still in the processor's cache.
+            self._latest_block.clear()
+            self._latest_block[position] = self._read_messages(position)
+        return self._latest_block[position]
 
     def _read_batch(self, position: int, stream: Stream, is_peek: bool = False) -> tuple[Batch, int]:
         """The stream's intact messages in the block, and the next position."""
