@@ -18,7 +18,7 @@ from evtrack.files import replace_atomically
 Index: TypeAlias = dict[str, NDArray[Any]]
 
 # Raise this whenever a reader's index changes its meaning; older ones are then simply built again.
-INDEX_VERSION = 5
+INDEX_VERSION = 6
 MIN_CACHED_BYTES = 2**24
 SAMPLE_BYTES = 2**16
 

@@ -76,6 +76,8 @@ def parse_options(options: Mapping[str, Any] | Iterable[str]) -> ReadOptions:
         name = key.strip().lower().replace("_", "-")
         if name not in HELP:
             raise SettingsError(f"There is no reading option {key!r}; choose from {', '.join(HELP)}.")
+        if name == "camera" and isinstance(value, int):
+            value = str(value)
         field = {name.replace("-", "_"): _from_text(name, value.strip()) if isinstance(value, str) else value}
         try:
             msgspec.convert(field, ReadOptions, strict=False)

@@ -13,6 +13,7 @@ from typing import IO, Any, TypeAlias
 import zstandard
 
 from evtrack.errors import RecordingError
+from evtrack.ingest.formats.cut_zip import CutZip
 
 Chooser: TypeAlias = Callable[[list[str], list[str]], int]
 """Gets the names of a zip file's members that may hold events, and of the others. Picks one of the former."""
@@ -24,6 +25,7 @@ STREAMS: dict[bytes, Callable[..., Any]] = {
     b"\xfd7zXZ\0": lzma.open,
     b"\x28\xb5\x2f\xfd": zstandard.open,
 }
+TABLE_NAME = re.compile(r"(?!readme|licen[cs]e).*\.(txt|csv|tsv)", re.IGNORECASE)
 # Events shrink tenfold at most. Past this, unpacking would only fill the disk.
 MAX_UNPACKED_RATIO, FREE_UNPACKED_BYTES = 200, 2**28
 PIECE_BYTES = 2**16
@@ -82,12 +84,15 @@ def _open(file: IO[bytes], choose: Chooser) -> Any:
     for magic, open_stream in STREAMS.items():
         if head.startswith(magic):
             return open_stream(file, "rb")
-    archive = zipfile.ZipFile(file)
+    try:
+        archive: zipfile.ZipFile | CutZip = zipfile.ZipFile(file)
+    except zipfile.BadZipFile:
+        archive = CutZip(file)
     names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MACOSX)", name)]
     if not names:
         raise ValueError("it holds no file")
     # Datasets pack their events with calibrations, poses and pictures.
-    texts = [name for name in names if name.lower().endswith((".txt", ".csv", ".tsv"))] or names
+    texts = [name for name in names if TABLE_NAME.fullmatch(PurePosixPath(name).name)] or names
     likely = [name for name in texts if "event" in PurePosixPath(name).name.lower()] or texts
     return archive.open(likely[choose(likely, sorted(set(names) - set(likely)))])
 

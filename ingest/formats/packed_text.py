@@ -13,7 +13,8 @@ class PackedTextRecording(TextRecording):
 
     def _open_text(self) -> SharedFile:
         unpacked = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        if not archives.unpack(self.path, unpacked, self._progress, self._choose_member):
+        self._is_cut = not archives.unpack(self.path, unpacked, self._progress, self._choose_member)
+        if self._is_cut:
             self._report_loss("The archive is cut or damaged; what comes before that is read.")
         if not unpacked.tell():
             raise self._fault("unpacks to nothing")

@@ -4,24 +4,28 @@ Opening only counts the lines and reads the times at each block's ends, so that 
 """
 
 import math
+import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.errors import RecordingError
-from evtrack.ingest.columns import SAMPLE_PIECES
+from evtrack.ingest.columns import SAMPLE_PIECES, WRAPPED_MINUS_ONES
 from evtrack.ingest.formats.text_layout import find_layout
 from evtrack.ingest.formats.text_rows import LINE_FEED, RETURN, parse_line, parse_rows
+from evtrack.ingest.formats.thousands_marks import check_pixels
 from evtrack.ingest.index_cache import Index
 from evtrack.ingest.shared_file import SharedFile
-from evtrack.ingest.spreadsheet import split_lines
+from evtrack.ingest.spreadsheet import split_cells, split_lines
 from evtrack.ingest.tabular import Columns, TabularRecording
 
 BLOCK_BYTES = 2**20
-MAX_HEAD_BYTES, MAX_HEAD_LINES = 2**17, 1000
+MAX_HEAD_BYTES, MAX_HEAD_LINES = 2**17, 256
+LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|.+")
 PIECE_BYTES = 2**11
 MAX_LINE_BYTES = 2**16
 # More unreadable lines than this are not damage, but a layout that was misread.
@@ -31,13 +35,16 @@ MAX_UNREADABLE_SHARE = 0.002
 class TextRecording(TabularRecording):
     format = "text"
     own_options: ClassVar[tuple[str, ...]] = ("time-unit", "time-jumps", "columns")
+    _is_cut = False
+    """Whether the text is known to end early."""
 
     def _open(self) -> None:
         self._file = self._open_text()
-        head_lines = bytes(next(self._blocks(0, MAX_HEAD_BYTES))[1]).splitlines(keepends=True)[:MAX_HEAD_LINES]
+        _, first_block = next(self._blocks(0, MAX_HEAD_BYTES))
+        head_lines = [line[0] for line in islice(LINE.finditer(first_block), MAX_HEAD_LINES)]
         head = b"".join(head_lines)
         self._layout = layout = find_layout(
-            split_lines(head), self._later_lines(len(head)), self.options.columns, str(self.path)
+            split_lines(head), self._later_text(len(head)), self.options.columns, str(self.path)
         )
         if layout.may_be_grouped and not self.options.time_unit:
             raise RecordingError(
@@ -50,6 +57,7 @@ class TextRecording(TabularRecording):
         self._parsed_places = layout.places + list((layout.no_event or ())[:1])
         self._unread += [f"column {place + 1}" for place in layout.other_places]
         data_start = sum(map(len, head_lines[: layout.first_line]))
+        self._drop_cut_row()
         # Parsing is slow, and a view reads the same blocks again and again.
         self._parse = lru_cache(maxsize=16)(self._parse_lines)
         index = self._cached(lambda: self._build_index(data_start))
@@ -63,11 +71,30 @@ class TextRecording(TabularRecording):
     def _open_text(self) -> SharedFile:
         return self._open_file()
 
-    def _later_lines(self, head_size: int) -> list[str]:
+    def _later_text(self, head_size: int) -> bytes:
         """Some whole lines from all over the file, after its head."""
         starts = range(head_size, self._file.size, max(PIECE_BYTES, self._file.size // SAMPLE_PIECES))
-        pieces = (self._file.read_at(start, PIECE_BYTES) for start in starts)
-        return [line for piece in pieces for line in split_lines(piece)[1:-1]]
+        pieces = (self._file.read_at(start, PIECE_BYTES).replace(b"\r", b"\n") for start in starts)
+        return b"".join(piece[piece.find(b"\n") + 1 : piece.rfind(b"\n") + 1] for piece in pieces)
+
+    def _drop_cut_row(self) -> None:
+        """A file that is cut inside its last number ends with a row that can be read, but is wrong."""
+        tail = self._file.read_at(max(0, self._file.size - PIECE_BYTES), PIECE_BYTES)
+        if not tail.endswith((b"\n", b"\r")) and (self._is_cut or self._has_lost_digits(split_lines(tail)[-2:])):
+            self._file.size -= len(tail.splitlines()[-1])
+            self._report_loss("The last line is incomplete, and was skipped.")
+
+    def _has_lost_digits(self, lines: list[str]) -> bool:
+        """Whether the second of two rows ends with a time or a polarity that is too short. A pixel cannot show it."""
+        separator, places = self._layout.separator, self._layout.places
+        rows = [row for line in lines if (row := parse_line(line, separator, places))]
+        if len(rows) < 2:
+            return False
+        before, last = (split_cells(line, separator) for line in lines)
+        if places[0] == len(last) - 1:
+            # Under the option time-jumps, a time that falls is no sign of damage.
+            return rows[1][0] < rows[0][0] and len(last[-1]) < len(before[places[0]]) and not self.options.time_jumps
+        return places[3] == len(last) - 1 and rows[1][3] > 1 and rows[1][3] not in WRAPPED_MINUS_ONES
 
     def _blocks(self, start: int, size: int) -> Iterator[tuple[int, memoryview]]:
         """Offsets and whole lines."""
@@ -132,6 +159,8 @@ class TextRecording(TabularRecording):
             is_event = columns.pop() != layout.no_event[1]
             columns = [column[is_event] for column in columns]
         t, (x, y, polarity) = columns[0], map(_narrowed, columns[1:])
+        for column in (x, y):
+            check_pixels(column, layout.separator, str(self.path))
         return [t.astype(np.float64, copy=False), x, y, polarity <= 0 if layout.is_inverted else polarity]
 
     def _report_unreadable(self, lines: list[str], unreadable: list[int], line_number: int) -> None:

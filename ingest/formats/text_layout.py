@@ -1,7 +1,6 @@
 """How a text file of events is laid out, worked out from its first lines."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -11,8 +10,13 @@ from numpy.typing import NDArray
 from evtrack.errors import RecordingError
 from evtrack.ingest.columns import infer_order, is_polarity, match_names, parse_order, signed_polarity, unit_in
 from evtrack.ingest.formats.text_rows import parse_rows
-from evtrack.ingest.spreadsheet import NUMBER, SEPARATORS, count_numbers, is_comment, split_cells
-from evtrack.quantities import AMBIGUOUS_NUMBER
+from evtrack.ingest.formats.thousands_marks import (
+    GROUPED_NUMBER,
+    SPREADSHEET_SEPARATORS,
+    check_unreadable_lines,
+    may_be_grouped,
+)
+from evtrack.ingest.spreadsheet import NUMBER, SEPARATORS, count_numbers, is_comment, split_cells, split_lines
 
 MAX_LINES_ABOVE = 200
 SIZE_LINE = re.compile(r"\W*(?:geometry\W*)?(\d{2,5})[\s,;x]+(\d{2,5})\W*", re.IGNORECASE | re.ASCII)
@@ -47,12 +51,12 @@ class TextLayout:
     """Whether a polarity above zero is OFF."""
 
 
-def find_layout(lines: list[str], later_lines: list[str], order: str | None, subject: str) -> TextLayout:
-    """`lines` open the file, `later_lines` come from all over the rest, and `order` is the `columns` option."""
+def find_layout(lines: list[str], later_text: bytes, order: str | None, subject: str) -> TextLayout:
+    """`lines` open the file, `later_text` has lines from all over the rest, and `order` is the `columns` option."""
     for first_line, line in enumerate(islice(lines, MAX_LINES_ABOVE)):
         for separator in SEPARATORS:
             if count_numbers(split_cells(line, separator)) >= 4 and not is_comment(line):
-                return _layout_from(lines, later_lines, first_line, separator, order, subject)
+                return _layout_from(lines, later_text, first_line, separator, order, subject)
     for separator in SEPARATORS:
         if lines and (places := match_names(split_cells(lines[-1].lstrip("#% "), separator))):
             return TextLayout(separator, len(lines), places)
@@ -65,7 +69,7 @@ def find_layout(lines: list[str], later_lines: list[str], order: str | None, sub
 
 
 def _layout_from(
-    lines: list[str], later_lines: list[str], first_line: int, separator: str | None, order: str | None, subject: str
+    lines: list[str], later_text: bytes, first_line: int, separator: str | None, order: str | None, subject: str
 ) -> TextLayout:
     cells, above = split_cells(lines[first_line], separator), lines[:first_line]
     sizes = [(int(size[1]), int(size[2])) for line in above if (size := SIZE_LINE.fullmatch(line))]
@@ -77,14 +81,15 @@ def _layout_from(
     # The first row may have a damaged cell.
     second = split_cells("".join(lines[first_line + 1 : first_line + 2]), separator)
     model = max(cells, second, key=count_numbers) if len(second) == len(cells) else cells
-    numeric = [place for place, cell in enumerate(model) if NUMBER.fullmatch(cell)]
+    numeric = [place for place, cell in enumerate(model) if NUMBER.fullmatch(cell) or GROUPED_NUMBER.fullmatch(cell)]
     layout = TextLayout(separator, first_line, [], sensor=sizes[-1] if sizes else None)
     if legend := next(filter(None, map(JAER_LEGEND.fullmatch, above)), None):
         layout = _as_jaer_writes(layout, legend)
     elif names:
         layout = replace(layout, places=match_names(names) or [])
     else:
-        sample, numeric = _sample(lines[first_line:] + later_lines, separator, numeric)
+        text = "\n".join([*lines[first_line:], ""]).encode() + later_text
+        sample, numeric = _sample(text, separator, numeric, subject)
         if numeric == list(range(5)) and _is_celex(sample) and parse_order(order or "yx-pt", 5)[3] == 3:
             assumption = "The rows are like a CeleX-V's, y,x,-,p,t; those with polarity 0 are no events."
             layout = replace(layout, places=CELEX_PLACES, sensor=CELEX_SENSOR, assumption=assumption, no_event=(3, 0))
@@ -102,33 +107,30 @@ def _layout_from(
     # A damaged first row must be reported like any other, not pass for a title.
     while first_line and _is_damaged_row(lines[first_line - 1], separator):
         first_line -= 1
-    rows = (split_cells(line, separator) for line in lines[first_line:] + later_lines)
+    other_lines = split_lines(later_text) if separator in SPREADSHEET_SEPARATORS else []
+    rows = (split_cells(line, separator) for line in lines[first_line:] + other_lines)
     times = (cell for row in rows for cell in row[places[0] :][:1] if cell)
     return replace(
         layout,
         first_line=first_line,
         places=places,
         unit=layout.unit or (unit_in(names[places[0]]) if names and places[0] < len(names) else None),
-        may_be_grouped=separator in (";", "\t", "|") and _may_be_grouped(times),
+        may_be_grouped=separator in SPREADSHEET_SEPARATORS and may_be_grouped(times),
         other_places=tuple(place for place, cell in enumerate(cells) if cell and place not in places),
     )
 
 
-def _may_be_grouped(times: Iterable[str]) -> bool:
-    has_marks = False
-    for time in times:
-        if not AMBIGUOUS_NUMBER.fullmatch(time) and not (time.isdigit() and len(time) <= 3):
-            return False
-        has_marks |= not time.isdigit()
-    return has_marks
-
-
-def _sample(lines: list[str], separator: str | None, places: list[int]) -> tuple[NDArray[np.float64], list[int]]:
+def _sample(
+    text: bytes, separator: str | None, places: list[int], subject: str
+) -> tuple[NDArray[np.float64], list[int]]:
     """(rows, columns) values, and the places that they come from."""
-    columns, unreadable = parse_rows("\n".join(lines).encode(), separator, places)
+    columns, unreadable = parse_rows(text, separator, places)
+    if unreadable:
+        lines = split_lines(text)
+        check_unreadable_lines((lines[line] for line in unreadable), separator, subject)
     if len(unreadable) > len(columns[0]) and len(places) > 4:
         # A further column that only some rows have.
-        return _sample(lines, separator, places[:4])
+        return _sample(text, separator, places[:4], subject)
     return np.stack(columns, axis=1, dtype=np.float64), places
 
 

@@ -40,12 +40,15 @@ def parse_line(line: str, separator: str | None, places: list[int]) -> list[floa
         return None
     row = []
     for place in places:
-        value = WORD_VALUES.get(cells[place].lower(), parse_number(cells[place]))
-        # In a comma-separated file, a quoted 1,234 may be a thousand or a fraction.
-        if value is None or (separator == "," and "," in cells[place]):
+        if (value := parse_cell(cells[place], separator)) is None:
             return None
         row.append(value)
     return row
+
+
+def parse_cell(cell: str, separator: str | None) -> float | None:
+    # In a comma-separated file, a quoted 1,234 may be a thousand or a fraction.
+    return None if separator == "," and "," in cell else WORD_VALUES.get(cell.lower(), parse_number(cell))
 
 
 def _parse_regular(data: bytes, separator: str, places: list[int]) -> list[NDArray[Any]] | None:

@@ -7,6 +7,7 @@ import struct
 import tracemalloc
 import zipfile
 from functools import partial
+from types import SimpleNamespace
 
 import h5py
 import lz4.frame
@@ -41,7 +42,20 @@ def lost_stretch(found):
 
 @pytest.mark.parametrize(
     "name",
-    ["aedat4", "aedat3", "aedat2", "evt2", "evt3", "dat", "evt2.1", "event stream", "npy records", "rpg", "gzip"],
+    [
+        "aedat4",
+        "aedat3",
+        "aedat2",
+        "evt2",
+        "evt3",
+        "dat",
+        "evt2.1",
+        "event stream",
+        "npy records",
+        "rpg",
+        "gzip",
+        "zip",
+    ],
 )
 def test_a_cut_file_gives_its_first_half_and_says_so(tmp_path, name):
     WRITERS[name](path := tmp_path / "a", EVENTS)
@@ -51,6 +65,32 @@ def test_a_cut_file_gives_its_first_half_and_says_so(tmp_path, name):
     found, said = read_damaged(path)
     assert 8500 < lost_stretch(found)[0] == len(found) < 11_000
     assert "cut" in said or "incomplete" in said
+
+
+@pytest.mark.parametrize("row", ["{x},{y},{p},{t}\n", "{t} {x} {y} {wrapped}\n"])
+def test_text_that_is_cut_inside_its_last_number_loses_that_row(tmp_path, row):
+    events = EVENTS[: np.flatnonzero(~EVENTS["on"])[-1] + 1]
+    text = "".join(row.format(t=t, x=x, y=y, p=int(p), wrapped=1 if p else 255) for t, x, y, p in events.tolist())
+    (path := tmp_path / "a").write_text(text[:-1])
+    with evtrack.open(path) as recording:
+        assert same_events(read_all(recording), events)
+    path.write_text(text[:-2])
+    assert same_events(read_damaged(path)[0], events[:-1])
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_a_cut_zip_gives_the_whole_rows_of_its_table(tmp_path, is_streamed, method):
+    """A writer that cannot seek puts each size after the data."""
+    text, memory = "".join(f"{t},{p:d},{x},{y}\n" for t, x, y, p in EVENTS[:3000].tolist()), io.BytesIO()
+    stream = SimpleNamespace(write=memory.write, flush=memory.flush) if is_streamed else memory
+    with zipfile.ZipFile(stream, "w", method) as archive:
+        archive.writestr("calib.txt", "1 2 3 4 5")
+        archive.writestr("run.csv", f"t_us,p,x,y\n{text}")
+    for size in range(memory.tell() // 2, memory.tell() // 2 + 12):
+        (tmp_path / "a").write_bytes(memory.getvalue()[:size])
+        found, _ = read_damaged(tmp_path / "a")
+        assert len(found) > 1200 and same_events(found, EVENTS[: len(found)])
 
 
 @pytest.mark.parametrize("name", ["aedat4", "aedat3", "aedat2", "dat", "rpg"])
@@ -139,7 +179,7 @@ def zip_bomb():
         (lambda: "t,x,y,p\n".encode("utf-16"), "UTF-16"),
         (lambda: pickle.dumps({"t": [1]}), "pickle"),
         (lambda: gzip.compress(MAGIC + bytes(100)), "unpack it first"),
-        (lambda: formats.dataset_zip(b"1 2 3 1\n")[:-30], "archive that is cut"),
+        (lambda: formats.dataset_zip(b"1 2 3 1\n")[:20], "archive that is cut"),
         (lambda: b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (lambda: np.random.default_rng(0).bytes(5000), "not a recording"),
     ],

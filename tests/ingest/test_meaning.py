@@ -1,7 +1,9 @@
 """Units, column order, polarity, orientation and size: read right, overruled, or asked about."""
 
+import csv
 import re
 import struct
+import zipfile
 
 import h5py
 import numpy as np
@@ -160,6 +162,34 @@ def test_a_damaged_first_row_is_reported_and_thousands_marks_are_asked_about(tmp
     with pytest.raises(RecordingError, match="decimal or for thousands"):
         read(tmp_path / "a.csv")
     assert read(tmp_path / "a.csv", time_unit="ms")["t_us"].tolist() == [11_705, 12_000]
+
+
+@pytest.mark.parametrize(("separator", "mark"), [(",", ","), (";", "."), ("\t", ","), (";", "\xa0"), (";", "'")])
+@pytest.mark.parametrize("places", [range(5), [1]])
+def test_thousands_marks_in_unnamed_columns_are_named(tmp_path, separator, mark, places):
+    """In the coordinates alone, 1.279 would pass for a fraction of a pixel."""
+    t_us, x, y, p = formats.columns(EVENTS)
+    rows = np.stack([y, 3 * x, 7 * x, 2 * p - 1, t_us + 10**6], axis=1).tolist()
+    with (tmp_path / "a").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, delimiter=separator).writerows(
+            [f"{n:,}".replace(",", mark) if place in places else n for place, n in enumerate(row)] for row in rows
+        )
+    with pytest.raises(RecordingError, match="thousands marks, such as 1"):
+        read(tmp_path / "a")
+
+
+def test_fractions_of_a_pixel_are_not_taken_for_thousands(tmp_path):
+    (tmp_path / "a").write_text("t_us;x;y;p\n5;1.279;4;1\n7;25.500;6;0\n")
+    assert read(tmp_path / "a").tolist() == [(5, 1, 4, True), (7, 25, 6, False)]
+
+
+def test_a_readme_in_a_zip_file_is_not_taken_for_the_table(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a", "w") as archive:
+        archive.writestr("README.txt", "A run.")
+        archive.writestr("left.csv", "t_us,x,y,p\n5,1,2,1\n")
+        archive.writestr("right.csv", "t_us,x,y,p\n6,3,4,0\n")
+    assert read(tmp_path / "a").tolist() == [(5, 1, 2, True)]
+    assert read(tmp_path / "a", camera=2).tolist() == [(6, 3, 4, False)]
 
 
 def test_dvs128_addresses(tmp_path):

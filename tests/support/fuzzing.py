@@ -40,6 +40,9 @@ SEEDS = [
     "matlab5 td",
     "matlab5 matrix",
     "gzip",
+    "zip",
+    "jaer text",
+    "celex",
     "ros1 dvs_msgs",
     "ros1 lz4 evt3",
     "mcap dvs_msgs",
@@ -82,6 +85,9 @@ def seed_file(name, folder):
         for t_us in events["t_us"][::400].tolist():
             bag.add_image("/dvs/image_raw", t_us, np.full((26, 34), 9, np.uint8), "mono8")
         bag.write(path)
+    elif name == "celex":
+        t_us, x, y, p = columns(events)
+        np.savetxt(path, np.stack([y, x, 7 * x, (2 * p - 1) * (y % 5 > 0), t_us], axis=1), "%d", ",")
     elif name == "nmnist":
         nmnist(path, random_events(1200, 34, 34))
     else:
