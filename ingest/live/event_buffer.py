@@ -1,6 +1,5 @@
 """The last seconds of a live source, readable like a recording."""
 
-import mmap
 import threading
 import time
 from bisect import bisect_left, bisect_right
@@ -178,7 +177,8 @@ class EventBuffer(Capabilities):
                 count = 2 * len(self._arrivals[-1].events)
                 room = self._storage[len(self._blocks[-1].events) :][:count]
                 for unused in (room, self._next_storage[: count - len(room)]):
-                    unused.view(np.uint8)[:: mmap.PAGESIZE] = 0
+                    # All of it, because NumPy would keep the GIL for one byte in each page.
+                    unused.view(np.uint8)[:] = 0
 
     def finish(self) -> None:
         """Nothing more will come."""

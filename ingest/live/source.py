@@ -109,9 +109,9 @@ class LiveSource(EventBuffer):
     def use_spare_time(self, until_us: int) -> None:
         """For a tracker that waits for the events up to then, so that this work does not delay their rows."""
         if self.due_s(until_us) - time.perf_counter() > MIN_SPARE_S:
-            self.prepare_storage()
             if self.recorder:
                 self.recorder.cue()
+            self.prepare_storage()
 
     def configure(self, settings: CameraSettings) -> None:
         self.camera_settings = self._ring.settings = settings
