@@ -122,7 +122,7 @@ def compare(title: str, path: Path, count: int, theirs: Callable[[Path], object]
         for file in files:
             file.touch()
 
-    _, first_s, again_s, their_s = best_seconds(touch, ours, ours, lambda: theirs(path), rounds=15)
+    _, first_s, again_s, their_s = best_seconds(touch, ours, ours, lambda: theirs(path))
     print(
         f"{title}, {sum(file.stat().st_size for file in files) / 1e6:.2g} MB: {first_s / their_s:.2f}× the time on "
         f"first opening, {again_s / their_s:.2f}× later ({count / again_s / 1e6:.0f} Mev/s)",
