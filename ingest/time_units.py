@@ -232,7 +232,7 @@ def _take_sample(columns: list[NDArray[Any]], edges: NDArray[Any], rows: int) ->
     if (t[1:] < t[:-1]).any():
         order = np.argsort(t, kind="stable")
         t, x, y = t[order], x[order], y[order]
-    x, y = (column.clip(0, MAX_SENSOR_SIDE_PX).astype(np.uint16) for column in (x, y))
+    x, y = (column.clip(0, np.int16(MAX_SENSOR_SIDE_PX)).astype(np.uint16) for column in (x, y))
     # Sorting numbers that end with each row's number is several times faster than `lexsort`.
     keys = (y.astype(np.int64) << 16 | x) << 16 | np.arange(len(t))
     keys.sort()
