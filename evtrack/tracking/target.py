@@ -22,8 +22,10 @@ FIRST_LOG_ODDS, TRACKING_LOG_ODDS, HOPELESS_LOG_ODDS = 5, 0.7, -2
 SURE_LOG_ODDS, RECHECKED_STEPS = 2.5, 12
 # Without a detection, the search goes on along the predicted path for so many steps, and the target is then lost.
 COASTING_STEPS, LOST_STEPS = 4, 20
-# It has slowed down if its speed is below this share of its recent highest, or this many extents a step.
+# It has slowed down if its speed is below this share of its cruising speed, or this many extents a step.
 SLOWED_SHARE, CREEPING_SHIFT = 0.4, 0.04
+# That is its highest speed, and falls by e over so many extents of way. A gentle stop takes many steps but little way.
+CRUISING_WAY = 2
 TOP_SPEED_DECAY = 0.9
 # Shares of its recent most moving pixels. With the first it shows whole. Below the second it keeps its size, but for
 # the third share of a change, because the tracker's box may span only what still shows.
@@ -71,7 +73,7 @@ class Target(Track):
         """Since it was last detected, it has had time to get away unseen."""
         self._hopeless_steps = self._partial_steps = 0
         self._top_px: float = self.moving_px
-        self._top_speed_px_us = self._sure_speed_px_us = 0.0
+        self._top_speed_px_us = self._cruising_px_us = self._sure_speed_px_us = 0.0
         self._clutter_share = view.share_round(box, NEIGHBOURHOOD)
         self.has_template = self.stirs(view, box)
         """A box drawn round a still object gives an empty template; the real one is cut when something moves there."""
@@ -99,7 +101,7 @@ class Target(Track):
 
     @property
     def _is_believed(self) -> bool:
-        """`resting` vouches for the box as much as `tracking` does, so both need this."""
+        """Whether the latest detection is likely enough to be the target for the state `tracking` or `resting`."""
         return self.log_odds >= TRACKING_LOG_ODDS
 
     def is_rival_of(self, other: Track) -> bool:
@@ -265,6 +267,8 @@ class Target(Track):
     def _adapt_steps(self, view: View) -> None:
         speed_px_us = abs(self.filter.velocity_px_us)
         self._top_speed_px_us = max(speed_px_us, TOP_SPEED_DECAY * self._top_speed_px_us)
+        way = abs(self.shift_px) / self.signature.box.extent_px
+        self._cruising_px_us = max(speed_px_us, math.exp(-way / CRUISING_WAY) * self._cruising_px_us)
         if self.log_odds > 0:
             self._sure_speed_px_us = speed_px_us
         # The jitter of a box that is off its target would pass for speed, and shorten the steps without end.
@@ -322,7 +326,7 @@ class Target(Track):
 
     def _has_slowed(self) -> bool:
         creeping_px_us = CREEPING_SHIFT * self.signature.box.extent_px / self.time_scale.step_us
-        limit_px_us = max(SLOWED_SHARE * self._top_speed_px_us, creeping_px_us)
+        limit_px_us = max(SLOWED_SHARE * self._cruising_px_us, creeping_px_us)
         return abs(self.last_seen.velocity_px_us) <= limit_px_us and self._is_believed
 
     def _has_stopped(self, view: View) -> bool:

@@ -3,6 +3,7 @@ import pytest
 
 import evtrack
 from evtrack.errors import EvtrackWarning
+from evtrack.evaluation.rings import HEIGHT, WIDTH, ring_boxes, rings_lap
 from evtrack.models.loading import load_model
 from evtrack.settings import ModelChoice
 from evtrack.tracking.distractors import Distractor
@@ -37,6 +38,13 @@ def test_a_target_that_fades_at_speed_is_uncertain_and_then_lost(model):
     is_kept = np.random.default_rng(0).random(len(events)) < np.interp(events["t_us"], [200_000, 350_000], [1, 0])
     rows = track(merged(events[is_kept], ring_events([None] * 95, seed=1)), ring_box(centres[0]), model=model)
     assert [states(rows[:25]), states(rows[37:48]), states(rows[80:])] == [{"tracking"}, {"uncertain"}, {"lost"}]
+
+
+@pytest.mark.parametrize("stop_us", [500_000, 800_000])
+def test_a_target_that_fades_as_it_stops_gently_rests(model, stop_us):
+    with evtrack.open(rings_lap(1, stop_us), sensor=(WIDTH, HEIGHT)) as recording:
+        rows = list(evtrack.track(recording, ring_boxes(1, 5000)[0], window="10ms", end="1.3s", model=model))
+    assert states(rows[-30:]) == {"resting"}
 
 
 def test_a_target_that_stops_within_one_step_rests_without_hindsight(model):
