@@ -21,6 +21,7 @@ def cached_njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Use it in place of `njit(cache=True, **options)`, which raises where the cache is read-only or full.
 
     A kernel that makes no array should pass `_nrt=False`. It then compiles much sooner, and counts no references.
+    Powers and complex products are slow to compile too.
     """
 
     def decorate(function: Callable[..., Any]) -> Any:

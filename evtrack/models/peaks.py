@@ -80,7 +80,8 @@ def _vote_on_box(
     x = y = w = h = votes = 0.0
     for row in range(max(0, peak_row - radius_cells), min(cells, peak_row + radius_cells + 1)):
         for column in range(max(0, peak_column - radius_cells), min(cells, peak_column + radius_cells + 1)):
-            vote = np.float64(maps[0, row, column]) ** 2
+            score = np.float64(maps[0, row, column])
+            vote = score * score
             x += vote * (column + maps[3, row, column]) / cells
             y += vote * (row + maps[4, row, column]) / cells
             w += vote * maps[1, row, column]

@@ -122,7 +122,7 @@ class TimeScale:
         self._usual_events = self._events_per_us * self.step_us
 
 
-@cached_njit(nogil=True)
+@cached_njit(nogil=True, _nrt=False)
 def count_within(events: Events, x: float, y: float, w: float, h: float, limit: int) -> tuple[int, int]:
     """How many of the events lie in the box, up to `limit`, and the time of the one that reaches the limit."""
     left, top, width, height = np.int64(x), np.int64(y), np.uint64(w + 1), np.uint64(h + 1)
