@@ -10,9 +10,11 @@ from evtrack.boxes import Box
 from evtrack.tracking.pose_search import Floats
 
 # A template's radius in cells, which are at least a pixel wide.
-RADIUS_CELLS = 12
-# It is the mean over this last share of the object's way, or over at most so many extents. A step adds at most so many.
-MEMORY_SHARE, MEMORY_WAY, MAX_STEP_WAY = 0.3, 6, 0.2
+RADIUS_CELLS = 14
+# It is the mean over this last share of the object's way, or over at most so many extents.
+MEMORY_SHARE, MEMORY_WAY = 0.3, 6
+# A step that would count for less than this share is left out, and the next one counts for both.
+MIN_RATE = 0.03
 # Shares of the template's usual level: a cell is clear below the first, and opaque above the second.
 CLEAR_SHARE, OPAQUE_SHARE = 0.1, 0.5
 # A box's width differs from its mean side by at most this share.
@@ -30,11 +32,15 @@ class Body:
         self.cell_px = max(1.0, radius_px / RADIUS_CELLS)
         self.radius_cells = round(radius_px / self.cell_px)
         self.template = np.zeros((2 * self.radius_cells + 1, 2 * self.radius_cells + 1, 2), np.float32)
-        """Its level, which is ON less OFF events for each pixel that it comes to cover; and its opacity."""
-        self.points, self.energy = np.zeros((0, 4), np.float32), 1e-6
+        """Its level, which is the rise of each pixel that it comes to cover; and its opacity."""
+        self._sums = self.template.copy()
+        """Running means of the weighted levels, and of the weights."""
+        self.points, self.energy = np.zeros((4, 0), np.float32), 1e-6
         """The cells that are not clear, as for `best_pose`; and the sum of the squared levels."""
-        self.way = 0.0
-        """In extents: how far it has moved while it was learnt."""
+        self.bounds = 0.0, 0.0
+        """The lowest and the highest level that it may show."""
+        self.way = self._learnt_way = 0.0
+        """In extents: how far it has moved in steps that it could learn from, in all and up to the last it did."""
         self._offset_px, self._side_px, self._stretch_px = 0j, (box.w + box.h) / 2, complex(box.w - box.h) / 2
         """Of its box: the centre in the template, the mean side, and the width's second harmonic over the angle."""
 
@@ -44,31 +50,34 @@ class Body:
         stretch_px = min(max((self._stretch_px * turn**2).real, -MAX_STRETCH * side_px), MAX_STRETCH * side_px)
         return Box.around(centre.real, centre.imag, side_px + stretch_px, side_px - stretch_px)
 
-    def learn(self, levels: Floats, found: Box, expected: Box, angle: float, way_px: float) -> float:
-        """Takes in a step's levels, turned like the template, and its box. Returns the share by which they count."""
-        way, turn = min(way_px / self._side_px, MAX_STEP_WAY), cmath.rect(1, angle)
-        self.way += way
-        rate = way / min(MEMORY_WAY, MEMORY_SHARE * self.way + way + 1e-3)
+    def rate_after(self, way_px: float) -> float:
+        """Takes in a step's way. Returns the share by which to `learn` from that step, which may be zero."""
+        self.way += way_px / self._side_px
+        way = self.way - self._learnt_way
+        rate = way / (way + min(MEMORY_WAY, MEMORY_SHARE * self.way) + 1e-3)
+        return rate if rate >= MIN_RATE else 0
+
+    def learn_box(self, found: Box, expected: Box, angle: float, rate: float) -> None:
+        turn = cmath.rect(1, angle)
         self._offset_px += min(1, 2 * rate) * (found.position - expected.position) / turn
         self._stretch_px += min(1, 2 * rate) * (found.w - found.h - expected.w + expected.h) / 2 / turn**2
         self._side_px += rate * ((found.w + found.h) / 2 - self._side_px)
-        level = self.template[..., 0] + rate * (levels - self.template[..., 0])
+
+    def learn(self, seen: Floats, rate: float) -> complex:
+        """seen: like the template, a step's weighted levels and their weights. Returns how far its middle has moved."""
+        self._sums += rate * (seen - self._sums)
+        # Towards its box's centre, by whole cells so as not to blur it.
+        x, y = int(self._offset_px.real / self.cell_px), int(self._offset_px.imag / self.cell_px)
+        if shift_px := complex(x, y) * self.cell_px:
+            self._sums, self._offset_px = np.roll(self._sums, (-y, -x), (0, 1)), self._offset_px - shift_px
+        level = self._sums[..., 0] / (self._sums[..., 1] + 1e-6)
         squares = level * level
-        self.energy = float(squares.sum()) + 1e-6
+        self.energy, self._learnt_way = float(squares.sum()) + 1e-6, self.way
         usual = math.sqrt(np.vdot(squares, squares) / self.energy) + 1e-6
         opacity = ((np.abs(level) / usual - CLEAR_SHARE) / (OPAQUE_SHARE - CLEAR_SHARE)).clip(0, 1)
         self.template[..., 0], self.template[..., 1] = level, opacity
+        self.bounds = float(level.min()) - OPAQUE_SHARE * usual, float(level.max()) + OPAQUE_SHARE * usual
         rows, columns = opacity.nonzero()
-        self.points = np.empty((len(rows), 4), np.float32)
-        self.points[:, 0], self.points[:, 1] = columns - self.radius_cells, rows - self.radius_cells
-        self.points[:, 2:] = self.template[rows, columns]
-        return rate
-
-    def recentre(self) -> complex:
-        """Moves the template's middle to its box's centre, by whole cells so as not to blur it. Returns how far."""
-        x, y = round(self._offset_px.real / self.cell_px), round(self._offset_px.imag / self.cell_px)
-        if shift_px := complex(x, y) * self.cell_px:
-            self.template = np.roll(self.template, (-y, -x), (0, 1))
-            self.points[:, :2] -= x, y
-            self._offset_px -= shift_px
+        places = columns - self.radius_cells, rows - self.radius_cells
+        self.points = np.array([*places, *self.template[rows, columns].T], np.float32)
         return shift_px

@@ -13,12 +13,9 @@ from numpy.typing import NDArray
 
 from evtrack.events import Events
 from evtrack.jit import cached_njit, inner_njit
+from evtrack.representations.activity import MIN_IN_PATCH, NOISE_MARGIN, PATCH_PX
 
-BLOCK_PX = 5
-MARGIN_PX = BLOCK_PX // 2
-MIN_IN_BLOCK = 4
-# Noise is uneven, so the limit for the fired pixels allows for this many times its usual level.
-NOISE_MARGIN = 1.5
+MARGIN_PX = PATCH_PX // 2
 # A block stands out by so many standard deviations, and so much more, because small counts have long tails.
 COUNT_DEVIATIONS, COUNT_SLACK, POLARITY_DEVIATIONS, POLARITY_SLACK = 3.1, 2.5, 3.5, 2
 # A pixel's summed polarity stays within this, so that a hot one adds little to its block's.
@@ -68,7 +65,7 @@ class Foreground:
         min_offset = POLARITY_DEVIATIONS * usual.spread + POLARITY_SLACK
         moving = np.empty((3, count), np.int32)
         x, y, own = moving[:, : _take_moving(self._image, x, y, min_count, usual.polarity, min_offset, moving)]
-        return Pixels(x, y, (own - usual.polarity / BLOCK_PX**2).clip(-1, 1), usual.fired / BLOCK_PX**2)
+        return Pixels(x, y, (own - usual.polarity / PATCH_PX**2).clip(-1, 1), usual.fired / PATCH_PX**2)
 
 
 class Usual(NamedTuple):
@@ -91,7 +88,7 @@ def _usual(own: Counts, polarities: Counts, counts: Counts) -> Usual:
     polarity = _quantile(polarities, 1 / 2)
     # Two thirds of a normal distribution lie within one standard deviation. Scenery that moves raises that estimate, so
     # it is limited to what these pixels would give if they fired independently.
-    spread = min(_quantile(np.abs(polarities - polarity), 2 / 3), BLOCK_PX * float(own.std()))
+    spread = min(_quantile(np.abs(polarities - polarity), 2 / 3), PATCH_PX * float(own.std()))
     return Usual(count, polarity, max(spread, least_spread))
 
 
@@ -131,8 +128,8 @@ def _take_moving(
     for index in range(len(xs)):
         own, polarity, count = _block(image, xs[index], ys[index])
         # Under flicker, this keeps out the pixels beside an object.
-        offset = polarity - usual if own * BLOCK_PX**2 > usual else usual - polarity
-        if count >= MIN_IN_BLOCK and (count >= min_count or (offset >= min_offset and own * BLOCK_PX**2 != usual)):
+        offset = polarity - usual if own * PATCH_PX**2 > usual else usual - polarity
+        if count >= MIN_IN_PATCH and (count >= min_count or (offset >= min_offset and own * PATCH_PX**2 != usual)):
             moving[0, found], moving[1, found], moving[2, found] = xs[index], ys[index], own
             found += 1
     for index in range(len(xs)):
@@ -144,8 +141,8 @@ def _take_moving(
 def _block(image: Image, x: int, y: int) -> tuple[int, int, int]:
     """A pixel's polarity, that of its block, and how many of the block's pixels fired."""
     total, left, top = 0, np.uint64(x), np.uint64(y)
-    for down in range(BLOCK_PX):
-        for across in range(BLOCK_PX):
+    for down in range(PATCH_PX):
+        for across in range(PATCH_PX):
             total += image[top + np.uint64(down), left + np.uint64(across)]
     own = image[top + np.uint64(MARGIN_PX), left + np.uint64(MARGIN_PX)]
     return own // POLARITY_UNIT, total // POLARITY_UNIT, total % POLARITY_UNIT

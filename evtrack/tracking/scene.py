@@ -39,7 +39,8 @@ class Scene:
         """Without events, as on thermal images, there are no blobs."""
         self.targets: list[Target] = []
         self._tracker, self._has_events = tracker, has_events
-        self._surroundings, self._meetings, self._contacts = Surroundings(self.targets), Meetings(), Contacts()
+        self._surroundings, self._meetings = Surroundings(self.targets), Meetings()
+        self._contacts = Contacts(self.targets)
         self._redetections: dict[Target, Redetection] = {}
 
     def add(self, target: Target) -> None:
@@ -75,8 +76,10 @@ class Scene:
         views = self._predict(windows, quickest, has_seeker=seeker is not None)
         for target, contact in contacts.items():
             target.follow(views.pop(target), *contact)
+        held = {target for target in windows if self._contacts.holds(target)}
+        for target in held:
             self._meetings.end(target)
-        answers = self._locate([*self._searches(views), *self._tries(windows, contacts)])
+        answers = self._locate([*self._searches(views), *self._tries(windows, held)])
         detections = pool((query.track, one) for query, found in answers if not query.suspect for one in found)
         if self._has_events:
             detections += self._surroundings.blobs({seeker: windows[seeker]} if seeker else windows, detections)
@@ -86,7 +89,7 @@ class Scene:
         )
         self._update(views, answers, matches, assigned)
         self._renew_distractors(detections, set(assigned.values()), quickest, windows[quickest])
-        self._contacts.learn()
+        self._contacts.learn(windows)
         for target in windows:
             self._renew_redetection(target)
         if self._meetings.open:
@@ -131,10 +134,10 @@ class Scene:
                     track.tracker_state = self._tracker.init(frame, region)
                 yield Query(track, frame, track.tracker_state, region)
 
-    def _tries(self, windows: Mapping[Target, View], in_contact: Container[Target]) -> Iterator[Query]:
+    def _tries(self, windows: Mapping[Target, View], held: Container[Target]) -> Iterator[Query]:
         """The searches for missing or doubted targets among the unnamed tracks."""
         for target, redetection in self._redetections.items():
-            if target in windows and target not in in_contact and not (target.is_meeting and target.is_detected):
+            if target in windows and target not in held and not (target.is_meeting and target.is_detected):
                 for suspect in redetection.suspects():
                     if suspect in self._surroundings.distractors:
                         region = suspect.box.resized(*target.sure.box[2:])

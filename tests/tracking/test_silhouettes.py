@@ -5,39 +5,50 @@ import pytest
 from scipy.ndimage import map_coordinates
 
 from evtrack.boxes import Box
-from evtrack.events import join_events
+from evtrack.events import join_events, make_events
+from evtrack.representations.windows import Window
 from evtrack.simulator.bodies import Surface, insect_body
 from evtrack.simulator.scene import SceneBuilder, plain_course
 from evtrack.simulator.sensor import Sensor, SensorTraits
+from evtrack.tracking.brightness import Rises, add_events
 from evtrack.tracking.pose_search import best_pose, misfit
-from evtrack.tracking.silhouette import Silhouette, add_events
+from evtrack.tracking.silhouette import NOBODY, Silhouette
 from support.data import random_events
-from support.scenes import slowing, track
+from support.scenes import line, slowing, track
 
 SENSOR, STEP_US = (230, 140), 10_000
 
 
+def test_an_event_that_turns_back_counts_twice_and_none_is_taken_again():
+    events, sensor = make_events(range(6), [3, 3, 4, 3, 3, 4], [2] * 6, [1, 1, 0, 0, 0, 1]), Box(0, 0, 8, 8)
+    rises = Rises()
+    assert rises.of(Window(0, 4, (events[:4],)), sensor)[0][1].tolist() == [1.5, 1, -1.5, -2]
+    assert rises.of(Window(2, 6, (events[2:],)), sensor)[0][1].tolist() == [0, 0, -1, 2]
+
+
 def test_spreading_events_equals_its_plain_twin():
     events, corner_px, cell_px = random_events(3000, 60, 50, start_us=0, length_us=4000), 10.3 + 7.6j, 1.7
-    add_events(changes := np.zeros((2, 15, 15), np.float32), events, 1000, corner_px, cell_px)
+    rises = np.random.default_rng(0).integers(-2, 3, len(events)).astype(np.float32)
+    add_events(changes := np.zeros((2, 15, 15), np.float32), events, rises, corner_px, cell_px)
     x, y = (events["x"] + 0.5 - corner_px.real) / cell_px, (events["y"] + 0.5 - corner_px.imag) / cell_px
-    is_kept = (events["t_us"] >= 1000) & (np.minimum(x, y) >= 0) & (np.maximum(x, y) < 14)
+    is_kept = (np.minimum(x, y) >= 0) & (np.maximum(x, y) < 14)
     across, down = (np.maximum(1 - np.abs(one[is_kept, None] - np.arange(15)), 0) for one in (x, y))
-    weights = np.stack([np.where(events["on"][is_kept], 1, -1), np.ones(is_kept.sum())]) / cell_px**2
+    weights = np.stack([rises, rises != 0])[:, is_kept] / cell_px**2
     assert np.allclose(changes, np.einsum("pe,er,ec->prc", weights, down, across), atol=1e-4)
 
 
-def test_the_misfit_equals_its_plain_twin():
+@pytest.mark.parametrize("is_alone", [False, True])
+def test_the_misfit_equals_its_plain_twin(is_alone):
     rng = np.random.default_rng(0)
-    levels, others = rng.normal(size=(20, 20)).astype(np.float32), rng.random((20, 20, 2), np.float32)
-    points = rng.uniform([-5, -5, -2, 0], [5, 5, 2, 1], (50, 4)).astype(np.float32)
-    at = 9 + 10j + cmath.rect(1, 0.7) * (points[:, 0] + 1j * points[:, 1])
+    levels, others = rng.normal(size=(20, 20)).astype(np.float32), rng.random((20, 20, 2), np.float32) * (not is_alone)
+    points = rng.uniform([-5, -5, -2, 0], [5, 5, 2, 1], (50, 4)).T.astype(np.float32, order="C")
+    at = 9 + 10j + cmath.rect(1, 0.7) * (points[0] + 1j * points[1])
     seen, under, cover = (
         map_coordinates(one, [at.imag, at.real], order=1) for one in (levels, *others.transpose(2, 0, 1))
     )
-    blend = (1 - cover / 2) * points[:, 2] + (1 - points[:, 3] / 2) * under
+    blend = (1 - cover / 2) * points[2] + (1 - points[3] / 2) * under
     wanted = ((seen - blend) ** 2 - (seen - under) ** 2).sum()
-    assert misfit(levels, others, points, 9, 10, 0.7) == pytest.approx(wanted, abs=1e-3)
+    assert misfit(levels, NOBODY if is_alone else others, points, 9, 10, 0.7) == pytest.approx(wanted, abs=1e-3)
 
 
 def test_the_search_finds_a_pose_but_none_out_of_reach():
@@ -46,10 +57,12 @@ def test_the_search_finds_a_pose_but_none_out_of_reach():
 
     grid = np.arange(41) + 1j * np.arange(41)[:, None]
     levels, cells = blob((grid - 23 - 19j) / cmath.rect(1, 0.5)).astype(np.float32), (grid - 20 - 20j).ravel()
-    points = np.stack([cells.real, cells.imag, blob(cells), blob(cells)], 1).astype(np.float32)
-    given = levels, np.zeros((41, 41, 2), np.float32), points, np.array([[20.0, 20, 0]]), np.array([20.0, 20, 0]), 0.0
-    assert best_pose(*given, 6) == pytest.approx((23, 19, 0.5), abs=0.15)
-    assert best_pose(*given, 2) == (20, 20, 0)
+    points = np.stack([cells.real, cells.imag, blob(cells), blob(cells)]).astype(np.float32)
+    given = levels, NOBODY, points, np.array([[20.0, 20, 0]] * 2), 0.0
+    *pose, gain = best_pose(*given, 6)
+    assert pose == pytest.approx([23, 19, 0.5], abs=0.15) and gain > 0
+    x, y, *_ = best_pose(*given, 2)
+    assert 1 < abs(complex(x - 20, y - 20)) <= 2
 
 
 def walking(paths, angles):
@@ -85,7 +98,15 @@ def test_a_silhouette_is_trusted_only_if_it_predicts_the_events(turning_back, ha
     events, trust = events[events["t_us"] < 22 * STEP_US], []
     if not has_polarities:
         events["on"] = np.random.default_rng(0).random(len(events)) < 0.5
-    take = Silhouette.take
-    monkeypatch.setattr(Silhouette, "take", lambda own, window: (trust.append(own.is_trusted), take(own, window)))
+    predict = Silhouette.predict
+    monkeypatch.setattr(Silhouette, "predict", lambda own: (trust.append(own.is_trusted), predict(own)))
     track(events, truth[0].tolist(), SENSOR)
     assert trust and any(trust) == has_polarities
+
+
+def test_an_animal_that_leaps_away_is_not_held_in_its_old_place():
+    leaping = line(20 + 30j, 110 + 30j, 36) + line(150 + 100j, 200 + 100j, 24)
+    events, truth = walking([leaping, line(15 + 120j, 60 + 120j, len(leaping))], [0, 0])
+    rows = track(events, truth[0].tolist(), SENSOR)[::2]
+    believed = [(row, box) for row, box in zip(rows, truth[:, 0].tolist(), strict=False) if not row.is_doubtful]
+    assert len(believed) > 30 and sum(row.box.iou(Box(*box)) == 0 for row, box in believed) <= 2
