@@ -68,6 +68,11 @@ class Motion:
         """How many of the box's pixels fired, noise and all, and how many lie on the sensor."""
         return _count(self._fired, self.width, *map(float, box))
 
+    def strength(self, box: Box) -> float:
+        """How many of the box's pixels an object has fired. In heavy noise, far fewer than that count as moving."""
+        (fired_px, area_px), quiet_share = self.fired(box), math.exp(-self._noise_per_px)
+        return max(self.count(box), area_px - (area_px - fired_px) / quiet_share)
+
     def excess(self, box: Box) -> float:
         """How many more of the box's pixels fired than noise could explain, however scattered they are."""
         fired_px, area_px = self.fired(box)

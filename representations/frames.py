@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from evtrack.events import Image
 from evtrack.representations import kernels
-from evtrack.representations.kernels import BLOCK_EVENTS
 from evtrack.representations.masking import MaskedWindow
+from evtrack.representations.noise import TOLERATED_NOISE
 from evtrack.representations.picture_kernels import MARKS_PER_BYTE, RUN_PX, colour_marks, mark_events
 from evtrack.representations.windows import Window
 
@@ -91,20 +91,22 @@ class Graded(Struct, frozen=True, tag="graded", tag_field="kind", forbid_unknown
     def lookback_windows(self) -> float:
         return max(1, *self.spans)
 
-    def render(self, window: Window, width: int, height: int, left: int = 0, top: int = 0, bin_px: int = 1) -> Image:
-        """(height / bin_px, width / bin_px, 3): the part of the sensor that begins at (left, top), in square bins."""
+    def render(
+        self, window: Window, width: int, height: int, left: int = 0, top: int = 0, bin_px: int = 1, noise: float = 0
+    ) -> Image:
+        """(height / bin_px, width / bin_px, 3): the part of the sensor that begins at (left, top), in square bins.
+
+        `noise` is from `excess_noise`.
+        """
         rows, columns, since_us = height // bin_px, width // bin_px, self.since_us(window)
         channels = sorted(range(3), key=self.spans.__getitem__)
-        falling_us, bins = tuple([int(since_us[channel]) for channel in channels]), rows * columns
-        counts, places = np.zeros((3, bins + BLOCK_EVENTS), np.uint8), np.empty(BLOCK_EVENTS, np.uint32)
+        falling_us = tuple([int(since_us[channel]) for channel in channels])
         whole = window.whole if isinstance(window, MaskedWindow) else window
-        for piece in whole.history + whole.pieces:
-            kernels.count_in_bins(counts, places, left, top, rows, columns, bin_px, piece, falling_us)
-        by_age = counts[:, :bins].reshape(3, rows, columns)
+        by_age = kernels.counts_by_age(whole.history + whole.pieces, left, top, rows, columns, bin_px, falling_us)
         if isinstance(window, MaskedWindow):
             window.erase(by_age, left, top, bin_px)
         # Each span takes in the shorter ones. OpenCV's sum stops at 255.
-        totals, levels = accumulate(by_age, cv2.add), self.levels(bin_px)
+        totals, levels = accumulate(by_age, cv2.add), self.levels(bin_px, noise)
         planes = {channel: cv2.LUT(total, levels[channel]) for channel, total in zip(channels, totals, strict=True)}
         return np.asarray(cv2.merge([planes[channel] for channel in range(3)]), np.uint8)
 
@@ -112,9 +114,9 @@ class Graded(Struct, frozen=True, tag="graded", tag_field="kind", forbid_unknown
         """The earliest time that each channel shows."""
         return _since_us(self.spans, window)
 
-    def levels(self, bin_px: int) -> NDArray[np.uint8]:
-        """(3, 256): each channel's level after so many events. It is white after 255 at the latest."""
-        return _levels(self.gains, bin_px)
+    def levels(self, bin_px: int, noise: float = 0) -> NDArray[np.uint8]:
+        """(3, 256): each channel's level after so many events. Without noise, it is white after 255 at the latest."""
+        return _levels_in_noise(self, bin_px, noise) if noise else _levels(self.gains, bin_px)
 
 
 def _since_us(spans: tuple[float, ...], window: Window) -> list[int]:
@@ -128,6 +130,16 @@ def _levels(gains: tuple[float, ...], bin_px: int) -> NDArray[np.uint8]:
 
     # An edge puts bin_px times as many events into a bin, and a filled area bin_px² times; this lies between.
     return np.array([list(accumulate([gain / bin_px**1.25] * 255, raised, initial=0)) for gain in gains], np.uint8)
+
+
+@lru_cache(maxsize=256)
+def _levels_in_noise(graded: Graded, bin_px: int, noise: float) -> NDArray[np.uint8]:
+    """Takes the excess off each count, and scales the rest so that it scatters as the tolerated noise would."""
+    counts, scale = np.arange(256), (TOLERATED_NOISE / (TOLERATED_NOISE + noise)) ** 0.5
+    pairs = zip(graded.spans, graded.levels(bin_px), strict=True)
+    return np.array(
+        [np.interp(scale * (counts - noise * span * bin_px**2), counts, own) for span, own in pairs], np.uint8
+    )
 
 
 Representation: TypeAlias = Picture | MultiScale | TimeSurface | Graded

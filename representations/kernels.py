@@ -1,5 +1,7 @@
 """Numba loops that paint events onto a frame. Ingest has checked every coordinate against the sensor."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,6 +23,16 @@ def paint_spans(frame: Image, left: int, top: int, events: Events, since_us: NDA
             for channel in range(3):
                 if event["t_us"] >= since_us[channel]:
                     frame[y, x, channel] = 255
+
+
+def counts_by_age(
+    pieces: Iterable[Events], left: int, top: int, rows: int, columns: int, bin_px: int, since_us: tuple[int, ...]
+) -> NDArray[np.uint8]:
+    """(3, rows, columns): the events in each bin, counted as `count_in_bins` does."""
+    counts, places = np.zeros((3, rows * columns + BLOCK_EVENTS), np.uint8), np.empty(BLOCK_EVENTS, np.uint32)
+    for piece in pieces:
+        count_in_bins(counts, places, left, top, rows, columns, bin_px, piece, since_us)
+    return counts[:, : rows * columns].reshape(3, rows, columns)
 
 
 @cached_njit(nogil=True, error_model="numpy", _nrt=False)

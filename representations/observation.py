@@ -5,6 +5,7 @@ from functools import partial
 
 from evtrack.events import CameraFrame, Events, Image
 from evtrack.representations.frames import Graded, Picture, Representation
+from evtrack.representations.noise import excess_noise
 from evtrack.representations.streams import GradedStream, Stream, binned, padded_part
 from evtrack.representations.windows import Window
 
@@ -36,6 +37,8 @@ class Observation:
         """(height, width, 3)."""
         if self.picture is not None and isinstance(representation, Picture):
             return self.picture
+        if isinstance(representation, Graded):
+            return self.stream(representation)(0, 0, self.width, self.height)
         return representation.render(self.window, self.width, self.height)
 
     def stream(self, representation: Representation) -> Stream:
@@ -43,7 +46,7 @@ class Observation:
         if isinstance(representation, Picture):
             return partial(padded_part, self.draw(representation))
         if isinstance(representation, Graded):
-            return GradedStream(self.window, representation)
+            return GradedStream(self.window, representation, excess_noise(self.window, self.width, self.height))
 
         def part(left: int, top: int, width: int, height: int, bin_px: int = 1) -> Image:
             return binned(representation.render(self.window, width, height, left, top), bin_px)

@@ -22,9 +22,11 @@ class GradedStream(NamedTuple):
 
     window: Window
     representation: Graded
+    noise: float = 0
+    """From `excess_noise`."""
 
     def __call__(self, left: int, top: int, width: int, height: int, bin_px: int = 1, /) -> Image:
-        return self.representation.render(self.window, width, height, left, top, bin_px)
+        return self.representation.render(self.window, width, height, left, top, bin_px, self.noise)
 
 
 class Frame(NamedTuple):

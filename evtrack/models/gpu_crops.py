@@ -37,7 +37,7 @@ def draw_crops(
     # The jobs and then the events, in one buffer, because each upload costs more than its bytes.
     pieces, spans, most = list[Events](), {}, 1
     end = job_words = len(pairs) * JOB_WORDS.value
-    for key, (window, representation) in {id(stream): stream for _, _, stream in pairs}.items():
+    for key, (window, representation, _) in {id(stream): stream for _, _, stream in pairs}.items():
         own = [piece.view("V16") for piece in window.history + window.pieces]
         count = sum(map(len, own))
         spans[key] = end, end + 2 * count, *representation.since_us(window)
@@ -49,7 +49,7 @@ def draw_crops(
     jobs = words[:job_words].reshape(len(pairs), -1)
     jobs[:, : MARK.value] = [square + spans[id(stream)] for square, _, stream in pairs]
     jobs.view(np.float32)[:, 2 * MARK.value : 2 * LEVELS.value] = [one.within(box, size_px) for one, box, _ in pairs]
-    levels = np.array([stream.representation.levels(square.bin_px) for square, _, stream in pairs])
+    levels = np.array([stream.representation.levels(square.bin_px, stream.noise) for square, _, stream in pairs])
     jobs[:, LEVELS.value : -1] = levels.reshape(len(pairs), -1).view(np.int64)
     buffer = buffer.to(device, non_blocking=True)
 

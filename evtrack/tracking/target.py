@@ -241,7 +241,7 @@ class Target(Track):
         return self.is_meeting and not self.hidden_steps and self._hide(self.filter.box)
 
     def _correct(self, view: View, match: Match) -> None:
-        box, moving_px = self.on_sensor(match.candidate.box), match.moving_px
+        box, moving_px = self.on_sensor(match.candidate.box), view.motion.strength(match.candidate.box)
         self._top_px = max(moving_px, TOP_PX_DECAY * self._top_px)
         if moving_px >= AFTERGLOW_SHARE * self._top_px:
             self._partial_steps = self._partial_steps + 1 if moving_px < WHOLE_SHARE * self._top_px else 0

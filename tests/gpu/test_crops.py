@@ -29,7 +29,10 @@ def test_crops_drawn_by_triton_equal_those_of_the_cpu(device, factor, looks):
         Window(0, 1, ()),
     ]
     representations = [Graded(), Graded((8, 3, 5), (0.01, 0.5, 1))][:looks]
-    frames = [Frame(90, 90, tuple(GradedStream(window, one) for one in representations)) for window in windows]
+    frames = [
+        Frame(90, 90, tuple(GradedStream(window, one, noise) for one in representations))
+        for window, noise in zip(windows, (0, 0.03, 0), strict=True)
+    ]
     frames, squares = [frames[i] for i in (0, 0, 1, 0, 2)], [square_around(b, factor, 32, "binned") for b in BOXES]
     got = draw_crops([frame.streams for frame in frames], squares, BOXES, 32, factor == SEARCH_FACTOR, device)
     wanted = [crop_around(frame, box, factor, 32, "binned").pixels for frame, box in zip(frames, BOXES, strict=True)]
