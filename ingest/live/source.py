@@ -19,6 +19,7 @@ from evtrack.ingest.live.device import CameraSettings, DeviceInfo
 from evtrack.ingest.live.event_buffer import EventBuffer
 from evtrack.ingest.live.gaps import Gaps
 from evtrack.ingest.live.gathering import EVERY_MOMENT, WindowEnds
+from evtrack.ingest.live.gil import prompt_switches
 from evtrack.ingest.live.process import CAPTURE_COMMAND, CaptureProcess
 from evtrack.ingest.live.recorder import Recorder
 from evtrack.ingest.live.ring import Ring, ring_file
@@ -146,6 +147,7 @@ class LiveSource(EventBuffer):
     def __exit__(self, *error: object) -> None:
         self.close()
 
+    @prompt_switches()
     def _keep_connected(self) -> None:
         try:
             while (fault := self._run_one_process()) and not self._closing.is_set():

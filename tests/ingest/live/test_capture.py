@@ -24,6 +24,7 @@ from evtrack.ingest.live import event_buffer
 from evtrack.ingest.live.clock import LiveClock
 from evtrack.ingest.live.device import CameraSettings
 from evtrack.ingest.live.gathering import WindowEnds
+from evtrack.ingest.live.gil import SWITCH_INTERVAL_S
 from evtrack.ingest.live.inivation import DvInput
 from evtrack.ingest.live.network import NetworkDevice
 from evtrack.ingest.live.ring import RING_EVENTS, Ring, ring_file
@@ -194,6 +195,14 @@ def test_a_flood_is_dropped_counted_and_marked_and_memory_stays_bounded(monkeypa
         wait_for(lambda: live.dropped_events and live.gaps.count)
         assert "faster than they can be taken" in live.notices[0]
         assert len(read_all(live)) <= 2_000_000
+
+
+def test_the_gil_changes_hands_promptly_until_the_last_source_is_closed():
+    usual_s = sys.getswitchinterval()
+    with scripted("steady") as first, scripted("steady"):
+        first.close()
+        assert sys.getswitchinterval() == pytest.approx(SWITCH_INTERVAL_S, rel=0.02)
+    assert sys.getswitchinterval() == pytest.approx(usual_s, rel=0.02)
 
 
 def test_camera_settings_reach_the_camera_and_are_remembered():
