@@ -7,9 +7,11 @@ from evtrack.boxes import Box
 from evtrack.tracking.border import outward
 from evtrack.tracking.box_index import BoxIndex
 from evtrack.tracking.brightness import Rises
+from evtrack.tracking.meetings import SPARE_SIZE_ERROR
 from evtrack.tracking.silhouette import Silhouette
 from evtrack.tracking.surroundings import OWN_OVERLAP
-from evtrack.tracking.target import Target
+from evtrack.tracking.target import NEIGHBOURHOOD, Target
+from evtrack.tracking.track import Track
 from evtrack.tracking.view import RIVAL_REACH, View
 
 # In box sizes: another silhouette shows in a patch while it reaches into this.
@@ -36,11 +38,14 @@ class Contacts:
         """The targets that the tracker has taken off their objects. Their next steps bring them back."""
         self._pauses: dict[Target, int] = {}
         """For how many more steps a target goes without a silhouette."""
+        self._doubled_us: dict[Target, float] = {}
+        """Since when a silhouette that was in doubt has lain on another, so that its own object may have got away."""
 
     def forget(self, target: Target) -> None:
         self._silhouettes.pop(target, None)
         self._strays.discard(target)
         self._pauses.pop(target, None)
+        self._doubled_us.pop(target, None)
 
     def fit(self, windows: Mapping[Target, View]) -> dict[Target, Contact]:
         """Returns where those targets are that touch others, if all their silhouettes are trusted; and the strays."""
@@ -66,7 +71,7 @@ class Contacts:
             )
             if (is_in_contact or target in self._strays) and not outward(own.box, target.sensor):
                 own.refit(self._others[target])
-                self._contacts[target] = Contact(own.box, own.is_clear)
+                self._contacts[target] = Contact(own.box, own.fits and not own.is_covered)
         return self._contacts
 
     def learn(self, windows: Mapping[Target, View]) -> None:
@@ -86,13 +91,32 @@ class Contacts:
             elif target.state == "tracking" and own.keep_to(box, others) and (own.is_young or not target.is_meeting):
                 lessons[target] = box
         for target, others in self._others.items():
-            self._silhouettes[target].settle(others, lessons.get(target))
+            own = self._silhouettes[target]
+            own.settle(others, lessons.get(target))
+            if not own.is_covered:
+                self._doubled_us.pop(target, None)
+            elif not own.is_sure:
+                self._doubled_us.setdefault(target, windows[target].t_us)
         self._others = {}
 
     def holds(self, target: Target) -> bool:
         """Whether its silhouette vouches for it in this step, so that it must not go over to another track."""
         own = self._silhouettes.get(target)
         return target in self._contacts or bool(own and own.is_sure)
+
+    def spare_for(self, track: Track) -> Target | None:
+        """If an unnamed track has come away from two silhouettes on one object: the target that should follow it."""
+        box = track.filter.box
+        spares = [
+            target
+            for target, since_us in self._doubled_us.items()
+            if track.state_since_us > since_us
+            and abs(track.signature.log_extent - target.signature.log_extent) < SPARE_SIZE_ERROR
+            and box.touches(target.filter.box.scaled(2 * NEIGHBOURHOOD))
+        ]
+        if not spares or any(box.touches(one.filter.box) for one in self._targets):
+            return None
+        return min(spares, key=lambda one: (self._silhouettes[one].is_sure, self._doubled_us[one]))
 
     def _add_events(self, view: View) -> None:
         """Also to the silhouettes that step later, because each event's rise is worked out only once."""

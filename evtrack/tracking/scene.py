@@ -88,8 +88,8 @@ class Scene:
             {track: {one: fit.gain for one, fit in own.items() if fit.gain > 0} for track, own in matches.items()}
         )
         self._update(views, answers, matches, assigned)
-        self._renew_distractors(detections, set(assigned.values()), quickest, windows[quickest])
         self._contacts.learn(windows)
+        self._renew_distractors(detections, set(assigned.values()), quickest, windows[quickest])
         for target in windows:
             self._renew_redetection(target)
         if self._meetings.open:
@@ -199,16 +199,20 @@ class Scene:
         surroundings = self._surroundings
         if surroundings.distractors:
             # As many objects come away from a meeting as came to it.
-            for newborn in [
-                one for one in surroundings.distractors if one.hits == ESTABLISHED_HITS and one.is_detected
-            ]:
-                if spare := next(filter(None, (one.spare_for(newborn) for one in self._meetings.open.values())), None):
+            for newborn in [one for one in surroundings.distractors if one.is_established and one.is_detected]:
+                if spare := self._spare_for(newborn):
                     spare.continue_from(newborn.filter, is_moving=True)
                     spare.trajectory.exchange(newborn.trajectory, newborn.state_since_us)
                     surroundings.distractors.remove(newborn)
+                    if isinstance(spare, Target):
+                        self._contacts.forget(spare)
             surroundings.end_tracks()
         if len(taken) < len(detections):
             surroundings.start_tracks((one for one in detections if one not in taken), host, view)
+
+    def _spare_for(self, newborn: Distractor) -> Track | None:
+        meetings = self._meetings.open.values() if newborn.hits == ESTABLISHED_HITS else ()
+        return next(filter(None, (one.spare_for(newborn) for one in meetings)), self._contacts.spare_for(newborn))
 
     def _renew_redetection(self, target: Target) -> None:
         redetections = self._redetections

@@ -21,7 +21,7 @@ KEPT_VELOCITY, KEPT_SPIN = 0.7, 0.3
 START_TURN, ENERGY_PER_START = math.tau / 10, 0.1
 # It may have slipped off its object if the first share of its energy is left unexplained round it. With the second
 # share of it under another, the two may change places.
-MAX_MISFIT, MAX_COVERED_SHARE = 0.25, 0.7
+MAX_MISFIT, MAX_COVERED_SHARE = 0.4, 0.7
 # In extents: a place that lies further off is on something else.
 MAX_OFFSET = 0.35
 # It is trusted after a way of so many extents, if its motion predicts the events with at least this correlation.
@@ -47,8 +47,8 @@ class Silhouette:
         self._moments = np.zeros(3)
         """Running means of the events' changes times the model's, and of the squares of each."""
         self._correlation = 0.0
-        self.is_clear = True
-        """Whether the last step left no doubt about the object on which it lies."""
+        self.fits, self.is_covered = True, False
+        """After the last step: whether it explains what lies round it, and whether others lie on most of it."""
         self._was_misplaced = False
         self._undoubted_way = 0.0
         """In extents: how far it has moved since it was last in doubt."""
@@ -168,11 +168,11 @@ class Silhouette:
         near = slice(self._margin_cells, -self._margin_cells)
         # Blurred, because lost events leave single pixels off.
         rest = cv2.blur(self.patch.levels[near, near] - self.patch.model[near, near], (3, 3))
-        fits, opacity = not has_gone and np.vdot(rest, rest) < MAX_MISFIT * self._body.energy, own[..., 1]
-        is_covered = len(theirs) and np.vdot(opacity, theirs[..., 1]) > MAX_COVERED_SHARE * np.vdot(opacity, opacity)
-        self.is_clear = bool(fits and not is_covered)
+        self.fits, opacity = not has_gone and bool(np.vdot(rest, rest) < MAX_MISFIT * self._body.energy), own[..., 1]
+        covered = np.vdot(opacity, theirs[..., 1]) if len(theirs) else 0
+        self.is_covered = bool(covered > MAX_COVERED_SHARE * np.vdot(opacity, opacity))
         way = abs(self._pose.position - self._before.position) / self.box.extent_px
-        self._undoubted_way = self._undoubted_way + way if fits else 0
+        self._undoubted_way = self._undoubted_way + way if self.fits else 0
 
     def _search(self, others: Sequence[Self], starts: list[Pose]) -> float:
         patch, body = self.patch, self._body
@@ -196,12 +196,12 @@ class Silhouette:
         """(side, side, 2): their level and opacity in this patch. It is empty if there are none."""
         size = self.patch.levels.shape
         layers = [cv2.warpAffine(one._body.template, self._placing(one), size) for one in silhouettes]
-        return np.asarray(reduce(_blend, layers), np.float32) if layers else NOBODY
+        return reduce(_blend, (np.asarray(one, np.float32) for one in layers)) if layers else NOBODY
 
 
 def _blend(first: Floats, second: Floats) -> Floats:
     """Two pictures on one another. Which is on top is unknown, so both orders count."""
-    return first * (1 - second[..., 1:] / 2) + second * (1 - first[..., 1:] / 2)
+    return np.asarray(first * (1 - second[..., 1:] / 2) + second * (1 - first[..., 1:] / 2), np.float32)
 
 
 def _turned(pose: Pose, max_turn: float) -> list[Pose]:

@@ -110,3 +110,20 @@ def test_an_animal_that_leaps_away_is_not_held_in_its_old_place():
     rows = track(events, truth[0].tolist(), SENSOR)[::2]
     believed = [(row, box) for row, box in zip(rows, truth[:, 0].tolist(), strict=False) if not row.is_doubtful]
     assert len(believed) > 30 and sum(row.box.iou(Box(*box)) == 0 for row, box in believed) <= 2
+
+
+def test_of_two_silhouettes_on_one_animal_one_goes_over_to_the_animal_that_got_away(monkeypatch):
+    events, truth = walking([line(15 + 70j, 215 + 70j, 80), line(215 + 70j, 15 + 70j, 80)], [0, 0])
+    refit, slipped = Silhouette.refit, []
+
+    def slipping(own, others):
+        refit(own, others)
+        if own.box.iou(others[0].box) > 0.6 and not slipped:
+            slipped.append(own)
+        if own in slipped:
+            own._pose = others[0]._pose
+
+    monkeypatch.setattr(Silhouette, "refit", slipping)
+    rows = track(events, truth[0].tolist(), SENSOR)
+    assert slipped and any(row.is_doubtful for row in rows)
+    assert all(max(row.box.iou(Box(*box)) for row in rows[-2:]) > 0.5 for box in truth[-1].tolist())
