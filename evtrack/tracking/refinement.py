@@ -81,7 +81,7 @@ class PastWindows:
 class Pending(NamedTuple):
     row: Result
     box: Box
-    delay_us: float
+    moments: tuple[float, float]
     """As in `Registration`."""
 
 
@@ -102,10 +102,10 @@ class Refiner:
             rows = self.finish()
             self._shift_px = self._shift_px if row.box else 0
             return [*rows, self._shifted(row, row.box) if row.box else row]
-        delay_us = self._register(row, row.box, previous.box if previous and previous.box else row.box)
+        self._register(row, row.box, previous.box if previous and previous.box else row.box)
         if previous is None:
             return [row]
-        self._pending.append(Pending(row, row.box, delay_us))
+        self._pending.append(Pending(row, row.box, self._registration.moments))
         rows = []
         while self._places[-1, 1] - self._places[-len(self._pending), 1] > 1:
             rows.append(self._release())
@@ -123,7 +123,7 @@ class Refiner:
         self._offsets_px, self._places = np.zeros(0, complex), np.zeros((0, 2))
         """Of the pending rows, and the ones before that they still need. Places are along the way, in each reach."""
 
-    def _register(self, row: Result, box: Box, previous: Box) -> float:
+    def _register(self, row: Result, box: Box, previous: Box) -> None:
         way, velocity_px_s = abs(box.position - previous.position) / box.extent_px, row.velocity_px_s or (0, 0)
         window = self._windows.at(row.t_start_us, row.t_us)
         self._registration.add(window, box, complex(*velocity_px_s) / 1e6, way)
@@ -131,19 +131,19 @@ class Refiner:
         place = [last + max(way / reach, 1 / REACH_ROWS) for last, reach in zip(lasts, REACH_WAYS, strict=True)]
         self._places = np.concatenate([self._places[-KEPT_ROWS:], [place]])
         self._offsets_px = np.concatenate([self._offsets_px[-KEPT_ROWS:], [self._registration.offset_px]])
-        return self._registration.delay_us
 
     def _release(self) -> Result:
         offsets_px, index = self._offsets_px, len(self._places) - len(self._pending)
-        row, box, delay_us = self._pending.popleft()
+        row, box, (mean, mean_square) = self._pending.popleft()
         weights = np.maximum(1 - np.abs(self._places - self._places[index]), 0)
         if self._is_first_stretch:
             # Within the short reach of the operator's box, the boxes are still on their way from it to the model's.
             weights *= np.minimum(self._places[:, :1], 1) ** 4
         short_px, long_px = (offsets_px @ weights / weights.sum(axis=0)).tolist()
-        # Events gather where the object is fastest, so the offset is carried from their time to the window's middle.
-        change_px = (offsets_px.item(min(index + 1, len(offsets_px) - 1)) - offsets_px.item(max(index - 1, 0))) / 2
-        own_px = offsets_px.item(index) - change_px * delay_us / max(row.t_us - row.t_start_us, 1)
+        # Events gather where the object is fastest, and their mean cuts off its turns. A parabola through the
+        # neighbouring offsets carries it to the window's middle.
+        before_px, own_px, after_px = offsets_px.take([index - 1, index, index + 1], mode="clip").tolist()
+        own_px -= (after_px - before_px) * mean / 2 + (after_px - 2 * own_px + before_px) * mean_square / 2
         quick_px = _limited(own_px - short_px, max(MAX_SMALL_SHIFT_PX, MAX_QUICK_SHIFT * box.extent_px))
         self._shift_px = quick_px + _limited(short_px - long_px, MAX_SLOW_SHIFT * box.extent_px)
         return self._shifted(row, box)

@@ -17,6 +17,7 @@ from evtrack.representations.windows import Window
 
 Points = NDArray[np.complex128]
 """(n,) of x + iy."""
+Floats = NDArray[np.float64]
 
 # Up to so many of a window's events are matched with so many earlier ones.
 MAX_EVENTS, MEMORY_EVENTS = 256, 1536
@@ -48,8 +49,9 @@ class Registration:
     def __init__(self) -> None:
         self.offset_px = 0j
         """How far the object has moved within its box since the first window."""
-        self.delay_us = 0.0
-        """From the latest window's middle to its events' mean time, to which the offset belongs."""
+        self.moments: tuple[float, float] = 0, 0
+        """The offset is a mean over the latest events. This is their times' mean and mean square, in window lengths
+        from the window's middle."""
         self._memory, self._weights = np.zeros(0, complex), np.zeros(0)
         """The earlier events, oldest first, in pixels from the latest box's centre."""
         self._stride = 1
@@ -63,13 +65,14 @@ class Registration:
             _events_within(piece[-before % self._stride :], self._stride, *motion)
             for piece, before in zip(window.pieces, accumulate(map(len, window.pieces), initial=0), strict=False)
         ]
-        count = sum(len(points) for points, _ in found)
-        self.delay_us = sum(total_us for _, total_us in found) / max(count, 1)
+        count, length_us = sum(len(one[0]) for one in found), max(window.duration_us, 1)
+        total_us, squares = sum(one[1] for one in found), sum(one[2] for one in found)
+        self.moments = total_us / length_us / max(count, 1), squares / length_us**2 / max(count, 1)
         usual_cells = USUAL_SHIFT_CELLS * min(1.0, count * self._stride / box.extent_px)
         # Looking at every event of a busy sensor would cost more than all the rest.
         self._stride = max(1, count * self._stride // MAX_EVENTS)
         if count:
-            points = found[0][0] if len(found) == 1 else np.concatenate([points for points, _ in found])
+            points = found[0][0] if len(found) == 1 else np.concatenate([one[0] for one in found])
             if count > MAX_EVENTS:
                 points = points[np.arange(MAX_EVENTS) * count // MAX_EVENTS]
             self._match(points + DITHER_PX[: len(points)], half_px, usual_cells, math.exp(-way / MEMORY_WAY))
@@ -85,12 +88,21 @@ class Registration:
         self._weights = np.concatenate([self._weights * kept_share, np.ones(len(points))])[-MEMORY_EVENTS:]
 
 
-@cached_njit(nogil=True)
-def _events_within(
-    events: Events, stride: int, centre: complex, half_px: complex, velocity_px_us: complex, t_us: float
-) -> tuple[Points, float]:
-    """Of every `stride`th event, those in a moving box: from its centre, and their total time from `t_us`."""
-    points, count, total_us = np.empty(len(events) // stride + 1, np.complex128), 0, 0.0
+def _events_within(events: Events, stride: int, *motion: complex) -> tuple[Points, float, float]:
+    """Of every `stride`th event, those in a moving box: from its centre, with the sums of their delays and squares.
+
+    `motion` is the rest of `_write_points`' arguments.
+    """
+    points = np.empty(len(events) // stride + 1, complex)
+    count, total_us, squares = _write_points(points, events, stride, *motion)
+    return points[:count], total_us, squares
+
+
+@cached_njit(nogil=True, _nrt=False)
+def _write_points(
+    points: Points, events: Events, stride: int, centre: complex, half_px: complex, velocity_px_us: complex, t_us: float
+) -> tuple[int, float, float]:
+    count, total_us, squares = 0, 0.0, 0.0
     for index in range(0, len(events), stride):
         delay_us = events[index]["t_us"] - t_us
         x = events[index]["x"] - centre.real - velocity_px_us.real * delay_us
@@ -99,21 +111,28 @@ def _events_within(
             points[count] = complex(x, y)
             count += 1
             total_us += delay_us
-    return points[:count], total_us
+            squares += delay_us * delay_us
+    return count, total_us, squares
 
 
-@cached_njit(nogil=True, fastmath=True, error_model="numpy")
 def _template(
     memory: Points, weights: NDArray[np.float64], cells_per_px: float, middle: complex
 ) -> NDArray[np.float64]:
     """(rows, columns): the log of how much likelier an event is in each cell than if all were spread evenly."""
-    rows, columns, total = int(2 * middle.imag) + 1, int(2 * middle.real) + 1, 1e-30
-    counts, template, line = np.zeros((rows, columns)), np.zeros((rows, columns)), np.zeros(columns)
-    for index in range(len(memory)):
-        cell, weight = memory[index] * cells_per_px + middle, weights[index]
+    counts, template = np.zeros((2, int(2 * middle.imag) + 1, int(2 * middle.real) + 1))
+    _write_template(template, counts, np.empty(counts.shape[1]), memory * cells_per_px + middle, weights)
+    return template
+
+
+@cached_njit(nogil=True, fastmath=True, error_model="numpy", _nrt=False)
+def _write_template(template: Floats, counts: Floats, line: Floats, cells: Points, weights: Floats) -> None:
+    """`counts` is zeroed room of the template's shape, and `line` room for one row."""
+    (rows, columns), total = counts.shape, 1e-30
+    for index in range(len(cells)):
+        cell, weight = cells[index], weights[index]
         total += weight
         if 0 <= cell.real < columns - 1 and 0 <= cell.imag < rows - 1:
-            x, y = int(cell.real), int(cell.imag)
+            x, y = np.uint32(cell.real), np.uint32(cell.imag)
             right, down = cell.real - x, cell.imag - y
             counts[y, x] += weight * (1 - right) * (1 - down)
             counts[y, x + 1] += weight * right * (1 - down)
@@ -127,18 +146,18 @@ def _template(
         for x in range(1, columns - 1):
             blurred = (line[x - 1] + 2 * line[x] + line[x + 1]) / 16
             template[y, x] = math.log(np.float32(OUTLIER_SHARE + gain * blurred)) if blurred else UNEXPLAINED
-    return template
 
 
-@cached_njit(nogil=True, fastmath=True, error_model="numpy")
+@cached_njit(nogil=True, fastmath=True, error_model="numpy", _nrt=False)
 def _likeliest_shift(template: NDArray[np.float64], cells: Points, usual_cells: float) -> complex:
     """In cells. It is zero unless the template then explains the events better than an even spread does."""
     best, best_fit = 0j, -1e30
     for trial in range(len(SEARCH)):
         x, y, step = SEARCH[trial, 0], SEARCH[trial, 1], SEARCH[trial, 2]
         # The grid of whole cells lies round zero, and each finer trial round the best so far.
-        shift = step * complex(x, y) + (best if step < 1 else 0)
-        fit = -(shift.real**2 + shift.imag**2) / usual_cells**2 / 2
+        shift = complex(step * x, step * y) + (best if step < 1 else 0)
+        # Without powers and complex products, each of which Numba takes a tenth of a second or more to compile.
+        fit = -(shift.real * shift.real + shift.imag * shift.imag) / (2 * usual_cells * usual_cells)
         for cell in cells:
             place = cell - shift
             column, row = np.uint32(place.real), np.uint32(place.imag)
