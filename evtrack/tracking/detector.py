@@ -1,8 +1,7 @@
 """Detect: says which moving objects have no target yet. Replay, live runs and batches all use it."""
 
-import math
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from statistics import median_low
 
 from evtrack.boxes import Box
@@ -14,7 +13,7 @@ from evtrack.tracking.movers import KNOWN_LENGTHS, MIN_OUTLINE_WAY_PX, Mover, Pr
 from evtrack.tracking.patches import PART_OVERLAP, PART_REACH, Patch
 from evtrack.tracking.redetection import NEAR_REACH
 from evtrack.tracking.target import LOST_STEPS, Target
-from evtrack.tracking.window_choice import CHOICES_US, window_for_view
+from evtrack.tracking.window_choice import CHOICES_US, window_for_box, window_for_view
 
 # An object belongs to a track if this share of the smaller of their boxes lies in the other.
 TAKEN_OVERLAP = 0.3
@@ -29,8 +28,6 @@ BUSY_HOLD_US = 1_000_000
 # The automatic window comes from the first few objects that are seen at these times, which are closer at first.
 SAMPLED_MOVERS = 5
 SAMPLE_TIMES_US = (*range(0, 128_000, 16_000), *range(128_000, 5_000_000, 128_000))
-# In a row, an object should go this share of its extent, as it does in the models' training, or at least so far.
-ROW_WAY, MIN_ROW_WAY_PX = 0.1, 1.5
 # An iterator must still hold its first events afterwards.
 MAX_SAMPLED_EVENTS = 4_000_000
 MOVING_VIEW = (
@@ -64,7 +61,7 @@ class Detector:
             return is_clear and patch.share_in(reaches) < MAX_TRACKED_SHARE
 
         probes.forget_before(t_start_us)
-        due = list(self._due_probes(t_start_us, t_end_us))
+        due = self._take_due_probes(t_start_us, t_end_us)
         is_busy = t_start_us < self._busy_until_us
         if is_busy and self._warns:
             self._warns = False
@@ -74,31 +71,38 @@ class Detector:
                 box = mover.box_for(t_start_us, t_end_us).intersection(sensor)
                 shift_px = box.position - mover.patch.box.position
                 in_row = mover.patch._replace(box=box, points=mover.patch.points + shift_px)
-                is_in_view = min(box.w, box.h) >= 1 and not mover.is_entering
-                is_wanted = is_in_view and min_px <= in_row.size_px <= max_px and is_free(in_row)
+                is_wanted = min(box.w, box.h) >= 1 and min_px <= in_row.size_px <= max_px and is_free(in_row)
                 if is_wanted and not (is_busy and probes.is_scenery(mover)):
                     found.append(mover)
                     taken.append(box)
         return found
 
-    def _due_probes(self, t_start_us: int, t_end_us: int) -> Iterator[tuple[int, int]]:
-        """The length and time of each probe for this row: one of each length, unless its windows outlast the row."""
-        is_live, is_saturated = self._source.is_live, False
-        for length_us, due_us in self._due_us.items():
-            if due_us < t_end_us and not is_saturated:
-                if due_us >= t_start_us and length_us > t_end_us - t_start_us:
-                    # Probes that are one window apart share all their other windows.
-                    t_us = due_us
-                else:
-                    # The targets have got to the row's end, and a quick object must be seen where its target is.
-                    t_us = t_end_us if is_live else max(t_start_us, t_end_us - KNOWN_LENGTHS * length_us)
-                self._due_us[length_us] = t_us + max(length_us, MIN_LIVE_INTERVAL_US if is_live else 0)
-                is_busy = self.probes.is_busy(t_us, length_us)
-                if is_busy:
+    def _take_due_probes(self, t_start_us: int, t_end_us: int) -> list[tuple[int, int]]:
+        """The length and time of each probe for this row, up to the first length at which the view is saturated.
+
+        It schedules their successors, and notes whether they find the view busy.
+        """
+        due, min_interval_us = [], MIN_LIVE_INTERVAL_US if self._source.is_live else 0
+        for length_us in self.probes.lengths_us:
+            if (t_us := self._probe_time_us(length_us, t_start_us, t_end_us)) is not None:
+                due.append((length_us, t_us))
+                self._due_us[length_us] = t_us + max(length_us, min_interval_us)
+                if is_busy := self.probes.is_busy(t_us, length_us):
                     self._busy_until_us = max(self._busy_until_us, t_us + TRAVEL_WINDOWS * length_us + BUSY_HOLD_US)
                 self._is_saturated[length_us] = is_busy or self.probes.pictures.at(t_us, length_us).is_saturated
-                yield length_us, t_us
-            is_saturated |= self._is_saturated[length_us]
+            if self._is_saturated[length_us]:
+                break
+        return due
+
+    def _probe_time_us(self, length_us: int, t_start_us: int, t_end_us: int) -> int | None:
+        """Of this row's probe of that length. None while the window of the last one lasts."""
+        if (due_us := self._due_us[length_us]) >= t_end_us:
+            return None
+        if due_us >= t_start_us and length_us > t_end_us - t_start_us:
+            # Probes that are one window apart share all their other windows.
+            return due_us
+        # The targets have got to the row's end, and a quick object must be seen where its target is.
+        return t_end_us if self._source.is_live else max(t_start_us, t_end_us - KNOWN_LENGTHS * length_us)
 
 
 def is_sought(target: Target) -> bool:
@@ -134,14 +138,8 @@ def window_for_movers(reader: WindowReader, detect: Detect, start_us: int) -> By
         ):
             break
         for mover in detector.new_movers(t_us, t_us + 1, detect):
-            lengths_us.append(detector.probes.pictures.whole_clumps_us(_row_length_us(mover)))
+            own_us = window_for_box(reader, mover.patch.box, mover.t_start_us).length_us
+            # The shorter probes missed it, so in their windows it is too faint, or goes nowhere.
+            min_us = max(length_us for length_us in CHOICES_US if length_us <= mover.probe_us)
+            lengths_us.append(max(own_us, detector.probes.pictures.whole_clumps_us(min_us)))
     return ByDuration(*[median_low(lengths_us)] * 2) if lengths_us else window_for_view(source, start_us)
-
-
-def _row_length_us(mover: Mover) -> int:
-    """What only grows has no speed to go by, and gets the window of its outline."""
-    outlined_us = mover.t_end_us - mover.t_start_us
-    way_px = max(ROW_WAY * mover.patch.box.extent_px, MIN_ROW_WAY_PX)
-    # The shorter probes missed it, so in their windows it is too faint, or moves by jumps.
-    wanted_us = max(mover.probe_us, way_px / max(abs(mover.velocity_px_us), way_px / outlined_us))
-    return min(CHOICES_US, key=lambda length_us: abs(math.log(length_us / wanted_us)))

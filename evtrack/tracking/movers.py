@@ -6,6 +6,7 @@ lengths together catch all.
 
 import math
 from collections.abc import Callable, Iterator
+from functools import reduce
 from itertools import count, islice
 from operator import attrgetter
 from typing import NamedTuple
@@ -15,8 +16,8 @@ from evtrack.representations.window_reader import WindowReader
 from evtrack.tracking.border import outward
 from evtrack.tracking.linking import GROWTH_WINDOWS, TRAVEL_WINDOWS, course_of
 from evtrack.tracking.margin import swept
-from evtrack.tracking.outlining import MAX_EDGE_GAP, is_edge, is_sparse, main_part, whole_object
-from evtrack.tracking.patches import Patch
+from evtrack.tracking.outlining import outline
+from evtrack.tracking.patches import PART_OVERLAP, PART_REACH, Patch
 from evtrack.tracking.pictures import REGIONS, Picture, Pictures
 from evtrack.tracking.scenery import is_scenery
 
@@ -33,10 +34,13 @@ MIN_GROWTH_US = 8000
 OUTLINE_WAY, MIN_OUTLINE_WAY_PX, MAX_OUTLINE_WAY_PX, MAX_OUTLINE_US = 0.15, 3, 8, 512_000
 # Its course is known for so many of those windows before and after.
 KNOWN_LENGTHS = 2
-# It has so many moving pixels, and its box fires so many times as densely as its surroundings.
-MIN_OBJECT_PX, MIN_CONTRAST, MIN_RING_PX = 20, 4, 12
-# A box that takes up more of the sensor than this is round the scene, not round an object.
-MAX_AREA_SHARE = 0.5
+# It has so many moving pixels.
+MIN_OBJECT_PX = 20
+# An object is sought at so many times the size of the patch that gave it away, and boxed with this confidence.
+SIZE_RATIOS, MIN_CONFIDENCE = (0.6, 4), 0.65
+# A box is this far off at best. That lowers a small one's IoU, and is not held against it.
+BOX_ERROR_PX = 3
+MIN_SNAPPING_IOU = 0.5
 # An object comes in over a border if this share of its velocity points away from it. One that reaches over the second
 # share of the view, like an arm or a train, is waited for no longer.
 MIN_INWARD, MAX_ENTERED_SHARE = 0.15, 0.5
@@ -54,8 +58,6 @@ class Mover(NamedTuple):
     velocity_px_us: complex
     probe_us: int
     """The length of the windows in which it was seen to move."""
-    is_entering: bool = False
-    """Part of it may still be beyond the sensor's edge."""
 
     def known_part(self, t_start_us: int, t_end_us: int) -> tuple[int, int]:
         """Of a window that touches its own, the part for which its course is known."""
@@ -67,6 +69,13 @@ class Mover(NamedTuple):
         (t_start_us, t_end_us), length_us = self.known_part(t_start_us, t_end_us), self.t_end_us - self.t_start_us
         way_px = self.velocity_px_us * (t_start_us + t_end_us - self.t_start_us - self.t_end_us) / 2
         return swept(self.patch.box, self.velocity_px_us, length_us, t_end_us - t_start_us).shifted(way_px)
+
+
+def _snapped(box: Box, picture: Picture) -> Box:
+    """The bounds of the patches that lie mostly in the box, if they agree with it. They are the more exact."""
+    parts = [one.box for one in picture.patches if one.share_in([box.scaled(PART_REACH)]) > PART_OVERLAP]
+    bounds = reduce(Box.union, parts) if parts else box
+    return bounds if bounds.iou(box) > MIN_SNAPPING_IOU else box
 
 
 class Probes:
@@ -110,13 +119,12 @@ class Probes:
         self, patch: Patch, t_us: int, length_us: int, patches_of: Callable[[Picture], list[Patch]]
     ) -> Mover | None:
         pictures = self.pictures
-        first, later = pictures.at(t_us, length_us), (pictures.at(t_us, length_us, index) for index in count(1))
+        later = (pictures.at(t_us, length_us, index) for index in count(1))
         course = course_of(patch, map(patches_of, later), pictures.sensor)
         if not course or (course.growth_px and length_us < MIN_GROWTH_US):
             return None
         velocity_px_us = pictures.direction * course.shift_px / length_us
-        seed = Mover(patch, first.t_start_us, first.t_end_us, velocity_px_us, length_us)
-        return self._outlined(seed, t_us, (abs(course.shift_px) + abs(course.growth_px)) / length_us)
+        return self._outlined(patch.box, t_us, length_us, velocity_px_us, abs(course.growth_px) / length_us)
 
     def is_scenery(self, mover: Mover) -> bool:
         """For a view that moves as a whole: whether it moves with that, or is too large or cut off to tell."""
@@ -128,54 +136,44 @@ class Probes:
         way_px = pictures.direction * mover.velocity_px_us * length_us
         return is_scenery(box, way_px, pictures.at(t_us, length_us), pictures.at(t_us, length_us, 1))
 
-    def _outlined(self, seed: Mover, t_us: int, speed_px_us: float) -> Mover | None:
-        """The whole object, of which the seed may be a part. None if it does not stand out from its surroundings.
+    def _outlined(
+        self, seed: Box, t_us: int, probe_us: int, velocity_px_us: complex, growth_px_us: float
+    ) -> Mover | None:
+        """The whole object, of which the seed may be a part. None unless it has come into view, and shows well."""
+        if self._is_entering(seed, velocity_px_us):
+            return None
+        pictures, size_px, speed_px_us = self.pictures, max(seed.w, seed.h), abs(velocity_px_us) + growth_px_us
+        sharp_us = min(probe_us, self._outline_length_us(seed, speed_px_us))
+        sizes_px, lengths_us = (SIZE_RATIOS[0] * size_px, SIZE_RATIOS[1] * size_px), (sharp_us // 2, 2 * sharp_us)
+        found = outline(pictures, t_us, seed, sizes_px, lengths_us)
+        if not found or found.confidence * (1 + BOX_ERROR_PX / found.box.extent_px) < MIN_CONFIDENCE:
+            return None
+        found = found._replace(velocity_px_us=velocity_px_us)
+        # What is faint vanishes in a shorter window than the probe's.
+        for length_us in (own_us := self._outline_length_us(found.box, speed_px_us), max(own_us, probe_us)):
+            picture = pictures.at(t_us, length_us)
+            box = _snapped(found.streak(pictures.direction * length_us).intersection(pictures.sensor), picture)
+            if len(points := picture.points_in(box)) >= MIN_OBJECT_PX:
+                mover = Mover(Patch(box, points), picture.t_start_us, picture.t_end_us, velocity_px_us, probe_us)
+                return None if self._is_entering(box, velocity_px_us) else mover
+        return None
 
-        `speed_px_us` is that of its edges, which also move when it only grows.
-        """
-        mover, velocity_px_us, length_us = seed, seed.velocity_px_us, 0
-        # What is faint would vanish in a shorter window than the probe's.
-        min_us = seed.probe_us if is_sparse(seed.patch) else 0
-        while (wanted_us := max(min_us, self._outline_length_us(mover.patch, speed_px_us))) > length_us:
-            picture = self.pictures.at(t_us, length_us := wanted_us)
-            span_us, way_px = (picture.t_start_us, picture.t_end_us), velocity_px_us * length_us
-            expected = mover.box_for(*span_us)
-            if not (part := main_part(picture.patches, expected)):
-                return None
-            patch = whole_object(part, picture, way_px)
-            mover = Mover(patch, *span_us, velocity_px_us, seed.probe_us, self._is_entering(patch, way_px))
-        return mover if len(patch.points) >= MIN_OBJECT_PX and self._stands_out(picture, patch.box) else None
-
-    def _outline_length_us(self, patch: Patch, speed_px_us: float) -> int:
+    def _outline_length_us(self, box: Box, speed_px_us: float) -> int:
         """A power of two times the shortest length, so that neighbours share their pictures."""
-        way_px = min(max(OUTLINE_WAY * patch.box.extent_px, MIN_OUTLINE_WAY_PX), MAX_OUTLINE_WAY_PX)
-        doublings = max(0, round(math.log2(min(way_px / speed_px_us, MAX_OUTLINE_US) / LENGTHS_US[0])))
+        way_px = min(max(OUTLINE_WAY * box.extent_px, MIN_OUTLINE_WAY_PX), MAX_OUTLINE_WAY_PX)
+        doublings = max(0, round(math.log2(way_px / max(speed_px_us, way_px / MAX_OUTLINE_US) / LENGTHS_US[0])))
         return self.pictures.whole_clumps_us(LENGTHS_US[0] * 2**doublings)
 
-    def _is_entering(self, patch: Patch, way_px: complex) -> bool:
-        """Whether it comes from a border that it still touches. A lone front edge may have a body behind it."""
-        if not way_px:
+    def _is_entering(self, box: Box, velocity_px_us: complex) -> bool:
+        """Whether it comes from a border that it still touches."""
+        if not velocity_px_us:
             return False
-        behind_px = MAX_EDGE_GAP * patch.size_px if is_edge(patch, way_px) else 0
-        heading, box, sensor = way_px / abs(way_px), patch.box, self.pictures.sensor
-        side = outward(box.shifted(-behind_px * heading), sensor)
+        heading, sensor = velocity_px_us / abs(velocity_px_us), self.pictures.sensor
+        side = outward(box, sensor)
         return any(
             -outwards * along > MIN_INWARD and share < MAX_ENTERED_SHARE
             for outwards, along, share in (
                 (side.real, heading.real, box.w / sensor.w),
                 (side.imag, heading.imag, box.h / sensor.h),
             )
-        )
-
-    def _stands_out(self, picture: Picture, box: Box) -> bool:
-        """Whether the box fires much more densely than the ring round it, and than the rest of the sensor.
-
-        Under a moving camera, most clutter does not.
-        """
-        margin_px, own_px, own_area_px = max(box.extent_px, MIN_RING_PX), picture.count(box), box.w * box.h
-        sensor = self.pictures.sensor
-        ring = box.resized(box.w + margin_px, box.h + margin_px).intersection(sensor)
-        return own_area_px < MAX_AREA_SHARE * sensor.w * sensor.h and all(
-            own_px * (outer.w * outer.h - own_area_px) >= MIN_CONTRAST * (picture.count(outer) - own_px) * own_area_px
-            for outer in (ring, sensor)
         )

@@ -1,138 +1,64 @@
-"""From one patch to the box of its whole object."""
+"""Boxes a moving object whose size and speed are unknown. The box network looks at many of each, and they vote."""
 
-from functools import reduce
+from collections.abc import Iterable
 
 import numpy as np
 
 from evtrack.boxes import Box
-from evtrack.tracking.patches import Patch, Points
-from evtrack.tracking.pictures import Picture
+from evtrack.tracking.box_net import SPAN_ENDS, Crop, Estimate, estimates
+from evtrack.tracking.pictures import Pictures
 
-# Two patches are parts of one object if the gap between them is below this share of the larger one's size.
-PART_GAP = 0.3
-# That is halved if the smaller has over this share of that size, since it could be an object of the same kind.
-PEER_SIZE = 0.5
-# Edges that lie along the way do not fire, so a gap across the way counts this many times.
-ACROSS_WEIGHT = 2
-MAX_COMPARED_POINTS = 150
-# A lone edge is no thicker, along its way, than so many times that way plus so many pixels.
-EDGE_WAYS, EDGE_BLUR_PX = 1.3, 2.5
-# An object's two edges span this share of each other's width, and lie at most so many widths apart.
-SHARED_WIDTH, MAX_EDGE_GAP = 0.6, 1.8
-# What an object darkens at its front, it brightens at its back. A patch whose polarity is this one-sided is one half.
-ONE_SIDED_SHARE = 0.6
-# A patch is sparse with fewer moving pixels than this to each cell of that side that it touches.
-SPARSE_PX, SPARSE_CELL_PX = 5, 4
-# A faint object's pieces take up at most this share of the view.
-MAX_CLUSTER_SHARE = 1 / 3
-# The share of the pixels that may lie beyond each side of a box.
-STRAY_SHARE = 0.01
-# Noise passes for motion this near to an object. It is taken for at most this share of the pixels on each side.
-HALO_PX, MAX_HALO_SHARE = 1.5, 0.06
+# The network does best where an object's longer side spans about so many cells.
+OBJECT_CELLS = 22
+CELLS_PX = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+# A vote counts by its confidence to this power, and is for the boxes with which it has at least this IoU.
+VOTE_EXPONENT, AGREEING_IOU = 8, 0.5
+# A box that takes up more of the sensor than this is round the scene, not round an object.
+MAX_AREA_SHARE = 0.5
+# In box sizes: the seed lies within the first. Beyond the second, the network looks again from the box's middle.
+REACH, CORE = 1.4, 0.6
+EDGE_ASPECT = 0.5
 
 
-def whole_object(part: Patch, picture: Picture, way_px: complex) -> Patch:
-    """One of a window's patches, joined with the others of its object, in a box that leaves out the noise beside it.
+def outline(
+    pictures: Pictures, t_us: int, seed: Box, sizes_px: tuple[float, float], lengths_us: Iterable[int]
+) -> Estimate | None:
+    """The object at this time, of which `seed` is a part, and whose longer side may be in that range.
 
-    `way_px` is how far the object went in the window, or zero if that is not known.
+    It is sought in windows of those lengths, which rise. Those with too many events are left out, but for the first.
     """
-    whole = _joined(part, picture.patches, way_px)
-    if is_sparse(whole) and (cluster := main_part(picture.clusters, whole.box)) and _is_one_object(cluster, picture):
-        whole = max(whole, cluster, key=lambda one: one.box.extent_px)
-    return whole._replace(box=bounds(whole, picture.noise))
+    sensor, views = pictures.sensor, list[tuple[int, int]]()
+    low_px, high_px = (min(size_px, 0.75 * max(sensor.w, sensor.h)) / OBJECT_CELLS for size_px in sizes_px)
+    cells_px = [one for one in CELLS_PX if low_px <= one <= high_px] or [max(1, round(high_px))]
+    for length_us in lengths_us:
+        longer = pictures.window(t_us, SPAN_ENDS[-1] * length_us)
+        if views and longer.event_count > pictures.max_events:
+            break
+        window = longer
+        views += ((cell_px, pictures.direction * length_us) for cell_px in cells_px)
+    events, max_area_px = window.events, MAX_AREA_SHARE * sensor.w * sensor.h
+
+    def vote(points: list[complex]) -> Estimate | None:
+        found = estimates(events, t_us, [Crop(point, *view) for point in points for view in views])
+        votes = [one for one in found if one.box.w * one.box.h < max_area_px and one.box.scaled(REACH).touches(seed)]
+        return _consensus(votes) if votes else None
+
+    first = vote(_points_in_object(seed))
+    if first is None or first.box.scaled(CORE).touches(seed.resized(0, 0)):
+        return first
+    return vote([first.box.position])
 
 
-def main_part(patches: list[Patch], box: Box) -> Patch | None:
-    """The patch that takes up most of the box."""
-    parts = (one for one in patches if one.box.touches(box))
-    return max(parts, key=lambda one: one.box.intersection(box).extent_px, default=None)
+def _points_in_object(seed: Box) -> list[complex]:
+    """Its centre; and if it is so thin that it may be one edge of a plain object, a point on either side."""
+    across_px = 0.4 * (seed.h if seed.w < EDGE_ASPECT * seed.h else 1j * seed.w if seed.h < EDGE_ASPECT * seed.w else 0)
+    return [seed.position + side * across_px for side in ((-1, 0, 1) if across_px else (0,))]
 
 
-def is_edge(patch: Patch, way_px: complex) -> bool:
-    """Whether the patch is no thicker than a single edge that has gone this way."""
-    points = _along(patch.points, way_px)
-    lanes = ((points.imag - points.imag.min()) // 2).astype(int)
-    fronts, backs = np.full(lanes.max() + 1, -np.inf), np.full(lanes.max() + 1, np.inf)
-    np.maximum.at(fronts, lanes, points.real)
-    np.minimum.at(backs, lanes, points.real)
-    return bool(np.median((fronts - backs)[fronts >= backs]) <= EDGE_WAYS * abs(way_px) + EDGE_BLUR_PX)
-
-
-def is_sparse(patch: Patch) -> bool:
-    cells = patch.points.real // SPARSE_CELL_PX + 1j * (patch.points.imag // SPARSE_CELL_PX)
-    return len(cells) < SPARSE_PX * len(np.unique(cells))
-
-
-def edge_reach(box: Box) -> Box:
-    """If the box holds one edge of an object, the square that must hold the rest."""
-    side_px = (1 + 2 * MAX_EDGE_GAP) * max(box.w, box.h)
-    return box.resized(side_px, side_px)
-
-
-def bounds(patch: Patch, noise: float) -> Box:
-    """Its box, without the noise that lies beside it. `noise` is the share of all pixels that fire by chance."""
-    sides = []
-    for values, side_px in ((patch.points.real, patch.box.h), (patch.points.imag, patch.box.w)):
-        stray_share = STRAY_SHARE + min(noise * HALO_PX * side_px / len(values), MAX_HALO_SHARE)
-        sides.append(np.quantile(values, [stray_share, 1 - stray_share]).tolist())
-    (left, right), (top, bottom) = sides
-    return Box(left - 0.5, top - 0.5, right - left + 1, bottom - top + 1)
-
-
-def _is_one_object(cluster: Patch, picture: Picture) -> bool:
-    """Faint scenery also makes clusters, but wider ones; and what fires densely holds together by itself."""
-    is_small = cluster.box.w * cluster.box.h < MAX_CLUSTER_SHARE * picture.sensor.w * picture.sensor.h
-    return is_small and is_sparse(cluster)
-
-
-def _joined(patch: Patch, patches: list[Patch], way_px: complex) -> Patch:
-    parts, others = [patch], {id(one): one for one in patches if one is not patch}
-    # The list grows while it is read. Each gap is judged by its own two parts, or a whole would swallow ever more.
-    for part in parts:
-        parts += [others.pop(key) for key, one in list(others.items()) if _is_near(part, one, way_px)]
-    whole = reduce(Patch.union, parts)
-    return _with_other_edge(whole, list(others.values()), way_px)
-
-
-def _is_near(first: Patch, second: Patch, way_px: complex) -> bool:
-    small, large = sorted((first, second), key=lambda one: one.size_px)
-    limit_px = PART_GAP * large.size_px / (2 if small.size_px > PEER_SIZE * large.size_px else 1)
-    if not small.box.touches(large.box.resized(large.box.w + 2 * limit_px, large.box.h + 2 * limit_px)):
-        return False
-    own, theirs = (one.points[:: 1 + len(one.points) // MAX_COMPARED_POINTS] for one in (small, large))
-    gaps_px = own[:, None] - theirs
-    if way_px:
-        gaps_px = _along(gaps_px, way_px)
-        gaps_px.imag *= ACROSS_WEIGHT
-    return bool(np.abs(gaps_px).min() < limit_px)
-
-
-def _with_other_edge(patch: Patch, others: list[Patch], way_px: complex) -> Patch:
-    """The patch, joined with the nearest one ahead of it or behind it if either is a lone edge.
-
-    An object without texture fires only at its front and at its back.
-    """
-    reach, partners = edge_reach(patch.box), []
-    for other in (one for one in others if one.box.touches(reach)):
-        are_halves = _are_halves(patch, other)
-        # Two halves lie along the way, even if that is not known.
-        if not (heading := way_px or (are_halves and other.box.position - patch.box.position)):
-            continue
-        own, theirs = _along(patch.points, heading), _along(other.points, heading)
-        width_px = max(np.ptp(own.imag), np.ptp(theirs.imag))
-        shared_px = min(own.imag.max(), theirs.imag.max()) - max(own.imag.min(), theirs.imag.min())
-        gap_px = max(theirs.real.min() - own.real.max(), own.real.min() - theirs.real.max())
-        is_in_line = shared_px > SHARED_WIDTH * width_px and gap_px < MAX_EDGE_GAP * width_px
-        if is_in_line and (are_halves or is_edge(patch, way_px) or is_edge(other, way_px)):
-            partners.append((gap_px, other))
-    return patch.union(min(partners, key=lambda pair: pair[0])[1]) if partners else patch
-
-
-def _are_halves(first: Patch, second: Patch) -> bool:
-    low, high = sorted(one.polarity / len(one.points) for one in (first, second))
-    return min(-low, high) > ONE_SIDED_SHARE
-
-
-def _along(points: Points, way_px: complex) -> Points:
-    """Turned so that the way lies along the real axis."""
-    return points * (abs(way_px) / way_px)
+def _consensus(votes: list[Estimate]) -> Estimate:
+    """The weighted mean of those that agree with the one that has the most support."""
+    ious = np.array([[one.box.iou(other.box) for other in votes] for one in votes])
+    weights = np.array([one.confidence for one in votes]) ** VOTE_EXPONENT + 1e-300
+    weights *= ious[(ious @ weights).argmax()] > AGREEING_IOU
+    box, *rest = (np.average(values, 0, weights).tolist() for values in zip(*votes, strict=True))
+    return Estimate(Box(*box), *rest)

@@ -21,8 +21,6 @@ Points = NDArray[np.complex128]
 class Patch(NamedTuple):
     box: Box
     points: Points
-    polarity: float
-    """The sum over its pixels."""
 
     @property
     def size_px(self) -> float:
@@ -37,13 +35,12 @@ class Patch(NamedTuple):
         return float(is_inside.mean())
 
     def union(self, other: "Patch") -> "Patch":
-        points = np.concatenate([self.points, other.points])
-        return Patch(self.box.union(other.box), points, self.polarity + other.polarity)
+        return Patch(self.box.union(other.box), np.concatenate([self.points, other.points]))
 
 
 def find_patches(pixels: Pixels, cell_px: int = CELL_PX) -> list[Patch]:
     """The largest patches, largest first. Pixels belong together if a chain of neighbouring cells joins them."""
-    x, y, polarities, _ = pixels
+    x, y = pixels.x, pixels.y
     if len(x) < MIN_PATCH_PX:
         return []
     rows, columns = (y - y.min()) // cell_px, (x - x.min()) // cell_px
@@ -54,12 +51,11 @@ def find_patches(pixels: Pixels, cell_px: int = CELL_PX) -> list[Patch]:
     x, y, starts = x[order], y[order], counts.cumsum() - counts
     bounds = [extreme.reduceat(values, starts) for extreme in (np.minimum, np.maximum) for values in (x, y)]
     largest = np.argsort(-counts, kind="stable")[: min(MAX_PATCHES, int((counts >= MIN_PATCH_PX).sum()))]
-    points, sums = x + 1j * y + (0.5 + 0.5j), np.bincount(labels, polarities)[largest].tolist()
-    found = np.stack([*bounds, starts, counts], 1)[largest].tolist()
+    points, found = x + 1j * y + (0.5 + 0.5j), np.stack([*bounds, starts, counts], 1)[largest].tolist()
     return _with_parts_joined(
         [
-            Patch(Box(left, top, right + 1 - left, bottom + 1 - top), points[start : start + count], polarity)
-            for (left, top, right, bottom, start, count), polarity in zip(found, sums, strict=True)
+            Patch(Box(left, top, right + 1 - left, bottom + 1 - top), points[start : start + count])
+            for left, top, right, bottom, start, count in found
         ]
     )
 

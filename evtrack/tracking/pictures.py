@@ -1,4 +1,4 @@
-"""Reads windows of any length for Detect, and keeps what it found in them."""
+"""Reads windows of any length for Detect and clicks, and keeps what it found in them."""
 
 from functools import cached_property
 
@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from evtrack.boxes import Box
 from evtrack.events import EARLIEST_US, LATEST_US
 from evtrack.representations.window_reader import WindowReader
-from evtrack.representations.windows import Backlog
+from evtrack.representations.windows import Backlog, Window
 from evtrack.tracking.clumps import MAX_PERIOD_US, SAMPLE_PERIODS, clump_period_us
 from evtrack.tracking.foreground import Foreground, Pixels
-from evtrack.tracking.patches import CELL_PX, Patch, find_patches
+from evtrack.tracking.patches import CELL_PX, Patch, Points, find_patches
 
 # A window is saturated above this share of moving pixels, or this many events, so that a probe's events fit in what
 # an iterator keeps. Live, the third bounds how long a window holds up a row.
@@ -29,7 +29,7 @@ class Picture:
         self.t_start_us, self.t_end_us, self.sensor = t_start_us, t_end_us, sensor
         self.is_saturated = is_overfull or len(pixels.x) > MAX_MOVING_SHARE * sensor.w * sensor.h
         """Nothing can stand out, in this window or a longer one. It then has no patches."""
-        self._pixels, self.noise = pixels, pixels.noise
+        self._pixels = pixels
 
     @cached_property
     def patches(self) -> list[Patch]:
@@ -40,10 +40,11 @@ class Picture:
         """Its patches with wider gaps bridged. A large, faint object is in pieces, which differ in every window."""
         return find_patches(self._pixels, max(CELL_PX, int(CLUSTER_CELL * self.sensor.w))) if self.patches else []
 
-    def count(self, box: Box) -> int:
-        """How many moving pixels the box has."""
+    def points_in(self, box: Box) -> Points:
+        """The moving pixels in the box."""
         (x, y, *_), (rows, columns) = self._pixels, box.pixels()
-        return int(np.count_nonzero((columns.start <= x) & (x < columns.stop) & (rows.start <= y) & (y < rows.stop)))
+        is_inside = (columns.start <= x) & (x < columns.stop) & (rows.start <= y) & (y < rows.stop)
+        return np.asarray(x[is_inside] + 1j * y[is_inside] + (0.5 + 0.5j))
 
     def image(self) -> NDArray[np.float32]:
         """(height, width): 1 at the moving pixels."""
@@ -70,6 +71,7 @@ class Pictures:
         self._ahead = None if source.is_live else Backlog(reader.events(start_us, LATEST_US), start_us)
         sample_us = start_us - round(SAMPLE_PERIODS * MAX_PERIOD_US) if source.is_live else start_us
         self._period_us = source.image_period_us or clump_period_us(reader, sample_us)
+        self.max_events = MAX_LIVE_EVENTS if source.is_live else MAX_EVENTS
         self._kept: dict[tuple[int, int], Picture] = {}
 
     @property
@@ -93,18 +95,20 @@ class Pictures:
         if self._ahead:
             self._ahead.forget_before(t_us)
 
+    def window(self, t_us: int, length_us: int) -> Window:
+        """The one that begins at `t_us`, or on a live source ends there."""
+        if not self._ahead:
+            return self._reader.window(t_us - length_us, t_us)
+        self._ahead.read_until(t_us + length_us, EARLIEST_US)
+        return self._ahead.slice(t_us, t_us + length_us, t_us)
+
     def at(self, t_us: int, length_us: int, index: int = 0) -> Picture:
-        """Of the window that begins at `t_us`, or on a live source ends there; or of the one so many further on."""
+        """Of that window, or of the one so many further on."""
         t_us += index * self.direction * length_us
         start_us = min(t_us, t_us + self.direction * length_us)
         if (start_us, length_us) not in self._kept:
-            end_us = start_us + length_us
-            if self._ahead:
-                self._ahead.read_until(end_us, EARLIEST_US)
-                window = self._ahead.slice(start_us, end_us, start_us)
-            else:
-                window = self._reader.window(start_us, end_us)
-            is_overfull = window.event_count > (MAX_EVENTS if self._ahead else MAX_LIVE_EVENTS)
+            window = self.window(t_us, length_us)
+            is_overfull = window.event_count > self.max_events
             pixels = self._foreground.pixels(() if is_overfull else window.pieces)
-            self._kept[start_us, length_us] = Picture(start_us, end_us, pixels, self.sensor, is_overfull)
+            self._kept[start_us, length_us] = Picture(start_us, window.t_end_us, pixels, self.sensor, is_overfull)
         return self._kept[start_us, length_us]
