@@ -10,6 +10,7 @@ from evtrack.representations.windows import MAX_SILENCE_US, Window
 from evtrack.tracking.box_index import BoxIndex
 from evtrack.tracking.clumps import clump_period_us
 from evtrack.tracking.conduct import Conduct
+from evtrack.tracking.margin import unswept
 from evtrack.tracking.protocol import Tracker
 from evtrack.tracking.scene import NEAR_REACH, Scene
 from evtrack.tracking.target import Target
@@ -46,6 +47,8 @@ class Stepper:
             span_us = first_step(reader, box, row.t_start_us, row.t_us, self._clump_period_us)
             frame = reader.at(*span_us, self.lookback_windows)
         view = self._view(frame)
+        if frame.window.duration_us < row.window.duration_us:
+            box = unswept(box, self._view(row).motion, view.motion)
         scale = TimeScale(frame.window, box, view.motion.count(box), self._clump_period_us)
         self._scene.add(Target(name, self._tracker, self._conduct, view, box, scale))
         self._last_event_us, self._row_end_us, self._has_begun = frame.window.t_end_us, row.t_us, True

@@ -292,7 +292,9 @@ class Target(Track):
         if not is_cut_off:
             self._within_view = self.filter
             self.signature = self.signature.added(box, self.shift_px, self.moving_px, self.score)
-            self._margin.measure(self._swept(view))
+            # After a shorter first step, what it sweeps in a row hangs on a velocity that is not yet known.
+            if self._first_us >= self.time_scale.row_us:
+                self._margin.measure(self._swept(view))
 
     def _distance(self, box: Box) -> float:
         expected = self.filter

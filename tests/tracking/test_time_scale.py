@@ -43,6 +43,21 @@ def test_a_long_window_gives_long_rows_and_keeps_a_fast_target():
     assert errors_px(track(events, box, window="10ms", raw=True)[1:], centre_at).max() > 12
 
 
+def test_a_box_drawn_round_a_streak_gives_a_template_of_the_target_alone(monkeypatch):
+    model, templates = load_model(ModelChoice(), "cpu"), []
+    init = model.init
+    monkeypatch.setattr(model, "init", lambda frame, box: templates.append((frame, box)) or init(frame, box))
+
+    def centre_at(t_us):
+        return 30 + 60j + t_us / 1000
+
+    streak = ring_box(centre_at(0)).union(ring_box(centre_at(20_000)))
+    rows = track(smooth_ring(centre_at, 100_000), streak, window="20ms", model=model)
+    frame, box = templates[-1]
+    covered = ring_box(centre_at(frame.t_start_us)).union(ring_box(centre_at(frame.t_us)))
+    assert rows[0].box == streak and streak.iou(covered) < 0.7 and box.iou(covered) > 0.9
+
+
 def test_short_rows_cost_a_slow_target_no_more_steps(searches):
     (model, windows), centre_at = searches, circling(2_000_000)
     rows = track(smooth_ring(centre_at, 500_000), ring_box(complex(centre_at(0))), window="500us", model=model)
