@@ -53,6 +53,14 @@ def test_the_bundled_model_suppresses_0_15_and_30_percent():
     assert found.search.masks.values.sum((2, 3)).tolist() == [[0, 0], [9, 9], [19, 19]]
 
 
+def test_the_cells_round_the_box_are_spared_however_little_they_matter(monkeypatch):
+    least_in_middle = torch.from_numpy(np.hypot(*np.indices((8, 8)) - 3.5)).float().flatten() / 5
+    monkeypatch.setattr("evtrack.models.sttrack.bsi_encoder.importance", lambda *_: least_in_middle.expand(2, -1))
+    backbone = read_weights(ModelChoice("sttrack")).network.backbone
+    suppressed = backbone(torch.zeros(2, 1, 2 * 16 + 64 + 4, 96))[1][0, -1].unflatten(-1, (8, 8))
+    assert not suppressed[:, 2:6, 2:6].any() and suppressed[:, 1, 2:6].all()
+
+
 def test_what_the_last_layer_suppresses_in_the_events_does_not_reach_the_head():
     network, suppressed = read_weights(ModelChoice("sttrack")).network, torch.zeros(1, 3, 2, 8, 8, dtype=torch.bool)
     suppressed[0, -1, 1, 2, 5] = True

@@ -4,6 +4,7 @@ Tokens are (2, batch, length, width) throughout: the camera's stream, then the e
 [first template, updated template, search region, temporal tokens]. Parameter names are the released checkpoint's.
 """
 
+import math
 from collections import OrderedDict
 from typing import NamedTuple
 
@@ -12,12 +13,16 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 NORM_EPSILON = 1e-6
+# It is the sum of two probabilities.
+MAX_IMPORTANCE = 2
 
 
 class Layout(NamedTuple):
     template_cells: int
     """Tokens along a template's side."""
     search_tokens: int
+    spared_cells: int = 0
+    """The side of the square in the middle of the search region whose tokens are suppressed last."""
 
     @property
     def search(self) -> slice:
@@ -31,6 +36,14 @@ class Layout(NamedTuple):
         return (
             tokens[..., : self.search.start, :].unflatten(-2, (2, side, side))[..., middle, middle, :].flatten(-4, -2)
         )
+
+    def sparing(self, importance: Tensor) -> Tensor:
+        """(..., search tokens), raised in the spared square above all the rest."""
+        if not self.spared_cells:
+            return importance
+        margin = (math.isqrt(self.search_tokens) - self.spared_cells) // 2
+        square = importance.new_full((self.spared_cells, self.spared_cells), MAX_IMPORTANCE)
+        return importance + F.pad(square, (margin,) * 4).flatten()
 
 
 def probabilities(queries: Tensor, keys: Tensor) -> Tensor:
@@ -113,7 +126,8 @@ class BsiEncoder(nn.Module):
             tokens, queries, keys = block(tokens)
             withheld = tokens.new_zeros(tokens.shape[:-1], dtype=torch.bool)
             if count:
-                least = importance(queries.detach(), keys.detach(), self.layout).topk(count, largest=False).indices
+                ranks = self.layout.sparing(importance(queries.detach(), keys.detach(), self.layout))
+                least = ranks.topk(count, largest=False).indices
                 withheld.flatten(0, 1).scatter_(1, least + self.layout.search.start, True)
             tokens = exchange(tokens, withheld)
             masks.append(withheld[..., self.layout.search].transpose(0, 1))

@@ -45,7 +45,10 @@ class STTrackConfig(Struct, frozen=True, forbid_unknown_fields=True):
     detail_width: Width | None = None
     """If set: a convolutional stem with this many channels at stride 8, template matching and a stride-8 head."""
     withholds_detail: bool = False
-    """The cells that the last layer suppresses in the events are also withheld from that head."""
+    """The cells that the last layer suppresses in the events are also withheld from that head.
+
+    The middle half of each side is then spared, or a box that has shrunk onto a part would never see the rest again.
+    """
 
     def __post_init__(self) -> None:
         if self.width % self.heads:
@@ -66,7 +69,9 @@ class Step(NamedTuple):
 
 class Backbone(BsiEncoder):
     def __init__(self, config: STTrackConfig) -> None:
-        layout = Layout(config.template_px // PATCH_PX, (config.search_px // PATCH_PX) ** 2)
+        cells = config.search_px // PATCH_PX
+        spared_cells = cells - 2 * (cells // 4) if config.withholds_detail else 0
+        layout = Layout(config.template_px // PATCH_PX, cells**2, spared_cells)
         shares = config.suppressed_shares
         per_layer = [shares[layer * len(shares) // config.depth] for layer in range(config.depth)]
         super().__init__(config.width, config.heads, config.mlp_width, config.adapter_width, per_layer, layout)
