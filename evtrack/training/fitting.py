@@ -1,5 +1,6 @@
 """Fits a model's `Evidence` to its own runs through simulated scenes."""
 
+import warnings
 from itertools import count
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional as F
 
+from evtrack.errors import EvtrackWarning
 from evtrack.ingest.arrays import ArrayRecording
 from evtrack.ingest.options import ReadOptions
 from evtrack.models.specs import Model
@@ -32,9 +34,11 @@ def fit_evidence(model: Model, run_count: int) -> Evidence:
     """The evidence under which the belief best predicts, step by step, whether the track is on its target."""
     rngs = (np.random.default_rng([FITTING, index]) for index in count())
     runs: list[Tensor] = []
-    while len(runs) < run_count:
-        if len(steps := _labelled_run(next(rngs), model)):
-            runs.append(steps)
+    # The operator has no use for a warning about a simulated box.
+    with warnings.catch_warnings(action="ignore", category=EvtrackWarning):
+        while len(runs) < run_count:
+            if len(steps := _labelled_run(next(rngs), model)):
+                runs.append(steps)
     return fit_to_runs(torch.nn.utils.rnn.pad_sequence(runs), model.spec.evidence)
 
 
