@@ -204,7 +204,7 @@ class Target(Track):
             self.state, self._had_slowed, self.hidden_steps = "resting", True, 0
             self._missed()
         else:
-            self.filter = self.filter.updated(box, 1, 1)._replace(box=box)
+            self.filter = self._within_view = self.filter.updated(box, 1, 1)._replace(box=box)
             self._found(view.motion.count(box))
             self.state, self.log_odds = "tracking" if is_sure else "uncertain", max(self.log_odds, SURE_LOG_ODDS)
             self._adapt_steps(view)
