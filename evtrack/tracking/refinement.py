@@ -28,6 +28,8 @@ REACH_WAYS, REACH_ROWS = (0.3, 1.5), 128
 # the long one. The second is the model's usual error; more is drift, as where a walker's legs mislead the registration.
 MAX_QUICK_SHIFT, MAX_SLOW_SHIFT = 0.15, 0.03
 MAX_SMALL_SHIFT_PX = 2
+# The first and the second, from five rows.
+DERIVATIVES = np.array([[1, -8, 0, 8, -1], [-1, 16, -30, 16, -1]]) / 12
 KEPT_ROWS = 2 * REACH_ROWS + 2
 # So many windows are read again at a time.
 BLOCK_WINDOWS = 16
@@ -142,8 +144,8 @@ class Refiner:
         short_px, long_px = (offsets_px @ weights / weights.sum(axis=0)).tolist()
         # Events gather where the object is fastest, and their mean cuts off its turns. A parabola through the
         # neighbouring offsets carries it to the window's middle.
-        before_px, own_px, after_px = offsets_px.take([index - 1, index, index + 1], mode="clip").tolist()
-        own_px -= (after_px - before_px) * mean / 2 + (after_px - 2 * own_px + before_px) * mean_square / 2
+        slope_px, bend_px = (DERIVATIVES @ offsets_px.take(range(index - 2, index + 3), mode="clip")).tolist()
+        own_px = offsets_px.item(index) - slope_px * mean - bend_px * mean_square / 2
         quick_px = _limited(own_px - short_px, max(MAX_SMALL_SHIFT_PX, MAX_QUICK_SHIFT * box.extent_px))
         self._shift_px = quick_px + _limited(short_px - long_px, MAX_SLOW_SHIFT * box.extent_px)
         return self._shifted(row, box)

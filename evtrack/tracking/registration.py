@@ -132,12 +132,12 @@ def _write_template(template: Floats, counts: Floats, line: Floats, cells: Point
         cell, weight = cells[index], weights[index]
         total += weight
         if 0 <= cell.real < columns - 1 and 0 <= cell.imag < rows - 1:
-            x, y = np.uint32(cell.real), np.uint32(cell.imag)
-            right, down = cell.real - x, cell.imag - y
-            counts[y, x] += weight * (1 - right) * (1 - down)
-            counts[y, x + 1] += weight * right * (1 - down)
-            counts[y + 1, x] += weight * (1 - right) * down
-            counts[y + 1, x + 1] += weight * right * down
+            column, row = np.uint32(cell.real), np.uint32(cell.imag)
+            right, down = cell.real - column, cell.imag - row
+            counts[row, column] += weight * (1 - right) * (1 - down)
+            counts[row, column + 1] += weight * right * (1 - down)
+            counts[row + 1, column] += weight * (1 - right) * down
+            counts[row + 1, column + 1] += weight * right * down
     gain = (1 - OUTLIER_SHARE) * (rows - 2 * BORDER_CELLS) * (columns - 2 * BORDER_CELLS) / total
     # A blur by (1, 2, 1) down the columns, and then along the rows.
     for y in range(1, rows - 1):

@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import replace
 from itertools import count, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -57,7 +57,8 @@ class BoxNet(nn.Module):
 
     def fused(self) -> dict[str, Tensor]:
         """The stored parameters, with the batch norms folded into the convolutions."""
-        hidden = [fuse_conv_bn_eval(*list(layer.children())[:2]) for layer in deepcopy(self.layers).eval()]
+        layers: Any = deepcopy(self.layers).eval()
+        hidden = [fuse_conv_bn_eval(convolution, norm) for convolution, norm, _ in layers]
         parameters = nn.ModuleList([*hidden, self.head]).state_dict(prefix="layers.")
         parameters[f"layers.{len(hidden)}.weight"] = HEAD_GAIN * self.head.weight.detach()
         return parameters
@@ -145,7 +146,7 @@ def batches(rng: Generator, scenes: Sequence[LabelledEvents]) -> Iterator[tuple[
         yield torch.cat([fresh[0], crops]), torch.cat([fresh[1], objects])
 
 
-def _at(table: NDArray[np.number], step: float) -> Floats:
+def _at(table: NDArray[np.number], step: float) -> NDArray[Any]:
     step = min(max(step, 0), SCENE_STEPS - 1e-6)
     return np.asarray(table[int(step)] + step % 1 * (table[int(step) + 1] - table[int(step)]))
 
