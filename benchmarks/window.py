@@ -177,16 +177,19 @@ def main(name: str) -> None:
         # Numba reads this when it is imported, which is why evtrack is imported only from here on.
         if measure is first_run:
             os.environ["NUMBA_CACHE_DIR"] = scratch
-        from evtrack.gui.application import start_application
-        from evtrack.gui.main_window import MainWindow
+        from evtrack.pipeline.precompiling import precompiling
 
-        start_application()
-        window = MainWindow("cpu")
-        window.notices.post = lambda text, *more, **named: print(text)  # type: ignore[method-assign]
-        window.resize(1366, 740)
-        window.show()
-        measure(window, Path(scratch))
-        window.shut_down()
+        with precompiling():
+            from evtrack.gui.application import start_application
+            from evtrack.gui.main_window import MainWindow
+
+            start_application()
+            window = MainWindow("cpu")
+            window.notices.post = lambda text, *more, **named: print(text)  # type: ignore[method-assign]
+            window.resize(1366, 740)
+            window.show()
+            measure(window, Path(scratch))
+            window.shut_down()
 
 
 if __name__ == "__main__":

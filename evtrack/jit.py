@@ -1,15 +1,16 @@
 """Numba's `njit` with a disk cache that only ever saves time: one that cannot be used is never an error."""
 
 import glob
+import operator
 import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from numba import njit
+from numba import njit, types
 from numba.core.caching import FunctionCache
-from numba.extending import register_jitable
+from numba.extending import lower_builtin, register_jitable, type_callable
 
 UNREADABLE = OSError, EOFError, pickle.UnpicklingError
 
@@ -17,11 +18,30 @@ inner_njit = register_jitable(no_cfunc_wrapper=True, forceinline=True, _nrt=Fals
 """For a function that makes no array, and that only kernels call. They inline it, and are cached with it."""
 
 
+def _choice(is_preferred: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Any]:
+    def choose(first: Any, second: Any) -> Any:
+        return second if is_preferred(second, first) else first
+
+    @lower_builtin(choose, types.Number, types.Number)
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = signature.return_type
+        first, second = (context.cast(builder, *given, kind) for given in zip(values, signature.args, strict=True))
+        compare = context.get_function(is_preferred, types.boolean(kind, kind))
+        return builder.select(compare(builder, (second, first)), second, first)
+
+    type_callable(choose)(lambda context: lambda first, second: context.unify_types(first, second))
+    return choose
+
+
+smaller, larger = _choice(operator.lt), _choice(operator.gt)
+"""`min` and `max` of two numbers, for kernels. Numba compiles those two as functions, anew for each pair of types."""
+
+
 def cached_njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Use it in place of `njit(cache=True, **options)`, which raises where the cache is read-only or full.
 
     A kernel that makes no array should pass `_nrt=False`. It then compiles much sooner, and counts no references.
-    Powers and complex products are slow to compile too.
+    Powers, complex products, `min` and `max` are slow to compile too; see `smaller` and `larger`.
     """
 
     def decorate(function: Callable[..., Any]) -> Any:

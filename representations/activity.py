@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from evtrack.boxes import Box
 from evtrack.events import Events
-from evtrack.jit import cached_njit, inner_njit
+from evtrack.jit import cached_njit, inner_njit, larger, smaller
 
 PATCH_PX = 5
 MARGIN_ROWS = PATCH_PX // 2 + 1
@@ -105,13 +105,14 @@ def _mark(fired: Bits, patches: NDArray[np.uint8], events: Events) -> int:
 def _judge(moving: Bits, is_judged: NDArray[np.bool_], fired: Bits, fewest: int, y: float, h: float) -> None:
     """Finds the moving pixels from `y` to `y + h`, in the bands that no earlier call has judged."""
     (top, bottom), words = _span(y, h, len(fired) - 2 * MARGIN_ROWS), np.uint64(fired.shape[1])
-    start, source, out = np.uint64(2**COUNT_BITS - fewest), fired.flat, moving.flat
+    start, source, out = np.uint64((1 << COUNT_BITS) - fewest), fired.flat, moving.flat
     first = -(start & ONE), -(start >> ONE & ONE), -(start >> TWO & ONE), -(start >> (TWO + ONE)), np.uint64(0)
     for band in range(top // BAND_ROWS, (bottom + BAND_ROWS - 1) // BAND_ROWS):
         if not is_judged[band]:
             is_judged[band], row = True, MARGIN_ROWS + band * BAND_ROWS
+            end = smaller(row + BAND_ROWS, len(fired) - MARGIN_ROWS)
             # One loop over all the band's words, and none over a patch's rows, so that LLVM vectorises it.
-            for at in range(np.uint64(row) * words, np.uint64(min(row + BAND_ROWS, len(fired) - MARGIN_ROWS)) * words):
+            for at in range(np.uint64(row) * words, np.uint64(end) * words):
                 counts = _plus_row(_plus_row(first, source, at - TWO * words), source, at - words)
                 counts = _plus_row(_plus_row(counts, source, at + TWO * words), source, at + words)
                 out[at] = _plus_row(counts, source, at)[COUNT_BITS] & source[at]
@@ -163,13 +164,13 @@ def _write_places(
 def _span(start: float, length: float, side_px: int) -> tuple[int, int]:
     """The first and the end of the sensor's pixels that a box touches, along one side."""
     side = np.float64(side_px)
-    return math.floor(min(max(start, 0.0), side)), math.ceil(min(max(start + length, 0.0), side))
+    return math.floor(smaller(larger(start, 0.0), side)), math.ceil(smaller(larger(start + length, 0.0), side))
 
 
 @inner_njit
 def _columns(word: int, left: int, right: int) -> np.uint64:
     """The bits of this word that lie in [left, right)."""
-    return (ALL << np.uint64(max(left - 64 * word, 0))) & (ALL >> np.uint64(max(64 * word + 64 - right, 0)))
+    return (ALL << np.uint64(larger(left - 64 * word, 0))) & (ALL >> np.uint64(larger(64 * word + 64 - right, 0)))
 
 
 @inner_njit

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evtrack.events import Events, Image
-from evtrack.jit import cached_njit, inner_njit
+from evtrack.jit import cached_njit, inner_njit, smaller
 from evtrack.representations.prefetching import prefetch_after
 
 BLOCK_EVENTS = 512
@@ -57,14 +57,14 @@ def count_in_bins(
     for age in range(3):
         plane, first = counts[age], _count_before(events, since_us[age])
         for start in range(first, end, BLOCK_EVENTS):
-            block = events[start : min(end, start + BLOCK_EVENTS)]
+            block = events[start : smaller(end, start + BLOCK_EVENTS)]
             # This loop vectorises, as long as it has no integer division and no store that depends on the events.
             for index in range(len(block)):
                 x, y = np.int32(block[index]["x"] - left), np.int32(block[index]["y"] - top)
                 row, column = np.int32((np.float32(y) + half) * per_px), np.int32((np.float32(x) + half) * per_px)
                 is_inside = (np.uint32(x) < np.uint32(width)) & (np.uint32(y) < np.uint32(height))
                 spare = np.uint32(bins + index)
-                places[index] = min(np.uint32(row * columns + column), spare) if is_inside else spare
+                places[index] = smaller(np.uint32(row * columns + column), spare) if is_inside else spare
             for index in range(len(block)):
                 prefetch_after(block, index)
                 count = plane[places[index]]

@@ -5,10 +5,11 @@ import importlib.util
 import sys
 
 import numba
+import numpy as np
 import pytest
 from numba.core.caching import IndexDataCacheFile
 
-from evtrack.jit import awaits_caching
+from evtrack.jit import awaits_caching, larger, smaller
 from support.data import REPOSITORY
 
 
@@ -83,3 +84,9 @@ def test_no_kernel_uses_numbas_own_cache_option():
     folders = [REPOSITORY / name for name in ("evtrack", "gui", "ingest", "representations")]
     sources = [path for folder in folders for path in folder.rglob("*.py")]
     assert [path.name for path in sources if "cache=True" in path.read_text(encoding="utf-8")] == ["jit.py"]
+
+
+@pytest.mark.parametrize("pair", [(-3, 2), (2, 1.5), (1.0, float("nan")), (float("nan"), 1.0), (2**63 + 1, 2**63)])
+def test_smaller_and_larger_choose_as_python_does(pair):
+    kernel = numba.njit(lambda first, second: (smaller(first, second), larger(first, second)))
+    np.testing.assert_equal(kernel(*pair), (min(pair), max(pair)))

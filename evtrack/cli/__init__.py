@@ -139,12 +139,12 @@ def _run_command(arguments: list[str]) -> int:
     only_informs = arguments[0] == "--version" or not set(HELP_OPTIONS).isdisjoint(arguments)
     try:
         with ExitStack() as stack:
-            if not only_informs:
-                stack.enter_context(reporting())
             if not only_informs and arguments[0] in TRACKING_COMMANDS:
                 from evtrack.pipeline.precompiling import precompiling
 
                 stack.enter_context(precompiling())
+            if not only_informs:
+                stack.enter_context(reporting())
             return app(arguments, prog_name="evtrack", standalone_mode=False) or 0
     except typer.Abort as error:
         # Typer takes any EOFError for an unanswered prompt, and no command has one.

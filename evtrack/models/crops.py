@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from evtrack.boxes import Box
 from evtrack.events import Image
-from evtrack.jit import cached_njit, inner_njit
+from evtrack.jit import cached_njit, inner_njit, larger, smaller
 from evtrack.representations.shrinking import shrink_keeping_edges
 from evtrack.representations.streams import Frame
 
@@ -122,4 +122,4 @@ def _mark_level(edge: float, length: float, is_glow: bool) -> float:
     if is_glow:
         distance = (edge + 0.5 - length / 2) / (GLOW_RADIUS * length)
         return math.exp(-distance * distance)
-    return max(0.0, min(1.0, length - edge) - max(0.0, -edge))
+    return larger(0.0, smaller(1.0, length - edge) - larger(0.0, -edge))

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from evtrack.jit import cached_njit, inner_njit
+from evtrack.jit import cached_njit, inner_njit, larger, smaller
 
 MAX_CANDIDATES = 4
 MIN_CANDIDATE_SCORE = 0.02
@@ -64,8 +64,8 @@ def write_peaks(
 
 @inner_njit
 def _is_local_maximum(score: NDArray[np.float32], row: int, column: int) -> bool:
-    for other_row in range(max(0, row - 1), min(len(score), row + 2)):
-        for other_column in range(max(0, column - 1), min(len(score), column + 2)):
+    for other_row in range(larger(0, row - 1), smaller(len(score), row + 2)):
+        for other_column in range(larger(0, column - 1), smaller(len(score), column + 2)):
             if score[other_row, other_column] > score[row, column]:
                 return False
     return True
@@ -78,8 +78,8 @@ def _vote_on_box(
     """Writes into box[:4] the mean of the boxes round a peak, weighted by their squared scores."""
     cells = maps.shape[-1]
     x = y = w = h = votes = 0.0
-    for row in range(max(0, peak_row - radius_cells), min(cells, peak_row + radius_cells + 1)):
-        for column in range(max(0, peak_column - radius_cells), min(cells, peak_column + radius_cells + 1)):
+    for row in range(larger(0, peak_row - radius_cells), smaller(cells, peak_row + radius_cells + 1)):
+        for column in range(larger(0, peak_column - radius_cells), smaller(cells, peak_column + radius_cells + 1)):
             score = np.float64(maps[0, row, column])
             vote = score * score
             x += vote * (column + maps[3, row, column]) / cells
@@ -93,7 +93,9 @@ def _vote_on_box(
 @inner_njit
 def _iou(a: NDArray[np.float64], b: NDArray[np.float64]) -> float:
     """Of two boxes given as centre and size."""
-    across = min((a[2] + b[2]) / 2 - abs(a[0] - b[0]), min(a[2], b[2]))
-    down = min((a[3] + b[3]) / 2 - abs(a[1] - b[1]), min(a[3], b[3]))
-    overlap = max(across, 0.0) * max(down, 0.0)
-    return overlap / (a[2] * a[3] + b[2] * b[3] - overlap)
+    overlap = area_a = area_b = 1.0
+    for axis in range(2):
+        side_a, side_b = a[2 + axis], b[2 + axis]
+        overlap *= larger(smaller((side_a + side_b) / 2 - abs(a[axis] - b[axis]), smaller(side_a, side_b)), 0.0)
+        area_a, area_b = area_a * side_a, area_b * side_b
+    return overlap / (area_a + area_b - overlap)

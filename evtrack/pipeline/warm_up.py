@@ -1,6 +1,5 @@
 """Short runs on made-up events, which compile the kernels before they are needed. See also `precompiling`."""
 
-import gc
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +11,7 @@ from evtrack.ingest.live.event_buffer import EventBuffer
 from evtrack.ingest.options import ReadOptions
 from evtrack.models.crops import SEARCH_FACTOR, crop_around
 from evtrack.models.peaks import batch_peaks
+from evtrack.nn.cpu import pointwise
 from evtrack.pipeline.replay import replay
 from evtrack.representations.frames import Graded
 from evtrack.representations.observation import Observation
@@ -44,6 +44,13 @@ def warm_up_network(tracker: Tracker) -> None:
     tracker.locate([frame], [tracker.init(frame, LARGE_BOX)], [LARGE_BOX])
 
 
+def warm_up_pointwise() -> None:
+    """As many of the default network's kernels as even out the two processes of `precompiling`. Without PyTorch."""
+    rows = np.ones((2, 2), np.float32)
+    pointwise.normalise(rows, rows, rows[0], rows[0], 1.0, False)
+    pointwise.softpluses(rows[0], rows[0])
+
+
 def warm_up_engine() -> None:
     """A replay with all of a bundled model's kernels but the network's. It does without PyTorch."""
     _track_scenes(ArrayRecording(_moving_square(), ReadOptions(sensor=(SENSOR_PX, SENSOR_PX))), _WithoutNetwork())
@@ -74,9 +81,3 @@ class _WithoutNetwork:
 
     def update(self, state: None, frame: Observation, candidate: Candidate) -> None:
         pass
-
-
-if __name__ == "__main__":
-    # The process is short-lived, and the compiler makes many objects.
-    gc.disable()
-    warm_up_engine()

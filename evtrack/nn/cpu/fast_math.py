@@ -1,14 +1,16 @@
 """What the Numba kernels share. Numba's cache does not notice edits here: delete `__pycache__` after one."""
 
-from collections.abc import Callable
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 from numpy.typing import NDArray
-from torch import Tensor
-from torch.overrides import wrap_torch_function
 
 from evtrack.jit import cached_njit, inner_njit
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Floats: TypeAlias = NDArray[np.float32]
 
@@ -21,9 +23,15 @@ allocating_kernel = cached_njit(nogil=True, fastmath=FAST_MATH, error_model="num
 kernel = cached_njit(nogil=True, fastmath=FAST_MATH, error_model="numpy", _nrt=False)
 
 
-def recordable(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """Makes a function of tensors one operation in a recording, which cannot see into NumPy."""
-    return wrap_torch_function(lambda *arguments: arguments[:1])(function)
+def _bit_cast(signature: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], context.get_value_type(signature.return_type))
+
+    return intrinsic(lambda typing_context, value: (signature, generate))
+
+
+# As a number's `view`, which is slow to compile.
+bits_of, from_bits = _bit_cast(types.int32(types.float32)), _bit_cast(types.float32(types.int32))
 
 
 @inner_njit
@@ -37,7 +45,7 @@ def exp2(x: np.float32) -> np.float32:
     p = p * f + np.float32(5.55073374e-2)
     p = p * f + np.float32(2.40222421e-1)
     p = p * f + np.float32(6.93146978e-1)
-    return (p * f + np.float32(1)) * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
+    return (p * f + np.float32(1)) * from_bits((np.int32(whole) + 127) << 23)
 
 
 @inner_njit
@@ -57,5 +65,5 @@ def softplus(x: np.float32) -> np.float32:
     return (np.float32(0) if x < 0 else x) + z * (series * square + np.float32(2))
 
 
-def as_arrays(*tensors: Tensor) -> list[Floats]:
+def as_arrays(*tensors: "Tensor") -> list[Floats]:
     return [tensor.detach().float().contiguous().numpy() for tensor in tensors]

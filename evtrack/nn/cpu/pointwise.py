@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from evtrack.jit import inner_njit
-from evtrack.nn.cpu.fast_math import LOG2_E, Floats, exp2, kernel, sigmoid, softplus
+from evtrack.jit import inner_njit, larger
+from evtrack.nn.cpu.fast_math import LOG2_E, Floats, bits_of, exp2, from_bits, kernel, sigmoid, softplus
 
 
 @kernel
@@ -60,8 +60,8 @@ def softmax(out: Floats, rows: Floats, scale: float) -> None:
     for row in range(len(rows)):
         best = np.int32(-(2**31))
         for e in range(width):
-            best = max(best, _ranked(np.float32(rows[row, e]).view(np.int32)))
-        peak, total = np.int32(_ranked(best)).view(np.float32), np.float32(0)
+            best = larger(best, _ranked(bits_of(rows[row, e])))
+        peak, total = from_bits(_ranked(best)), np.float32(0)
         for e in range(width):
             out[row, e] = exp2(gain * (rows[row, e] - peak))
             total += out[row, e]

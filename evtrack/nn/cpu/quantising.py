@@ -11,8 +11,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from evtrack.jit import larger
 from evtrack.nn.cpu.dense import padded_to_lanes
-from evtrack.nn.cpu.fast_math import Floats, kernel
+from evtrack.nn.cpu.fast_math import Floats, bits_of, from_bits, kernel
 
 WORD_BYTES = 4
 MAX_SIGNED, MAX_UNSIGNED = 127, 255
@@ -54,10 +55,10 @@ def quantise(
     largest = signs = np.int32(0)
     for line in range(len(lines)):
         for index in range(lines.shape[1]):
-            bits = np.float32(lines[line, index]).view(np.int32)
-            largest, signs = max(largest, np.int32(bits & 0x7FFFFFFF)), np.int32(signs | bits)
+            bits = bits_of(lines[line, index])
+            largest, signs = larger(largest, np.int32(bits & 0x7FFFFFFF)), np.int32(signs | bits)
     zero = np.float32(MAX_SIGNED if signs < 0 else 0)
-    step = np.int32(largest).view(np.float32) / np.float32(MAX_SIGNED if signs < 0 else MAX_UNSIGNED) + MIN_STEP
+    step = from_bits(largest) / np.float32(MAX_SIGNED if signs < 0 else MAX_UNSIGNED) + MIN_STEP
     for output in range(len(gain)):
         gain[output], bias[output] = step * columns[0, output], columns[2, output] - zero * step * columns[1, output]
     level, per_step, offset = np.uint8(zero), np.float32(1) / step, zero + np.float32(0.5)

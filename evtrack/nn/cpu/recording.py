@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, wrap_torch_function
 
 # What these return would be fixed at its value during the recording.
 READERS = {"item", "tolist", "numpy", "__array__", "__bool__", "__int__", "__float__", "__index__"}
@@ -40,6 +40,11 @@ class Recorder(TorchFunctionMode):
             self.calls.append(Call(function, arguments, options, result, bool(is_in_place)))
             self.varying |= written
         return result
+
+
+def recordable(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Makes a function of tensors one operation in a recording, which cannot see into NumPy."""
+    return wrap_torch_function(lambda *arguments: arguments[:1])(function)
 
 
 def storage_of(tensor: Tensor) -> int:

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evtrack.nn.cpu.fast_math import LOG2_E, Floats, allocating_kernel, as_arrays, exp2, kernel, recordable
+from evtrack.nn.cpu.fast_math import LOG2_E, Floats, allocating_kernel, as_arrays, exp2, kernel
+from evtrack.nn.cpu.recording import recordable
 
 
 @kernel

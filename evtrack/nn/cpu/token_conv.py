@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from evtrack.jit import inner_njit
-from evtrack.nn.cpu.fast_math import Floats, allocating_kernel, as_arrays, kernel, recordable, sigmoid
+from evtrack.nn.cpu.fast_math import Floats, allocating_kernel, as_arrays, kernel, sigmoid
+from evtrack.nn.cpu.recording import recordable
 
 
 @inner_njit
