@@ -42,7 +42,7 @@ class Layout(NamedTuple):
         if not self.spared_cells:
             return importance
         margin = (math.isqrt(self.search_tokens) - self.spared_cells) // 2
-        square = importance.new_full((self.spared_cells, self.spared_cells), MAX_IMPORTANCE)
+        square = torch.full((self.spared_cells,) * 2, MAX_IMPORTANCE, dtype=importance.dtype, device=importance.device)
         return importance + F.pad(square, (margin,) * 4).flatten()
 
 
