@@ -28,7 +28,7 @@ Scan = Annotated[
     str, Option(metavar="auto|numba|triton|mamba-ssm|reference", help="auto is Numba on a CPU, and Triton on a GPU.")
 ]
 Precision = Annotated[
-    str, Option(metavar="auto|float32|half", help="auto is half on a GPU, and on a CPU with VNNI mostly 8 bits.")
+    str, Option(metavar="auto|float32|half", help="auto is half on a GPU, and mostly 8 bits on most x86 CPUs.")
 ]
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace an earlier output, but never a recording or a session.")

@@ -44,6 +44,7 @@ def test_weights_of_each_format_still_load_and_run(name, version, tmp_path):
                 end="30ms",
                 raw=True,
                 weights=FIXTURES / f"{name}-format-{version}.safetensors",
+                precision="float32",
             )
         )
     assert rows[1].score == pytest.approx(json.loads((FIXTURES / "format-1-scores.json").read_text())[name], rel=1e-3)

@@ -8,12 +8,12 @@ import torch
 from torch import nn
 
 from evtrack.models.loading import load_model
-from evtrack.nn.cpu.gemm import MULTIPLIES_BYTES
+from evtrack.nn.cpu.gemm import MAX_WEIGHT_LEVEL, MULTIPLIES_BYTES
 from evtrack.nn.cpu.replay import ReplayRunner
 from evtrack.settings import ModelChoice
 from support.tracks import assert_same_estimates, ring_estimates
 
-pytestmark = pytest.mark.skipif(not MULTIPLIES_BYTES, reason="this processor has no VNNI")
+pytestmark = pytest.mark.skipif(not MULTIPLIES_BYTES, reason="this processor does not multiply bytes")
 
 LAYERS = {
     "linear": (partial(nn.Linear, 24, 70), (21, 24)),
@@ -39,7 +39,7 @@ def in_bytes(layer, work, values):
 def with_rounded_weights(layer):
     twin = copy.deepcopy(layer).requires_grad_(False)
     for weights in twin.weight:
-        step = weights.abs().max() / 127
+        step = weights.abs().max() / MAX_WEIGHT_LEVEL
         weights.copy_((weights / step).round() * step)
     return twin
 
@@ -68,6 +68,13 @@ def test_a_pictures_own_bytes_are_taken_unless_its_floats_are_needed(is_read_aga
     picture = torch.randint(0, 256 if is_read_again else 100, (2, 16, 24, 4), dtype=torch.uint8)
     layer = nn.Conv2d(4, 32, 3, 2, 1)
     torch.testing.assert_close(in_bytes(layer, work, picture), work(with_rounded_weights(layer), picture))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_largest_products_do_not_saturate(sign):
+    layer = nn.Linear(8, 64, bias=False)
+    nn.init.constant_(layer.weight, sign)
+    torch.testing.assert_close(in_bytes(layer, applied, torch.ones(1, 8))[0], torch.full((1, 64), 8.0 * sign))
 
 
 def test_a_nan_is_not_rounded_away():

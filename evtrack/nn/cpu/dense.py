@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from evtrack.nn.cpu.fast_math import Floats, kernel
-from evtrack.nn.cpu.gemm import LANES, ROWS, multiply_1, multiply_2, multiply_3
+from evtrack.nn.cpu.gemm import LANES, MAX_BYTE_VECTORS, ROWS, multiply_1, multiply_2, multiply_3
 
 Offsets: TypeAlias = NDArray[np.int64]
 
@@ -45,11 +45,12 @@ def multiply(
     the group's start; they, the gain and the bias are read in whole vectors.
     """
     count, rows, lowest = (sizes[0] + LANES - 1) // LANES, targets.shape[1], np.float32(floor)
+    widest = MAX_BYTE_VECTORS if isinstance(inputs[0], np.int32) else 3
     for group in range(len(targets)):
         own, panel = (out, targets, inputs, starts, weights, weight_starts[group], gain, bias, sizes, lowest), 0
         while panel < count:
             # Two and two are quicker than three and one.
-            vectors = 1 if count - panel == 1 else 2 if count - panel == 2 or count - panel == 4 else 3
+            vectors = 1 if count - panel == 1 else 2 if count - panel == 2 or count - panel == 4 else widest
             for row in range(group * rows, (group + 1) * rows, ROWS):
                 if vectors == 3:
                     multiply_3(row, panel, *own)

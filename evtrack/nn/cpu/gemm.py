@@ -15,7 +15,12 @@ from numba.extending import intrinsic
 FEATURES = set((codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(","))
 # Three vectors for each row, three of weights and one input must fit in AVX-512's 32 registers, or AVX2's 16.
 LANES, ROWS = (16, 8) if "+avx512f" in FEATURES else (8, 4)
-MULTIPLIES_BYTES = ("+avx512vnni" if LANES == 16 else "+avxvnni") in FEATURES
+HAS_VNNI = ("+avx512vnni" if LANES == 16 else "+avxvnni") in FEATURES
+MULTIPLIES_BYTES = HAS_VNNI or (LANES == 8 and "+avx2" in FEATURES)
+# Without VNNI, two products are first summed in 16 bits, which must hold 2 × 255 × this.
+MAX_WEIGHT_LEVEL = 127 if HAS_VNNI else 64
+# Those partial sums take the registers of a third vector.
+MAX_BYTE_VECTORS = 3 if HAS_VNNI else 2
 FLOAT, INDEX, SHORT_INDEX = ir.FloatType(), ir.IntType(64), ir.IntType(32)
 
 
@@ -61,7 +66,11 @@ def _emit(builder: Any, vectors: int, *arguments: Any) -> None:
     def plus_product(total: Any, value: Any, factor: Any) -> Any:
         if total.type.element == FLOAT:
             return call(f"llvm.fmuladd.v{LANES}f32", total.type, value, factor, total)
-        return call(f"llvm.x86.avx512.vpdpbusd.{32 * LANES}", total.type, total, value, factor)
+        if HAS_VNNI:
+            return call(f"llvm.x86.avx512.vpdpbusd.{32 * LANES}", total.type, total, value, factor)
+        shorts, as_bytes = ir.VectorType(ir.IntType(16), 2 * LANES), ir.VectorType(ir.IntType(8), 4 * LANES)
+        pairs = call("llvm.x86.avx2.pmadd.ub.sw", shorts, *(builder.bitcast(one, as_bytes) for one in (value, factor)))
+        return add(total, call("llvm.x86.avx2.pmadd.wd", total.type, pairs, shorts([1] * 2 * LANES)))
 
     panels = [add(panel, INDEX(v)) for v in range(vectors)]
     sources, columns = row_starts(inputs, starts), [times(one, INDEX(LANES)) for one in panels]

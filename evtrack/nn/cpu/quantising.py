@@ -1,4 +1,4 @@
-"""Weights and activations as bytes, whose products a processor with VNNI sums four times as fast as floats'.
+"""Weights and activations as bytes, whose products AVX2 sums twice as fast as floats', and VNNI four times.
 
 Each output's weights have a step of their own. An activation's step follows from its largest value in every pass, so
 nothing is calibrated, and nothing is ever clipped.
@@ -14,6 +14,7 @@ from torch import Tensor
 from evtrack.jit import larger
 from evtrack.nn.cpu.dense import padded_to_lanes
 from evtrack.nn.cpu.fast_math import Floats, bits_of, from_bits, kernel
+from evtrack.nn.cpu.gemm import MAX_WEIGHT_LEVEL
 
 WORD_BYTES = 4
 MAX_SIGNED, MAX_UNSIGNED = 127, 255
@@ -31,7 +32,7 @@ class ByteWeights(NamedTuple):
 
 def byte_weights(matrix: Tensor) -> ByteWeights:
     """matrix: (depth, outputs)."""
-    steps = (matrix.abs().amax(0) / MAX_SIGNED).clamp(min=float(MIN_STEP))
+    steps = (matrix.abs().amax(0) / MAX_WEIGHT_LEVEL).clamp(min=float(MIN_STEP))
     levels = (matrix / steps).round()
     words = levels.T.to(torch.int8).contiguous().view(torch.int32).T
     return ByteWeights(words, padded_to_lanes(steps), padded_to_lanes(levels.sum(0) * steps))
