@@ -146,7 +146,9 @@ class Stepper:
                     own_us = end_us - (0 if other.state == "resting" else round(MIN_JOINED_SHARE * scale.step_us))
                     if other not in starts_us:
                         group.append(other)
-                    starts_us[other] = min(starts_us[target], own_us)
+                    # However far its window reaches back, the middle must lie after that of its last step.
+                    earliest_us = round(2 * other.trajectory.latest_us) - end_us + 1
+                    starts_us[other] = max(min(starts_us[target], own_us), earliest_us)
                     joined.add(other)
         return starts_us
 

@@ -58,6 +58,11 @@ class Trajectory:
         return self._steps[0].t_start_us
 
     @property
+    def latest_us(self) -> float:
+        """The middle of the latest step."""
+        return self._steps[-1].t_us
+
+    @property
     def settled_us(self) -> float:
         """No later step can change a row whose middle lies at or before this time."""
         steps, last = self._steps, len(self._steps) - 1

@@ -9,6 +9,7 @@ from evtrack.representations.activity import Motion
 from evtrack.representations.windows import Window
 from evtrack.settings import ByDuration, ModelChoice
 from evtrack.tracking.time_scale import TimeScale, count_within
+from evtrack.tracking.trajectory import Trajectory
 from support.data import RING_PATH, random_events, ring_box, ring_events, shared
 from support.scenes import SENSOR, ious, merged, smooth_ring, states, track
 
@@ -141,3 +142,18 @@ def test_steps_lengthen_to_what_the_processor_affords_unless_the_target_is_too_f
     for _ in range(40):
         scale.adapt(motion, box, speed_px_us, speed_px_us, scale.step_us)
     assert scale.step_us == pytest.approx(wanted_us, rel=0.01)
+
+
+@pytest.mark.parametrize("turn_us", [110_000, 120_000, 130_000])
+def test_a_step_that_joins_a_neighbours_lies_after_the_one_before(turn_us, monkeypatch):
+    advances_us, append = [], Trajectory.append
+
+    def noted(trajectory, step, **options):
+        advances_us.append(step.t_us - trajectory.latest_us)
+        append(trajectory, step, **options)
+
+    monkeypatch.setattr(Trajectory, "append", noted)
+    paths = lambda t_us: 70 + 60j + t_us / 40_000, lambda t_us: 80 + 85j + 45 * np.cos(2 * np.pi * t_us / turn_us)
+    events = merged(*(smooth_ring(path, 600_000, seed=seed) for seed, path in enumerate(paths)))
+    track(events, [ring_box(complex(path(0))) for path in paths], window="2ms")
+    assert min(advances_us) > 0
