@@ -111,8 +111,12 @@ def main(arguments: list[str] | None = None) -> None:
         except OSError:
             # Python would try again at exit, complain, and change the status.
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-    # Or Python would search all of PyTorch's objects for garbage, several times, as it ends.
-    gc.freeze()
+    # Or Python would search all of PyTorch's objects for garbage, several times, as it ends. Triton would
+    # report its frozen objects as leaks.
+    if "triton" in sys.modules:
+        gc.unfreeze()
+    else:
+        gc.freeze()
     sys.exit(status)
 
 

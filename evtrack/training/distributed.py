@@ -1,5 +1,6 @@
 """The processes that train together under torchrun. Alone, a process is a team of one."""
 
+import gc
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,6 +8,9 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
+
+# Imported after the group exists, as it otherwise would be, its default arguments would keep the group alive.
+import torch.distributed.nn
 from torch import Tensor, distributed, nn
 
 from evtrack.nn.device_trial import faster_for_training
@@ -58,6 +62,8 @@ def joined_processes(device: str) -> Iterator[Distributed]:
     try:
         yield Distributed(target, distributed.get_rank(), distributed.get_world_size())
     finally:
+        # Whatever still holds the group keeps its threads running, and they can abort Python as it ends.
+        gc.collect()
         distributed.destroy_process_group()
 
 

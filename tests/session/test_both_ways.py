@@ -89,11 +89,12 @@ def test_backward_rows_stay_until_an_earlier_box_has_replaced_them(session, step
     draw(session, 40)
     before = session.target.table()
     show(session, 200_000)
-    stop_early(session, step_gate, lambda: session.place_box(ring_box(RING_PATH[20])), 5)
+    made = stop_early(session, step_gate, lambda: session.place_box(ring_box(RING_PATH[20])), 5)
+    assert made < 10
     session.save(tmp_path / "a.evtrack")
     for target in (session.target, read_document(tmp_path / "a.evtrack").work.targets[0]):
         assert target.table()["t_us"].tolist() == before["t_us"].tolist()
-        assert np.allclose(np.delete(target.table()["box"] - before["box"], range(20, 25), 0), 0, atol=6e-4)
+        assert np.allclose(np.delete(target.table()["box"] - before["box"], range(20, 20 + made), 0), 0, atol=6e-4)
     session.resume_tracking()
     finish(session)
     assert session.is_complete and len(session.target.table(with_earlier=False)) == 50

@@ -258,6 +258,7 @@ def test_two_processes_train_as_one_and_resume_after_a_kill(tmp_path):
     assert run_both(KILL_AT_STEP="3").returncode != 0 and not Path("w.safetensors").exists()
     done = run_both()
     assert done.returncode == 0 and done.stderr.count("Resuming at step 3.") == 1, done.stderr
+    assert "leaked" not in done.stderr
     (first, first_batch), (second, second_batch) = (torch.load(f"rank-{rank}.pt") for rank in (0, 1))
     assert len(first_batch) == 2 and not torch.equal(first_batch, second_batch)
     stored = dict(read_weights(ModelChoice(weights="w.safetensors")).network.named_parameters())
