@@ -68,7 +68,7 @@ def judge(episode: Episode, truth: list[Result], rows: dict[int, Result]) -> dic
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sequences", type=int, default=20, help="for each number of passers-by")
+    parser.add_argument("--sequences", type=int, default=100, help="for each number of passers-by")
     parser.add_argument("--rest-steps", type=int, default=1000)
     parser.add_argument("--models", nargs="+", default=["mambaevt", "sttrack"])
     parser.add_argument("--weights", help="in place of the bundled ones")
@@ -81,6 +81,8 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as folder:
                 path = Path(folder) / "episode.aedat4"
                 episode, truth = simulate(seed, options.rest_steps, passers_by, path)
+                if truth[FIRST_STEP].box is None:
+                    continue
                 for name, model in models.items():
                     scores[name].append(judge(episode, truth, track(model, path, truth)))
         for name, judged in scores.items():
